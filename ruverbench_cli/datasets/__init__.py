@@ -1,0 +1,1 @@
+"""Files in, `Dataset` out. Nothing past this package knows a file's shape."""

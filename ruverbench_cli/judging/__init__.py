@@ -1,0 +1,1 @@
+"""Prompts, reply reading and vote rules, and the scheduler that runs them."""

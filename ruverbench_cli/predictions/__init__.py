@@ -1,0 +1,1 @@
+"""The prediction log, and the reference implementation's prediction files."""

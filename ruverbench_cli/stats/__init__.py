@@ -1,0 +1,1 @@
+"""Frames in, numbers out. No I/O."""

@@ -1,0 +1,1 @@
+"""Scores, comparisons and strategy studies, composed from the layers below."""

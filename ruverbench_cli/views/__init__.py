@@ -1,0 +1,1 @@
+"""Results in; text, figures and pages out."""
