@@ -26,6 +26,7 @@ _CUTS = tuple(
     for boundary in (r"\n", r"[.!?]\s|[。！？]", r"[\s,;，；、]")
 )
 _PASSAGE_CHARS = 600
+_OPENING_CHARS = 80
 _BM25_K1, _BM25_B = 1.2, 0.75
 
 
@@ -96,3 +97,9 @@ def select_passages(text: str, query: str, max_chars: int) -> str:
         if index in kept or index - 1 in kept
     )
     return "".join(parts).replace(f"\n{GAP}", GAP).strip("\n")
+
+
+def opening(passage: str) -> str:
+    """The start of a passage on one line, for quoting in a reason."""
+    line = " ".join(passage.split())
+    return line if len(line) <= _OPENING_CHARS else f"{line[:_OPENING_CHARS]}..."
