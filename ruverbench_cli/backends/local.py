@@ -1,0 +1,119 @@
+"""A judge that runs on the CPU: a small T5 model asked a yes-or-no question about passages."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from httpx2 import HTTPError
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    HFValidationError,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+)
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from ruverbench_cli.backends.claims import positive_claim
+from ruverbench_cli.backends.t5 import T5, T5Config
+from ruverbench_cli.errors import DownloadError, UsageError
+from ruverbench_cli.passages import opening, rank_passages, split_passages
+from ruverbench_cli.records import Assessment, Criterion, digest
+
+DEFAULT_MODEL = "google/flan-t5-base"
+THRESHOLD = 0.0
+"""The default model's log-odds at which a claim holds, from `benchmarks/tune_embedded.py`."""
+
+_PROMPT = (
+    "Text: {passage}\n\nStatement: {claim}\n\n"
+    "Does the text mention the statement, at least in part? Answer yes or no."
+)
+_PASSAGE_CHARS = 300
+_PASSAGES_READ = 2
+_CLAIM_CHARS = 600
+
+
+class LocalJudge:
+    def __init__(self, name: str = DEFAULT_MODEL) -> None:
+        self.name = name
+        self.revision: str = digest(_PROMPT, THRESHOLD, _PASSAGE_CHARS, _PASSAGES_READ)
+
+    def load(self) -> None:
+        """Read the model, downloading it first if need be. `assess` does so on its first call."""
+        _ = self._model
+
+    def assess(self, criterion: Criterion, text: str) -> Assessment:
+        claim = positive_claim(criterion)
+        if not text.strip():
+            return claim.assessment(0.0, "The output is empty.")
+        passages = split_passages(text.strip(), _PASSAGE_CHARS)
+        read = [passages[index] for index in rank_passages(passages, claim.text)[:_PASSAGES_READ]]
+        prompts = [
+            self._model.encode(_PROMPT.format(passage=passage, claim=claim.text[:_CLAIM_CHARS]))
+            for passage in read
+        ]
+        log_odds, best = max(zip(map(self._model.log_odds, prompts), read, strict=True))
+        support = (1 + math.tanh((log_odds - THRESHOLD) / 2)) / 2
+        reason = (
+            f"Read {len(read)} of {len(passages)} passages; "
+            f'the best support was {support:.2f}, from "{opening(best)}".'
+        )
+        return claim.assessment(support, reason, sum(map(len, prompts)), len(read) < len(passages))
+
+    @cached_property
+    def _model(self) -> "_YesNoModel":
+        return _YesNoModel(self.name)
+
+
+class _YesNoModel:
+    def __init__(self, name: str) -> None:
+        try:
+            # The small file comes first, so that a wrong model is refused before a long download.
+            config = T5Config.model_validate_json(_fetch(name, "config.json").read_bytes())
+            self._tokenizer = Tokenizer.from_file(str(_fetch(name, "tokenizer.json"))).compile()
+            self._t5 = T5(config, load_file(_fetch(name, "model.safetensors")))
+            self._answers = [self.encode(word)[0] for word in ("yes", "Yes", "no", "No")]
+            self.log_odds(self._answers)
+        except ValidationError as error:
+            raise UsageError(
+                f"The local judge runs only models of the T5 family, such as {DEFAULT_MODEL}, and "
+                f"the config.json of {name} is not that of one. For another model, start an "
+                "OpenAI-compatible server and pass --base-url."
+            ) from error
+        except (OSError, LookupError, TypeError, ValueError, SafetensorError) as error:
+            raise UsageError(f"Cannot load {name} as a T5 model: {error}") from error
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(" ".join(text.split())).ids
+
+    def log_odds(self, prompt: list[int]) -> float:
+        """Of a reply that starts with "yes" rather than "no"."""
+        logits = self._t5.first_logits(prompt, self._answers)
+        yes, no = np.logaddexp.reduce(logits.reshape(2, -1), axis=1)
+        return float(yes - no)
+
+
+def _fetch(name: str, filename: str) -> Path:
+    """One file of a model: from its folder, else the cache, else the hub."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not (folder / filename).is_file():
+            raise UsageError(f"The model folder {name} has no {filename}.")
+        return folder / filename
+    try:
+        cached = try_to_load_from_cache(name, filename)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, filename))
+    except (HFValidationError, RepositoryNotFoundError) as error:
+        raise UsageError(
+            f"{name} is neither a folder nor a model that you can read on the Hugging Face Hub."
+        ) from error
+    except RemoteEntryNotFoundError as error:
+        raise UsageError(f"{name} has no {filename}, which the local judge needs.") from error
+    except (OSError, HTTPError) as error:
+        raise DownloadError(
+            f"Cannot download {filename} of {name} from the Hugging Face Hub. Check the name and "
+            f"the network, or give a folder that holds the model. ({error})"
+        ) from error
