@@ -15,6 +15,10 @@ class UsageError(RuverbenchError):
 class InputError(RuverbenchError):
     """A file that cannot be used. The message names the file, and the line where there is one."""
 
+    def as_problem(self) -> "Problem":
+        where, _, message = str(self).partition(": ")
+        return Problem(where, message)
+
 
 class StorageError(RuverbenchError):
     """A file that cannot be written: locked, read-only, or on a full disk."""

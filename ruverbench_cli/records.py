@@ -65,7 +65,6 @@ class Criterion:
     prohibition: bool = False
     source: str = ""
     """Where the requirement comes from, such as `Tool schema`. The judge sees it."""
-    tags: tuple[str, ...] = ()
 
     @property
     def content_hash(self) -> str:

@@ -1,0 +1,56 @@
+"""The one place that turns a user's choice of domain or files into a `Dataset`."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from ruverbench_cli.datasets.domains import read_domain
+from ruverbench_cli.datasets.manifest import PACKAGED_DATA
+from ruverbench_cli.datasets.release import DOMAINS, OUTPUT_FILES, Release, label_files
+from ruverbench_cli.datasets.tasks import read_tasks
+from ruverbench_cli.errors import Problem, UsageError, raise_fatal
+from ruverbench_cli.records import Dataset
+
+log = logging.getLogger(__name__)
+
+SAMPLE = "sample"
+SAMPLE_PATH = PACKAGED_DATA / "sample.jsonl"
+BUILT_IN = (*DOMAINS, SAMPLE)
+_WARNINGS_SHOWN = 5
+
+
+def load_domain(
+    domain: str, release: Release, *, subset: bool = False, outputs: bool = False
+) -> Dataset:
+    """Without `outputs`, only the small label files are read or fetched."""
+    if domain == SAMPLE:
+        return load_tasks(SAMPLE_PATH)
+    if domain not in DOMAINS:
+        raise UsageError(f"unknown domain {domain!r}; choose from {', '.join(BUILT_IN)}")
+    paths = release.require(*label_files(domain, subset), *[OUTPUT_FILES[domain]] * outputs)
+    problems: list[Problem] = []
+    dataset = read_domain(domain, paths[:3], paths[3] if outputs else None, subset, problems)
+    report(problems)
+    return dataset
+
+
+def load_tasks(path: Path, responses: Path | None = None) -> Dataset:
+    problems: list[Problem] = []
+    dataset = read_tasks(path, problems, responses)
+    report(problems)
+    return replace(dataset, name=SAMPLE, tasks_path=None) if path == SAMPLE_PATH else dataset
+
+
+def report(problems: list[Problem]) -> None:
+    """Raise the fatal problems, or warn of the first few others."""
+    raise_fatal(problems)
+    for problem in problems[:_WARNINGS_SHOWN]:
+        log.warning("%s", problem)
+    if len(problems) > _WARNINGS_SHOWN:
+        log.warning("... and %d more", len(problems) - _WARNINGS_SHOWN)
+
+
+def narrow(dataset: Dataset, limit: int = 0, shard: tuple[int, int] = (1, 1)) -> Dataset:
+    """The first `limit` cases (0 is all), and of those every nth for shard i of n."""
+    index, count = shard
+    return dataset.only(dataset.cases[: limit or None][index - 1 :: count])

@@ -1,0 +1,1 @@
+"""Reading the files that users supply, within stated limits, and writing files safely."""

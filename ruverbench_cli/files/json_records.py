@@ -1,0 +1,151 @@
+"""JSON arrays, single objects and JSONL, read as records that know their line."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ruverbench_cli.errors import InputError, Problem
+from ruverbench_cli.files import text as limits
+from ruverbench_cli.files.text import decode, opened, read_text, record_too_large, too_deep
+
+_KEPT_IN_MEMORY_BYTES = 8_000
+_SURROGATE_ESCAPE = re.compile(
+    r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    value: Any
+    path: Path
+    line: int | Callable[[], int]
+    reread: Callable[[], Any] | None = None
+    """Reads a large value from disk again, so that its holder need not keep it in memory."""
+
+    @property
+    def where(self) -> str:
+        return self.locator()()
+
+    def locator(self) -> Callable[[], str]:
+        """Gives `file:line` later, without keeping the value alive."""
+        path, line = self.path, self.line
+        return lambda: f"{path}:{line() if callable(line) else line}"
+
+    def getter(self) -> Callable[[], Any]:
+        value = self.value
+        return self.reread or (lambda: value)
+
+
+def loads(text: str) -> Any:
+    """Parse JSON. Half an emoji, which agents leave when they cut a string, becomes U+FFFD."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return orjson.loads(_SURROGATE_ESCAPE.sub(lambda match: match[1] or "\ufffd", text))
+
+
+def read_json(path: Path) -> Any:
+    text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{path}: is empty")
+    return _parse(text, path, 1)
+
+
+def read_json_records(path: Path, problems: list[Problem]) -> Iterator[Record]:
+    """The content decides between JSON and JSONL. Bad JSONL lines are added to `problems`."""
+    if is_json_lines(path):
+        yield from _line_records(path, problems)
+        return
+    document = read_json(path)
+    lines = cache(partial(_element_lines, path))
+    if not isinstance(document, list):
+        yield Record(document, path, 1)
+        return
+    for index, value in enumerate(document):
+        yield Record(value, path, partial(lambda at: lines()[at], index))
+
+
+def is_json_lines(path: Path) -> bool:
+    with opened(path, limits.MAX_STREAMED_BYTES) as file:
+        lines = iter(partial(file.readline, limits.MAX_RECORD_BYTES), b"")
+        first = next((line for line in lines if line.strip(b"\xef\xbb\xbf \t\r\n")), b"")
+    start = first.removeprefix(b"\xef\xbb\xbf").strip()
+    if not start.startswith(b"{") or start == b"{":
+        return False
+    if path.suffix.lower() in {".jsonl", ".ndjson"}:
+        return True
+    try:
+        loads(start.decode(errors="replace"))
+    except orjson.JSONDecodeError:
+        return False
+    return True
+
+
+def _line_records(path: Path, problems: list[Problem]) -> Iterator[Record]:
+    with opened(path, limits.MAX_STREAMED_BYTES) as file:
+        offset = 0
+        lines = iter(partial(file.readline, limits.MAX_RECORD_BYTES + 1), b"")
+        for number, data in enumerate(lines, 1):
+            start, offset = offset, offset + len(data)
+            if len(data) > limits.MAX_RECORD_BYTES:
+                raise record_too_large(f"{path}:{number}")
+            text = decode(data, path, number).strip()
+            if not text:
+                continue
+            try:
+                value = _parse(text, path, number)
+            except InputError as error:
+                problems.append(error.as_problem())
+                continue
+            is_large = len(data) > _KEPT_IN_MEMORY_BYTES
+            reread = partial(_reread, path, start, len(data), hash(data)) if is_large else None
+            yield Record(value, path, number, reread)
+
+
+def _reread(path: Path, offset: int, size: int, checksum: int) -> Any:
+    with opened(path, limits.MAX_STREAMED_BYTES) as file:
+        file.seek(offset)
+        data = file.read(size)
+    if hash(data) != checksum:
+        raise InputError(f"{path}: changed while it was in use; run the command again")
+    return loads(decode(data, path).strip())
+
+
+def _parse(text: str, path: Path, first_line: int) -> Any:
+    try:
+        value = loads(text)
+    except orjson.JSONDecodeError as error:
+        where = f"{path}:{first_line + error.lineno - 1}"
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise too_deep(where) from None
+        raise InputError(f"{where}: is not valid JSON: {error.msg}, column {error.colno}") from None
+    if _depth(value) > limits.MAX_DEPTH:
+        raise too_deep(f"{path}:{first_line}")
+    return value
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [node for node in level if isinstance(node, dict | list)]:
+        depth += 1
+        level = [x for node in level for x in (node.values() if isinstance(node, dict) else node)]
+    return depth
+
+
+def _element_lines(path: Path) -> list[int]:
+    """Where each element of a JSON array starts. Only a message needs it, so it is found late."""
+    text = read_text(path)
+    gap, decoder = re.compile(r"[\s,]*"), json.JSONDecoder()
+    lines, line, counted, position = [], 1, 0, text.index("[") + 1
+    while (match := gap.match(text, position)) and text[match.end()] != "]":
+        line += text.count("\n", counted, match.end())
+        counted = match.end()
+        lines.append(line)
+        _, position = decoder.raw_decode(text, counted)
+    return lines

@@ -1,0 +1,66 @@
+"""Opening and decoding a user's file, and the limits on its size."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ruverbench_cli.errors import InputError
+
+MB = 1_000_000
+MAX_STREAMED_BYTES = 8_000 * MB
+MAX_DOCUMENT_BYTES = 512 * MB
+MAX_YAML_BYTES = 32 * MB
+MAX_RECORD_BYTES = 64 * MB
+MAX_DEPTH = 100
+
+
+@contextmanager
+def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: is a folder or a pipe, not a file")
+        size = path.stat().st_size
+        if size > limit:
+            raise InputError(
+                f"{path}: is {size / MB:,.0f} MB, over the limit of {limit / MB:,.0f} MB "
+                "for this kind of file; split it (JSONL has the highest limit)"
+            )
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def decode(data: bytes, path: Path, first_line: int = 1) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise InputError(f"{path}:{line}: is not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
+    """A whole file with `\\n` line ends, so that saving it on Windows changes no digest."""
+    with opened(path, limit) as file:
+        return re.sub(r"\r\n?", "\n", decode(file.read(), path))
+
+
+def record_too_large(where: str) -> InputError:
+    return InputError(f"{where}: the record is over the limit of {MAX_RECORD_BYTES // MB} MB")
+
+
+def too_deep(where: str) -> InputError:
+    return InputError(f"{where}: is nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+def field_name(name: object) -> str:
+    """A header or key as typed (`Case ID`) in the form that the formats use (`case_id`)."""
+    return re.sub(r"[\s-]+", "_", str(name).strip().casefold())
+
+
+def excerpt(value: object, limit: int = 60) -> str:
+    """A value quoted for a message."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."
