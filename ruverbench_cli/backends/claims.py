@@ -6,6 +6,7 @@ judged as "does promise a refund" and the answer inverted.
 
 import re
 from dataclasses import dataclass
+from itertools import product
 
 from ruverbench_cli.passages import opening
 from ruverbench_cli.records import Assessment, Criterion
@@ -18,15 +19,17 @@ _OUTPUT = (
 # A negation after these words belongs to what is reported: "States that it is not safe".
 _SHORT_SUBJECT = r"(?:(?!(?:that|if|when|why|which|whether|and|but)\b)[\w'’-]+\s+){1,4}?"
 _AUXILIARY = r"does|do|did|is|are|was|were|has|have|must|should|shall|may|will"
+_CONTAINS = r"(?:add|contain|give|include|introduce|make|mention|offer|provide|show|use)s?"
+_NO = r"no\s+(?!(?:more|fewer|less|longer)\b)"
 _NEGATIONS = (
     (rf"(?P<verb>{_AUXILIARY})(?:\s+not|\s+never|n['’]t)\s+(?!only\b)", r"\g<verb> "),
     (r"(?:cannot|can['’]t|won['’]t)\s+", "does "),
     (r"(?:never|at no point)\s+", ""),
     (r"(?:(?:must|should)\s+)?(?:avoid(?:s|ed)?|refrain(?:s|ed)?\s+from)\s+", "involves "),
-    (r"(?:fail|refuse|decline|neglect)(?:s|e?d)?\s+to\s+", "does "),
+    (r"(?:fail|neglect)(?:s|e?d)?\s+to\s+", "does "),
     (r"(?:omits|lacks|leaves out|is free (?:of|from))\s+", "includes "),
-    (r"(?P<verb>(?:there\s+)?\w+)\s+no\s+(?!(?:more|fewer|less|longer)\b)", r"\g<verb> "),
-    (r"no\s+(?!(?:more|fewer|less|longer)\b)", ""),
+    (rf"(?P<verb>there (?:is|are)|ha[sd]|{_CONTAINS})\s+{_NO}", r"\g<verb> "),
+    (rf"^{_NO}", ""),
     (r"不得|不要|不应该?|不能|不会|没有|禁止|避免|未(?!来)|不(?![仅同但])", ""),
 )
 _LABEL = re.compile(r"^\w+(?: \w+)?:\s+(?=\S+\s+\S)")
@@ -52,12 +55,13 @@ class Claim:
 
 def positive_claim(criterion: Criterion) -> Claim:
     """Remove a negation of the main verb, and a lead-in such as "Mentions the following:"."""
-    text = _LABEL.sub("", criterion.text.strip())
+    text = criterion.text.strip()
+    unlabelled = _LABEL.sub("", text)
     # "The drug is not approved" is a fact to look for, unless it is marked as a prohibition.
-    subject = f"{_OUTPUT}|{_SHORT_SUBJECT}" if criterion.prohibition else _OUTPUT
-    for negation, positive in _NEGATIONS:
+    subjects = (_OUTPUT, _SHORT_SUBJECT) if criterion.prohibition else (_OUTPUT,)
+    for wording, subject, (negation, positive) in product((text, unlabelled), subjects, _NEGATIONS):
         pattern = rf"^(?P<subject>(?:{subject})?)(?:{negation})"
-        claim, changes = re.subn(pattern, rf"\g<subject>{positive}", text, flags=re.IGNORECASE)
+        claim, changes = re.subn(pattern, rf"\g<subject>{positive}", wording, flags=re.IGNORECASE)
         if changes:
             return Claim(_LEAD_IN.sub("", claim), inverted=True)
-    return Claim(_LEAD_IN.sub("", text))
+    return Claim(_LEAD_IN.sub("", unlabelled))

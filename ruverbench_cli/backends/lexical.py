@@ -10,10 +10,14 @@ THRESHOLD = 0.36
 """The overlap at which a claim counts as found, from `benchmarks/tune_embedded.py`."""
 
 _PASSAGE_CHARS = 300
+# These frame a criterion, and an output that meets it has no need to repeat them.
+_FRAMING = frozenset(
+    terms("response answer reply output assistant mentions states says includes involves contains")
+)
 
 
 class LexicalJudge:
-    revision: str = f"overlap-1@{THRESHOLD}"
+    revision: str = f"overlap-2@{THRESHOLD}"
 
     def assess(self, criterion: Criterion, text: str) -> Assessment:
         claim = positive_claim(criterion)
@@ -27,7 +31,7 @@ class LexicalJudge:
 
 def best_overlap(claim: str, text: str) -> tuple[float, str]:
     """The largest weighted share of the claim's terms in one passage, and that passage."""
-    wanted = set(terms(claim))
+    wanted = set(terms(claim)) - _FRAMING
     if not wanted:
         return 0.0, ""
     passages = split_passages(text, _PASSAGE_CHARS)

@@ -1,8 +1,10 @@
-"""A judge that runs on the CPU: a small T5 model asked a yes-or-no question about passages."""
+"""A judge that runs on the CPU: a small T5 model asked yes-or-no questions about passages."""
 
 import math
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from httpx2 import HTTPError
@@ -24,22 +26,26 @@ from ruverbench_cli.passages import opening, rank_passages, split_passages
 from ruverbench_cli.records import Assessment, Criterion, digest
 
 DEFAULT_MODEL = "google/flan-t5-base"
-THRESHOLD = 0.0
+THRESHOLD = -0.5
 """The default model's log-odds at which a claim holds, from `benchmarks/tune_embedded.py`."""
 
-_PROMPT = (
-    "Text: {passage}\n\nStatement: {claim}\n\n"
-    "Does the text mention the statement, at least in part? Answer yes or no."
+# Entailment catches contradictions but rejects a claim for one missing detail; sameness of point
+# errs the other way. The verdict is the mean of their log-odds.
+_ENTAILMENT = (
+    '{excerpt} Based on the paragraph above can we conclude that "{claim}"? OPTIONS: - yes - no'
 )
+_SAME_POINT = "{passage} {claim} Do these two sentences make the same point? Answer yes or no."
 _PASSAGE_CHARS = 300
-_PASSAGES_READ = 2
+_EXCERPT_CHARS = 700
 _CLAIM_CHARS = 600
 
 
 class LocalJudge:
     def __init__(self, name: str = DEFAULT_MODEL) -> None:
         self.name = name
-        self.revision: str = digest(_PROMPT, THRESHOLD, _PASSAGE_CHARS, _PASSAGES_READ)
+        self.revision: str = digest(
+            _ENTAILMENT, _SAME_POINT, _PASSAGE_CHARS, _EXCERPT_CHARS, _CLAIM_CHARS, THRESHOLD
+        )
 
     def load(self) -> None:
         """Read the model, downloading it first if need be. `assess` does so on its first call."""
@@ -50,17 +56,23 @@ class LocalJudge:
         if not text.strip():
             return claim.assessment(0.0, "The output is empty.")
         passages = split_passages(text.strip(), _PASSAGE_CHARS)
-        read = [passages[index] for index in rank_passages(passages, claim.text)[:_PASSAGES_READ]]
+        ranked = rank_passages(passages, claim.text)
+        lengths = accumulate(len(passages[index]) for index in ranked)
+        read = ranked[: sum(length <= _EXCERPT_CHARS for length in lengths)]
+        excerpt = "".join(passages[index] for index in sorted(read))
+        closest, asked = passages[read[0]], claim.text[:_CLAIM_CHARS]
         prompts = [
-            self._model.encode(_PROMPT.format(passage=passage, claim=claim.text[:_CLAIM_CHARS]))
-            for passage in read
+            self._model.encode(question.format(excerpt=excerpt, passage=closest, claim=asked))
+            for question in (_ENTAILMENT, _SAME_POINT)
         ]
-        log_odds, best = max(zip(map(self._model.log_odds, prompts), read, strict=True))
-        support = (1 + math.tanh((log_odds - THRESHOLD) / 2)) / 2
+        log_odds = fmean(map(self._model.log_odds, prompts))
+        support = (1 + math.tanh((log_odds - THRESHOLD) / 2)) / 2  # The logistic, without overflow.
         reason = (
-            f"Read {len(read)} of {len(passages)} passages; "
-            f'the best support was {support:.2f}, from "{opening(best)}".'
+            f"The model gave probability {support:.2f} after reading {len(read)} of "
+            f'{len(passages)} passages, the closest being "{opening(closest)}".'
         )
+        if not (self._model.can_read(asked) and self._model.can_read(excerpt)):
+            reason += " This is a guess: most of the text is outside the model's vocabulary."
         return claim.assessment(support, reason, sum(map(len, prompts)), len(read) < len(passages))
 
     @cached_property
@@ -76,7 +88,7 @@ class _YesNoModel:
             self._tokenizer = Tokenizer.from_file(str(_fetch(name, "tokenizer.json"))).compile()
             self._t5 = T5(config, load_file(_fetch(name, "model.safetensors")))
             self._answers = [self.encode(word)[0] for word in ("yes", "Yes", "no", "No")]
-            self.log_odds(self._answers)
+            self.log_odds(self._answers)  # Missing or misshapen weights fail here, not mid-run.
         except ValidationError as error:
             raise UsageError(
                 f"The local judge runs only models of the T5 family, such as {DEFAULT_MODEL}, and "
@@ -88,6 +100,11 @@ class _YesNoModel:
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(" ".join(text.split())).ids
+
+    def can_read(self, text: str) -> bool:
+        """Whether most of the text survives tokenising. Chinese, in FLAN-T5, does not."""
+        kept = self._tokenizer.decode(self.encode(text), skip_special_tokens=True)
+        return 2 * sum(map(str.isalnum, kept)) >= sum(map(str.isalnum, text))
 
     def log_odds(self, prompt: list[int]) -> float:
         """Of a reply that starts with "yes" rather than "no"."""
