@@ -26,7 +26,7 @@ from ruverbench_cli.passages import opening, rank_passages, split_passages
 from ruverbench_cli.records import Assessment, Criterion, digest
 
 DEFAULT_MODEL = "google/flan-t5-base"
-THRESHOLD = -0.5
+THRESHOLD = -0.25
 """The default model's log-odds at which a claim holds, from `benchmarks/tune_embedded.py`."""
 
 # Entailment catches contradictions but rejects a claim for one missing detail; sameness of point
