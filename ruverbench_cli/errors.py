@@ -32,6 +32,10 @@ class EndpointError(RuverbenchError):
     """A failure that every further call would meet too: credentials, quota, model or host."""
 
 
+class BudgetError(RuverbenchError):
+    """`--max-cost` or `--max-calls` was reached. The same command goes on from there."""
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One finding of a check. Loaders collect these so that a user sees all of them at once."""

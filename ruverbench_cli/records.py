@@ -124,6 +124,9 @@ class Dataset:
     def size(self) -> int:
         return sum(len(case.criteria) for case in self.cases)
 
+    def criterion(self, case_id: str, criterion_id: str) -> Criterion:
+        return next(c for c in self.by_id[case_id].criteria if c.id == criterion_id)
+
     def only(self, cases: Iterable[Case]) -> Self:
         kept = tuple(cases)
         if len(kept) == len(self.cases):

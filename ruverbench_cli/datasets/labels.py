@@ -41,7 +41,7 @@ def fingerprint(case: Case, criterion: Criterion) -> str:
 def read_labels(path: Path, problems: list[Problem]) -> list[LabelRow]:
     """Every row, blank labels included: the rows of a sheet are the sample that was drawn."""
     rows: list[LabelRow] = []
-    labelled: dict[tuple[str | None, ItemKey], LabelRow] = {}
+    labelled: dict[tuple[str | None, ItemKey, str], LabelRow] = {}
     for record in read_records(path, problems, COLUMNS, ALIASES):
         with reporting(record, problems):
             fields = fields_of(record.value, ALIASES)
@@ -58,7 +58,7 @@ def read_labels(path: Path, problems: list[Problem]) -> list[LabelRow]:
                 optional_text(fields, "fingerprint"),
             )
             if row.met is not None:
-                first = labelled.setdefault((row.system, row.key), row)
+                first = labelled.setdefault((row.system, row.key, row.fingerprint), row)
                 if first.met != row.met:
                     raise FieldError(f"contradicts the label at {first.where}")
             rows.append(row)

@@ -54,7 +54,7 @@ def read_json(path: Path) -> Any:
     text = read_text(path)
     if not text.strip():
         raise InputError(f"{path}: is empty")
-    return _parse(text, path, 1)
+    return parse(text, path, 1)
 
 
 def read_json_records(path: Path, problems: list[Problem]) -> Iterator[Record]:
@@ -99,7 +99,7 @@ def _line_records(path: Path, problems: list[Problem]) -> Iterator[Record]:
             if not text:
                 continue
             try:
-                value = _parse(text, path, number)
+                value = parse(text, path, number)
             except InputError as error:
                 problems.append(error.as_problem())
                 continue
@@ -117,7 +117,7 @@ def _reread(path: Path, offset: int, size: int, checksum: int) -> Any:
     return loads(decode(data, path).strip())
 
 
-def _parse(text: str, path: Path, first_line: int) -> Any:
+def parse(text: str, path: Path, first_line: int) -> Any:
     try:
         value = loads(text)
     except orjson.JSONDecodeError as error:

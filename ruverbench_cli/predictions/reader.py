@@ -1,0 +1,160 @@
+"""Reading a log into polars, a block at a time so that memory does not grow with the text."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import MISSING, fields
+from pathlib import Path
+from typing import Any
+
+import orjson
+import polars as pl
+
+from ruverbench_cli.datasets.fields import (
+    FieldError,
+    as_flag,
+    as_text,
+    fields_of,
+    reporting,
+    required,
+)
+from ruverbench_cli.errors import InputError, Problem, raise_fatal
+from ruverbench_cli.files import text as limits
+from ruverbench_cli.files.json_records import Record, parse
+from ruverbench_cli.files.text import decode, excerpt, opened, record_too_large
+from ruverbench_cli.files.write import is_torn
+from ruverbench_cli.predictions.lines import FORMAT_VERSION, LINE_START, Line
+
+_BLOCK_BYTES = 16 * limits.MB
+_MAX_PROBLEMS = 1000
+_DTYPES: dict[object, Any] = {
+    int: pl.Int64,
+    float: pl.Float64,
+    float | None: pl.Float64,
+    bool: pl.Boolean,
+    bool | None: pl.Boolean,
+}
+SCHEMA = {field.name: _DTYPES.get(field.type, pl.String) for field in fields(Line)}
+_DEFAULTS = {f.name: f.default for f in fields(Line) if f.default not in {MISSING, None}}
+_ESSENTIAL = ("v", "case_id", "criterion_id", "met", "status")
+
+
+def read_blocks(
+    path: Path, columns: Collection[str], problems: list[Problem]
+) -> Iterator[pl.DataFrame]:
+    """The log's lines in order, with defaults filled in. Bad lines go to `problems`."""
+    schema = {name: SCHEMA[name] for name in dict.fromkeys([*_ESSENTIAL, *columns])}
+    number = 1
+    with opened(path, limits.MAX_STREAMED_BYTES) as file:
+        while len(problems) < _MAX_PROBLEMS and (block := file.read(_BLOCK_BYTES)):
+            rest = file.readline(limits.MAX_RECORD_BYTES)
+            block += rest
+            line_count = block.count(b"\n")
+            if len(rest) == limits.MAX_RECORD_BYTES:
+                raise record_too_large(f"{path}:{number + line_count}")
+            if is_torn(last_line := block[block.rfind(b"\n") + 1 :], LINE_START):
+                where = f"{path}:{number + line_count}"
+                problems.append(Problem(where, "skipped a last line that is incomplete", False))
+                block = block[: -len(last_line)]
+            frame = _parse_quickly(block, schema)
+            if frame is None:
+                frame = rows_to_frame(_parse_carefully(block, path, number, problems), schema)
+            yield with_defaults(frame)
+            number += line_count
+
+
+def read_own_log(path: Path, columns: Collection[str], keep: pl.Expr) -> pl.DataFrame:
+    """The lines that `keep` selects from the log that is about to be appended to."""
+    problems: list[Problem] = []
+    blocks = read_blocks(path, columns, problems) if path.exists() else ()
+    frames = [block.filter(keep).select(columns) for block in blocks]
+    try:
+        raise_fatal(problems, shown=3)
+    except InputError as error:
+        raise InputError(
+            f"{error}\n{path} was left as it is. Mend those lines, or choose another --out."
+        ) from None
+    return pl.concat([pl.DataFrame(schema={name: SCHEMA[name] for name in columns}), *frames])
+
+
+def with_defaults(frame: pl.DataFrame) -> pl.DataFrame:
+    status = pl.when(pl.col("met").is_null()).then(pl.lit("error")).otherwise(pl.lit("ok"))
+    gaps = [name for name in frame.columns if frame[name].has_nulls()]
+    return frame.with_columns(
+        *(pl.col(name).fill_null(_DEFAULTS[name]) for name in gaps if name in _DEFAULTS),
+        pl.col("status").fill_null(status),
+    )
+
+
+def rows_to_frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema=schema)
+
+
+def _parse_quickly(block: bytes, schema: dict[str, Any]) -> pl.DataFrame | None:
+    """None unless every line is plainly right; the careful reader then finds out what is not."""
+    try:
+        frame = pl.read_ndjson(block, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    met, status = pl.col("met"), pl.col("status")
+    is_right = (
+        (pl.col("v").fill_null(FORMAT_VERSION) == FORMAT_VERSION)
+        & (pl.col("case_id") != "")
+        & (pl.col("criterion_id") != "")
+        # A null `met` with no status may be a misspelt field.
+        & pl.when(status.is_null())
+        .then(met.is_not_null())
+        .otherwise(met.is_not_null() == (status == "ok"))
+    )
+    return frame if frame.select(is_right.fill_null(False).all()).item() else None
+
+
+def _parse_carefully(
+    block: bytes, path: Path, first_line: int, problems: list[Problem]
+) -> list[dict[str, Any]]:
+    rows = []
+    for number, text in enumerate(decode(block, path, first_line).split("\n"), first_line):
+        if not (text := text.strip().removeprefix("\ufeff")):
+            continue
+        try:
+            record = Record(parse(text, path, number), path, number)
+        except InputError as error:
+            problems.append(error.as_problem())
+            continue
+        with reporting(record, problems):
+            rows.append(checked_row(record.value))
+    return rows
+
+
+def checked_row(value: object, met_is_optional: bool = False) -> dict[str, Any]:
+    """One line from any tool, in the log's own types."""
+    row = fields_of(value, {})
+    if row.get("v", FORMAT_VERSION) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+        raise FieldError(f"has format version {excerpt(row['v'])}; upgrade ruverbench to read it")
+    for name in ("case_id", "criterion_id"):
+        required(row, name)
+    has_met = isinstance(value, dict) and ("met" in row or "met" in value)
+    if not has_met and not met_is_optional:
+        raise FieldError("'met' is missing")
+    row = {name: _typed(name, row[name]) for name in row.keys() & SCHEMA.keys()}
+    if row.get("status", "ok") != "ok":
+        row["met"] = None
+    elif row.get("met") is None:
+        row["status"] = "error"
+    return row
+
+
+def _typed(name: str, value: Any) -> Any:
+    dtype = SCHEMA[name]
+    if dtype == pl.Boolean:
+        return as_flag(value, name)
+    if dtype == pl.String:
+        is_id = name in {"case_id", "criterion_id"}
+        if is_id or isinstance(value, str):
+            return as_text(value, name) if is_id else value
+        return orjson.dumps(value).decode()
+    try:
+        number = float(as_text(value, name))
+        if not 0 <= number < 2**53 or (dtype == pl.Int64 and not number.is_integer()):
+            raise ValueError(name)
+    except ValueError:
+        raise FieldError(f"{name!r} is {excerpt(value)}, which is not a usable number") from None
+    return int(number) if dtype == pl.Int64 else number
