@@ -1,0 +1,88 @@
+"""The seam between judging and a model: a `Request` goes in, a `Reply` or a `Retry` comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ruverbench_cli.records import Criterion, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    completion_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.completion_tokens + other.completion_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A chat model reads `messages`; an embedded judge reads `criteria` and `judged_text`."""
+
+    id: str
+    """The same for the same content and settings."""
+    messages: Sequence[Mapping[str, Any]] = ()
+    temperature: float | None = None
+    sample: int = 0
+    schema: Mapping[str, Any] | None = None
+    tools: Sequence[Any] = ()
+    shared_chars: int = 0
+    """How much of the last message other requests begin with too."""
+    cache_key: str = ""
+    criteria: Sequence[Criterion] = ()
+    judged_text: str = ""
+    shortened: bool = False
+
+    @property
+    def texts(self) -> list[str]:
+        return [message["content"] or "" for message in self.messages]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A final answer to a request. With a status other than `ok`, `text` is not to be trusted."""
+
+    text: str = ""
+    status: Status = "ok"
+    error: str = ""
+    usage: Usage = Usage()
+    served_model: str = ""
+    tool_calls: Sequence[Any] = ()
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    shortened: bool = False
+    sent: str = ""
+    """The parameters that were really sent, as JSON."""
+    dropped: str = ""
+    """Those that the user asked for and the server refused."""
+    cost: float | None = None
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """A failure that another attempt may cure. `reply` is what to store if none does."""
+
+    reply: Reply
+    kind: str = "server"
+    """`rate_limit`, `unreachable`, `deadline`, `adapted`, `empty` or `server`."""
+    wait: float | None = None
+
+
+class Backend(Protocol):
+    async def send(self, request: Request) -> Reply | Retry:
+        """Make one attempt. Raises `EndpointError` when no request can succeed."""
+
+    async def close(self) -> None: ...
+
+
+def estimate_tokens(text: str) -> int:
+    """About four bytes of UTF-8 a token, which also suits Chinese. Good to about 25%."""
+    return (len(text) if text.isascii() else len(text.encode())) // 4

@@ -1,0 +1,73 @@
+"""The judges that run in this process, behind the same seam as an endpoint."""
+
+import asyncio
+import random
+from functools import lru_cache
+from typing import Protocol
+
+import orjson
+
+from ruverbench_cli.backends.base import Reply, Request, Usage
+from ruverbench_cli.backends.lexical import LexicalJudge
+from ruverbench_cli.records import Assessment, Criterion
+
+LOCAL, LEXICAL = "local", "lexical"
+
+
+class Assessor(Protocol):
+    revision: str
+
+    def assess(self, criterion: Criterion, text: str) -> Assessment: ...
+
+
+def is_embedded(model: str) -> bool:
+    return model in {LOCAL, LEXICAL} or model.startswith(f"{LOCAL}:")
+
+
+def assessor(model: str) -> Assessor:
+    """Cheap: it loads no weights yet."""
+    if model == LEXICAL:
+        return LexicalJudge()
+    from ruverbench_cli.backends.local import DEFAULT_MODEL, LocalJudge  # slow to import
+
+    return LocalJudge(model.partition(":")[2] or DEFAULT_MODEL)
+
+
+class EmbeddedBackend:
+    def __init__(self, model: str) -> None:
+        self._model = model
+        judge = assessor(model)
+        # Loading here fails early, and not in a thread that Ctrl-C would have to wait for.
+        getattr(judge, "load", lambda: None)()
+        # The votes on one criterion are draws from one probability.
+        self._assess = lru_cache(maxsize=256)(judge.assess)
+
+    async def send(self, request: Request) -> Reply:
+        assessments = {
+            criterion.id: await asyncio.to_thread(self._assess, criterion, request.judged_text)
+            for criterion in request.criteria
+        }
+        verdicts = [
+            {"id": key, "reason": found.reason, "met": self._decide(found, key, request)}
+            for key, found in assessments.items()
+        ]
+        return Reply(
+            orjson.dumps({"verdicts": verdicts}).decode(),
+            usage=Usage(prompt_tokens=sum(found.tokens_read for found in assessments.values())),
+            served_model=self._model,
+            probabilities={key: found.probability for key, found in assessments.items()},
+            shortened=any(found.shortened for found in assessments.values()),
+        )
+
+    async def close(self) -> None:
+        self._assess.cache_clear()
+
+    def _decide(self, assessment: Assessment, criterion_id: str, request: Request) -> bool:
+        probability = assessment.probability
+        # Word overlap is no probability, so drawing from it would only add noise.
+        if not request.temperature or self._model == LEXICAL:
+            return probability >= 0.5
+        likelier = max(probability, 1 - probability)
+        odds_against: float = ((1 - likelier) / likelier) ** (1 / request.temperature)
+        draw = random.Random(f"{request.id} {criterion_id} {request.sample}").random()
+        return (probability >= 0.5) == (draw < 1 / (1 + odds_against))

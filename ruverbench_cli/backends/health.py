@@ -1,0 +1,46 @@
+"""Telling an endpoint that is down or misconfigured from one that has a bad moment."""
+
+import time
+
+from ruverbench_cli.backends.base import Reply, Retry
+from ruverbench_cli.errors import EndpointError
+
+_PATIENCE_AT_START = 3.0
+_PATIENCE_LATER = 20.0
+_REJECTED_REQUESTS = 5
+_FAILING_REQUESTS = 3
+
+
+class Health:
+    """Watches the failures since the last good answer. One bad request never stops a run."""
+
+    def __init__(self) -> None:
+        self._has_answered = False
+        self._failing_since: float | None = None
+        self._failing: set[str] = set()
+
+    def observe(self, request_id: str, outcome: Reply | Retry, started: float) -> None:
+        reply = outcome.reply if isinstance(outcome, Retry) else outcome
+        kind = outcome.kind if isinstance(outcome, Retry) else "rejected"
+        if kind in {"rate_limit", "adapted"}:
+            return
+        if reply.status != "error":
+            self._has_answered, self._failing_since = True, None
+            self._failing.clear()
+            return
+        self._failing.add(request_id)
+        self._failing_since = self._failing_since or started
+        if kind == "rejected":
+            if not self._has_answered and len(self._failing) >= _REJECTED_REQUESTS:
+                raise EndpointError(f"The endpoint rejects every request ({reply.error}).")
+            return
+        patience = _PATIENCE_LATER if self._has_answered else _PATIENCE_AT_START
+        is_general = kind == "unreachable" or len(self._failing) >= _FAILING_REQUESTS
+        # Measured to this attempt's start, so one slow failure is not taken for a long outage.
+        is_lasting = started - self._failing_since >= patience or (
+            kind == "unreachable" and time.monotonic() - self._failing_since >= patience
+        )
+        if is_general and is_lasting:
+            raise EndpointError(
+                f"The endpoint keeps failing ({reply.error}). Check --base-url and the server."
+            )

@@ -1,0 +1,58 @@
+"""Finding the JSON in a reply. Slips of syntax are forgiven; nothing is ever completed."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_MAX_DEPTH = 20
+_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_OPENING = re.compile(r"""\{(?=\s*["'])|\[(?=\s*\{)""")
+_STRUCTURE = re.compile(rf"{_STRING}|[{{}}\[\]]", re.DOTALL)
+_FIXABLE = re.compile(rf"{_STRING}|\b(?:True|False|None)\b|,(?=\s*[}}\]])", re.DOTALL)
+_IN_STRING = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\\'|\\|"')
+_BARE = {"True": "true", "False": "false", "None": "null", ",": ""}
+
+
+class Repeated(list[Any]):
+    """The values of a key that one object has more than once."""
+
+
+def find_json(text: str) -> Iterator[tuple[Any, int, int]]:
+    """Each outermost object or array, with its span. One that cannot be parsed gives None."""
+    position = 0
+    while opening := _OPENING.search(text, position):
+        start, position = opening.start(), _end(text, opening.start())
+        yield _parse(text[start:position]), start, position
+
+
+def _end(text: str, start: int) -> int:
+    depth = 0
+    for token in _STRUCTURE.finditer(text, start):
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if depth == 0:
+            return token.end()
+        if depth > _MAX_DEPTH:
+            return token.start()
+    return len(text)
+
+
+def _parse(text: str) -> Any:
+    try:
+        return json.loads(_FIXABLE.sub(_fix, text), strict=False, object_pairs_hook=_object)
+    except ValueError:
+        return None
+
+
+def _fix(match: re.Match[str]) -> str:
+    if match[0] in _BARE:
+        return _BARE[match[0]]
+    escapes = {"\\'": "'", "\\": "\\\\", '"': '\\"'}
+    return '"' + _IN_STRING.sub(lambda part: part[1] or escapes[part[0]], match[0][1:-1]) + '"'
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        result[key] = Repeated([result[key], value]) if result.get(key, value) != value else value
+    return result

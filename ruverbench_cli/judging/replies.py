@@ -1,0 +1,109 @@
+"""Reading a judge's reply as a careful person would: no verdict rather than a guess."""
+
+import html
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ruverbench_cli.judging.loose_json import find_json
+from ruverbench_cli.records import Verdict
+
+_MAX_REPLY_CHARS = 500_000
+_REASON_CHARS = 4_000
+_VERDICT_KEYS = ("met", "criteria_met", "criterion_met", "covered", "result", "verdict")
+_REASON_KEYS = ("reason", "explanation", "justification", "reasoning", "rationale")
+_WORDS = {
+    **dict.fromkeys(["true", "yes", "1", "success", "pass", "met", "是"], True),
+    **dict.fromkeys(["false", "no", "0", "fail", "not met", "not_met", "否", "不是"], False),
+}
+_THINK_OPEN = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
+_THINK_CLOSE = re.compile(r"</(?:think|thinking)>", re.IGNORECASE)
+_LABEL = r"(?:(?:my|final) )*(?:answer|verdict|result|assessment|json)[*_]*(?: is)?\s*[:：]"
+_LEADING_WORD = re.compile(
+    rf"[\s*_#]*(?:{_LABEL}[\s*_]*)?"
+    # "No mention of..." and "Yes or no" do not answer, so punctuation has to follow.
+    r"(yes|no|不是|是|否)的?[*_]*"
+    r"(?=[ \t]*(?:$|[\r\n.,:;!–—，。：；！(]|-\s)|(?-i:(?<=YES|.NO)) [a-z])",
+    re.IGNORECASE,
+)
+_BEFORE_ANSWER = re.compile(rf"(?:^|```(?:json)?|{_LABEL}|<answer>)[\s*_`]*$", re.IGNORECASE)
+_AFTER_ANSWER = re.compile(r"[ \t`*.,]*(?:$|[\r\n{]|</answer>)")
+_HEDGE = re.compile(r"\W*(?:and|or) (?:yes|no)\b", re.IGNORECASE)
+
+
+def read_verdicts(reply: str, ids: Sequence[str]) -> dict[str, Verdict]:
+    """A verdict, or why there is none, for each criterion. Several are matched by id alone."""
+    answer = _without_thinking(reply) if len(reply) <= _MAX_REPLY_CHARS else ""
+    found: defaultdict[str, list[Verdict]] = defaultdict(list)
+    only = ids[0] if len(ids) == 1 else None
+    for entry in _entries(answer):
+        name = str(entry.get("id", entry.get("criterion_id", entry.get("check_id", only)))).strip()
+        found[name if name in ids else html.unescape(name)].append(_verdict(entry))
+    word = _LEADING_WORD.match(answer)
+    if only is not None and word and not _HEDGE.match(answer, word.end()):
+        reason = _clean(answer[word.end() :].lstrip(" \t\r\n.,:;!-–—，。：；！"))
+        found[only].append(Verdict(_WORDS[word[1].lower()], reason=reason))
+
+    def settle(verdicts: list[Verdict]) -> Verdict:
+        if not verdicts:
+            return _unreadable("its id is missing from the reply" if found else "no verdict found")
+        if only is None and len(verdicts) > 1:
+            return _unreadable("its id is repeated in the reply")
+        if len({verdict.met for verdict in verdicts}) > 1:
+            return _unreadable("the reply contradicts itself")
+        return verdicts[0]
+
+    return {name: settle(found.get(name, [])) for name in ids}
+
+
+def _without_thinking(reply: str) -> str:
+    if reply.lstrip().startswith(("{", "```")):
+        value, _, end = next(find_json(reply), (None, 0, 0))
+        # Here a closing tag can only be a quotation inside the reason.
+        if value is not None and not _THINK_CLOSE.search(reply, end):
+            return reply
+    answer = _THINK_CLOSE.split(reply)[-1]
+    return "" if _THINK_OPEN.match(answer) else answer
+
+
+def _entries(answer: str) -> Iterator[dict[str, Any]]:
+    """The verdict objects that stand on their own. One inside a sentence is a quotation."""
+    for value, start, end in find_json(answer):
+        before = answer[max(0, start - 200) : start].rpartition("\n")[2]
+        follows_object = before.rstrip(" ,").endswith("}")
+        stands_alone = follows_object or _BEFORE_ANSWER.search(before)
+        if not stands_alone or not _AFTER_ANSWER.match(answer, end):
+            continue
+        if value is None and re.search(r"""["']met["']""", answer[start:end]):
+            # An answer that cannot be read might overrule a draft that can.
+            yield {"met": None}
+        listed = (
+            value.get("verdicts", value.get("results", value)) if isinstance(value, dict) else value
+        )
+        for entry in listed if isinstance(listed, list) else [listed]:
+            fields = {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {}
+            if fields.keys() & _VERDICT_KEYS:
+                yield fields
+
+
+def _verdict(entry: dict[str, Any]) -> Verdict:
+    values = {
+        key: _WORDS.get(str(entry[key]).strip().lower()) for key in _VERDICT_KEYS if key in entry
+    }
+    readable = set(values.values()) - {None}
+    if len(readable) != 1 or next(iter(values.values())) is None:
+        return _unreadable("the verdict is neither true nor false")
+    reason = next((str(entry[key]) for key in _REASON_KEYS if entry.get(key)), "")
+    if evidence := entry.get("evidence"):
+        reason = f"{reason} Evidence: {evidence}"
+    return Verdict(readable.pop(), reason=_clean(reason))
+
+
+def _clean(reason: str) -> str:
+    # A model can write half a surrogate pair as an escape, which UTF-8 cannot store.
+    return reason.strip()[:_REASON_CHARS].encode(errors="replace").decode()
+
+
+def _unreadable(why: str) -> Verdict:
+    return Verdict(None, "unreadable", error=why)
