@@ -1,0 +1,65 @@
+"""95% intervals. `docs/statistics.md` gives the reasons and the simulated coverage."""
+
+import math
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Interval = tuple[float, float]
+Floats = NDArray[np.float64]
+Indexes = NDArray[np.intp]
+
+ALPHA = 0.05
+Z = 1.959963984540054
+
+
+@cache
+def t_quantile(degrees: int) -> float:
+    """The 97.5% point. With t = sqrt(v) tan(a), the density of a is proportional to cos^(v-1)."""
+    root = math.sqrt(degrees)
+    angles = np.linspace(0, min(math.pi / 2, 12 / root), 20_001)
+    density = np.cos(angles) ** (degrees - 1)
+    area = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
+    return root * math.tan(float(np.interp((1 - ALPHA) * area[-1], area, angles)))
+
+
+def around(centre: float, half_width: float, lowest: float = 0.0) -> Interval:
+    low, high = (min(1.0, max(lowest, float(centre + sign * half_width))) for sign in (-1, 1))
+    return low, high
+
+
+def wilson(share: float, size: float) -> Interval:
+    shrink = 1 + Z**2 / size
+    half_width = Z * math.sqrt(share * (1 - share) / size + Z**2 / (4 * size**2)) / shrink
+    low, high = around((share + Z**2 / (2 * size)) / shrink, half_width)
+    return min(low, share), max(high, share)
+
+
+def design_effect(residuals: Floats, cases: Indexes, independent: float) -> float:
+    """The variance of a sum taken case by case, over its `independent` variance. At least 1."""
+    clustered = float(np.square(np.bincount(cases, residuals)).sum())
+    return max(1.0, clustered / independent) if independent > 1e-18 else 1.0
+
+
+def mean_of_recalls(hits: Floats, sizes: Floats, effect: float = 1.0) -> Interval:
+    """Adjusted Wald: 2/K successes and 2/K failures are added to each of the K recalls."""
+    count = len(sizes)
+    padded = sizes + 4 / count
+    shares = (hits + 2 / count) / padded
+    variance = float((shares * (1 - shares) / padded).sum()) / count**2
+    low, high = around(float(shares.mean()), Z * math.sqrt(variance * effect))
+    estimate = float((hits / sizes).mean())
+    return min(low, estimate), max(high, estimate)
+
+
+def mean_interval(values: Floats, lowest: float = 0.0) -> Interval:
+    """A t interval for values up to 1."""
+    count, mean = len(values), float(values.mean())
+    if np.ptp(values) < 1e-12:
+        # No spread is not certainty: this share of tasks could differ and still go unseen.
+        unseen = 1 - (ALPHA / 2) ** (1 / count)
+        mean = max(mean, lowest)
+        return mean - unseen * (mean - lowest), mean + unseen * (1 - mean)
+    error = float(values.std(ddof=1)) / math.sqrt(count)
+    return around(mean, t_quantile(count - 1) * error, lowest)

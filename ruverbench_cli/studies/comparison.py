@@ -1,0 +1,205 @@
+"""Paired differences between judges on the same outputs, or systems under the same judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import polars as pl
+
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.predictions.lines import Run
+from ruverbench_cli.stats.agreement import agreement
+from ruverbench_cli.stats.paired import (
+    Difference,
+    adjusted,
+    agreement_difference,
+    mean_difference,
+    tasks_to_settle,
+)
+from ruverbench_cli.stats.rubric import Clip, clipped_mean, task_scores
+from ruverbench_cli.studies.loading import find_run
+from ruverbench_cli.studies.naming import judge_label
+from ruverbench_cli.studies.results import RunResult
+
+_SAME_ITEM = ["case_id", "criterion_id", "criterion_hash", "points"]
+
+
+@dataclass(frozen=True, slots=True)
+class Flip:
+    case_id: str
+    criterion_id: str
+    criterion: str
+    points: float
+    now_met: bool
+    baseline_reason: str
+    candidate_reason: str
+
+    @property
+    def is_gain(self) -> bool:
+        return self.now_met == (self.points >= 0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: RunResult
+    candidate: RunResult
+    metric: str
+    """`agreement` (balanced accuracy) or `rubric` (the rubric score)."""
+    compared: int
+    """Criteria with a comparable verdict in both runs. The scores are on these alone."""
+    baseline_score: float | None
+    candidate_score: float | None
+    overall: Difference | None
+    categories: dict[str, Difference | None]
+    flips: list[Flip] = field(default_factory=list)
+    tasks_to_settle: int | None = None
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    pairs: list[Comparison]
+    warnings: list[str]
+    """What makes runs less than comparable. A reader should see these before any number."""
+
+
+def compare(results: Sequence[RunResult], baseline: str | None = None) -> Comparisons:
+    """Every pair, the earlier run as its baseline; or every run against the named one."""
+    if len(results) < 2:
+        raise UsageError(f"there is only one run, {results[0].name!r}; a comparison needs two")
+    pairs = list(combinations(results, 2))
+    if baseline:
+        bases = find_run(results, baseline)
+        pairs = [(base, other) for base in bases for other in results if other not in bases]
+    pairs = [pair for pair in pairs if _share_cases(*pair)]
+    warnings = [
+        f"The model served to {result.name} changed during the run "
+        f"({', '.join(result.provenance.served_models)})."
+        for result in results
+        if len(result.provenance.served_models) > 1
+    ]
+    found = [pair for base, other in pairs if (pair := _compare(base, other, warnings))]
+    if not pairs:
+        warnings.append("No two runs have a case in common.")
+    overall = adjusted([pair.overall for pair in found])
+    by_category = iter(adjusted([d for pair in found for d in pair.categories.values()]))
+    found = [
+        replace(pair, overall=total, categories={n: next(by_category) for n in pair.categories})
+        for pair, total in zip(found, overall, strict=True)
+    ]
+    return Comparisons(found, list(dict.fromkeys(warnings)))
+
+
+def _share_cases(first: RunResult, second: RunResult) -> bool:
+    return not first.dataset.by_id.keys().isdisjoint(second.dataset.by_id)
+
+
+def _judge_of(run: Run) -> Run:
+    prompt_hash = "" if run.source_file else run.prompt_hash
+    return replace(run, dataset="", system="", prompt_hash=prompt_hash)
+
+
+def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparison | None:
+    same_outputs = all(
+        getattr(base.dataset, name) == getattr(other.dataset, name) for name in ("name", "system")
+    )
+    same_judge = _judge_of(base.run) == _judge_of(other.run)
+    if not same_outputs and not same_judge:
+        judges = " and ".join(sorted({judge_label(base.run), judge_label(other.run)}))
+        warnings.append(
+            f"Systems graded by different judges or prompts ({judges}) are not compared: "
+            "a difference could come from either."
+        )
+        return None
+    pairs = _align(base, other, same_judge and not same_outputs, warnings)
+    compared = pairs.drop_nulls(["met", "other"])
+    for result in (base, other):
+        if not result.is_complete:
+            warnings.append(
+                f"{result.name} lacks {result.items.height - result.judged:,} verdicts; "
+                "only what both runs judged is compared."
+            )
+    if same_outputs and base.agreement:
+        return _compare_judges(base, other, compared)
+    if same_outputs:
+        warnings.append(
+            "Different judges graded the same outputs. Without labels, the difference shows how "
+            "far they disagree, not which is right."
+        )
+    return _compare_systems(base, other, pairs)
+
+
+def _align(base: RunResult, other: RunResult, one_judge: bool, warnings: list[str]) -> pl.DataFrame:
+    """The items that mean the same in both runs, with the second run's verdict as `other`."""
+    first, second = base.provenance, other.provenance
+    digests = {first.rubric_digest, second.rubric_digest} - {None}
+    rubrics_differ = len(digests) > 1 and not base.dataset.is_release
+    if rubrics_differ:
+        tags = [f"{p.rubric_version or 'untagged'}, {p.rubric_digest}" for p in (first, second)]
+        warnings.append(
+            f"{base.name} ({tags[0]}) and {other.name} ({tags[1]}) were judged on different "
+            "rubrics; only criteria that are the same in both are compared."
+        )
+    theirs = other.items.select(
+        *_SAME_ITEM, other="met", other_reason="reason", other_model="served_model"
+    )
+    pairs = base.items.join(theirs, on=_SAME_ITEM, maintain_order="left")
+    if rubrics_differ:
+        pairs = pairs.drop_nulls(["met", "other"])
+    served = {*first.served_models, *second.served_models}
+    if one_judge and len(served) > 1:
+        warnings.append(
+            f"The judge was served as {' and '.join(sorted(served))}; only criteria that one "
+            "served model judged for both systems are compared."
+        )
+        pairs = pairs.filter(pl.col("served_model") == pl.col("other_model"))
+    return pairs
+
+
+def _compare_judges(base: RunResult, other: RunResult, pairs: pl.DataFrame) -> Comparison:
+    scores = (agreement(pairs), agreement(pairs.with_columns(met="other")))
+    categories = {
+        name: agreement_difference(pairs.filter(category=name)) for name in base.dataset.categories
+    }
+    first, second = (score.macro_bal_acc if score else None for score in scores)
+    overall = agreement_difference(pairs)
+    return Comparison(base, other, "agreement", pairs.height, first, second, overall, categories)
+
+
+def _both_scores(pairs: pl.DataFrame, clip: Clip) -> pl.DataFrame:
+    theirs = task_scores(pairs, clip, verdict="other")["score"]
+    both = task_scores(pairs, clip).select("score", other=theirs).drop_nulls()
+    return both.with_columns(change=pl.col("other") - pl.col("score"))
+
+
+def _compare_systems(base: RunResult, other: RunResult, pairs: pl.DataFrame) -> Comparison:
+    scores = _both_scores(pairs, base.clip)
+    changes = scores["change"].to_numpy()
+    categories = {
+        name: mean_difference(
+            _both_scores(pairs.filter(category=name), base.clip)["change"].to_numpy()
+        )
+        for name in base.dataset.categories
+    }
+    flipped = pairs.filter(pl.col("met") != pl.col("other"))
+    flips = [
+        Flip(case_id, name, base.dataset.criterion(case_id, name).text, *rest)
+        for case_id, name, *rest in flipped.select(
+            "case_id", "criterion_id", "points", "other", "reason", "other_reason"
+        ).iter_rows()
+    ]
+    first, second = (
+        clipped_mean(scores[name].to_numpy()) if scores.height else None
+        for name in ("score", "other")
+    )
+    return Comparison(
+        base,
+        other,
+        "rubric",
+        pairs.drop_nulls(["met", "other"]).height,
+        first,
+        second,
+        mean_difference(changes),
+        categories,
+        sorted(flips, key=lambda flip: (flip.is_gain, -abs(flip.points))),
+        tasks_to_settle(changes),
+    )

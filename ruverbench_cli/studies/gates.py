@@ -1,0 +1,105 @@
+"""Pass or fail, for CI. A run with missing verdicts does not pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ruverbench_cli.stats.intervals import ALPHA
+from ruverbench_cli.studies.comparison import Comparison, Comparisons
+from ruverbench_cli.studies.leaderboard import dataset_label
+from ruverbench_cli.studies.results import RunResult
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    min_bacc: float | None = None
+    min_coverage: float | None = None
+    min_score: float | None = None
+    max_violations: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GateResult:
+    gate: str
+    subject: str
+    passed: bool
+    message: str
+
+
+def score_gates(results: Sequence[RunResult], thresholds: Thresholds) -> list[GateResult]:
+    return [
+        GateResult(gate, f"{result.name} on {dataset_label(result.dataset)}", *outcome)
+        for result in results
+        for gate, outcome in _outcomes(result, thresholds)
+    ]
+
+
+def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tuple[bool, str]]]:
+    incomplete = None
+    if not result.is_complete:
+        incomplete = False, f"incomplete: {result.judged:,} of {result.items.height:,} verdicts"
+    if limits.min_coverage is not None:
+        yield "min-coverage", _at_least("coverage", result.coverage, limits.min_coverage)
+    if limits.min_bacc is not None:
+        # With a stated --min-coverage, the missing verdicts are counted as wrong instead.
+        what = "balanced accuracy" if result.is_complete else "worst-case balanced accuracy"
+        score = result.agreement.worst_case if result.agreement else None
+        refusal = incomplete if limits.min_coverage is None else None
+        yield "min-bacc", refusal or _at_least(what, score, limits.min_bacc)
+    if limits.min_score is None and limits.max_violations is None:
+        return
+    rubric = result.rubric
+    if limits.min_score is not None:
+        if rubric and rubric.labels_needed:
+            outcome = False, f"the corrected score needs {rubric.labels_needed} more labelled tasks"
+        elif rubric and rubric.corrected:
+            outcome = _at_least("corrected score", rubric.corrected.score, limits.min_score)
+        else:
+            outcome = _at_least("rubric score", rubric.score if rubric else None, limits.min_score)
+        yield "min-score", incomplete or outcome
+    if limits.max_violations is not None:
+        rate = rubric.violations["all"].rate if rubric and rubric.violations else None
+        if rate is None:
+            outcome = False, "there is no negative criterion to measure"
+        else:
+            message = f"violation rate {rate:.2%}, at most {limits.max_violations:.2%} allowed"
+            outcome = rate <= limits.max_violations + _ROUNDING, message
+        yield "max-violations", incomplete or outcome
+
+
+def _at_least(what: str, value: float | None, least: float) -> tuple[bool, str]:
+    if value is None:
+        return False, f"this run has no {what}"
+    return value >= least - _ROUNDING, f"{what} {value:.2%}, at least {least:.2%} required"
+
+
+def regression_gates(comparisons: Comparisons, max_drop: float | None) -> list[GateResult]:
+    """A regression is a significant drop; with `max_drop`, any drop beyond that."""
+    if not comparisons.pairs:
+        return [GateResult("regression", "all runs", False, "no two runs are comparable")]
+    return [
+        GateResult(
+            "regression",
+            f"{pair.candidate.name} against {pair.baseline.name}",
+            *_regression(pair, max_drop),
+        )
+        for pair in comparisons.pairs
+    ]
+
+
+def _regression(pair: Comparison, max_drop: float | None) -> tuple[bool, str]:
+    change = pair.overall
+    for result in (pair.baseline, pair.candidate):
+        if not result.is_complete:
+            return False, f"{result.name} is incomplete"
+    if change is None:
+        return False, "the runs have nothing comparable"
+    message = f"change {100 * change.estimate:+.2f} points"
+    if max_drop is not None:
+        message += f", a drop of at most {100 * max_drop:.2f} allowed"
+        return change.estimate >= -max_drop - _ROUNDING, message
+    if change.estimate < 0 and 2 / 2**change.cases >= ALPHA:
+        return False, f"{message}, and {change.cases} tasks are too few to test it; use --max-drop"
+    is_regression = change.estimate < 0 and change.is_significant
+    return not is_regression, f"{message}, p = {change.p_adjusted:.3f}"

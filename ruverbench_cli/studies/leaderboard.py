@@ -1,0 +1,160 @@
+"""Ranking the runs on one dataset, and saying which of them cannot be told apart."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from ruverbench_cli.datasets.published import published_judges
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.records import Dataset
+from ruverbench_cli.stats.agreement import Agreement, Confusion, from_counts
+from ruverbench_cli.stats.intervals import ALPHA, Floats, Interval
+from ruverbench_cli.stats.paired import holm, sign_flip, weighted
+from ruverbench_cli.stats.rubric import task_scores
+from ruverbench_cli.studies.results import RunResult
+
+ALL_PAIRS_UP_TO = 30
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    score: float | None
+    interval: Interval | None
+    agreement: Agreement | None
+    result: RunResult | None
+    """None for a judge from the paper."""
+    rank: int | None = None
+    tied_with: tuple[int, ...] = ()
+    """The ranks of the entries that this one is not separable from."""
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    dataset: Dataset
+    metric: str
+    """`agreement` ranks judges by balanced accuracy; `rubric` ranks systems by their score."""
+    entries: list[Entry]
+    only_against_leader: bool = False
+
+    @property
+    def has_published(self) -> bool:
+        return any(entry.result is None for entry in self.entries)
+
+
+def dataset_label(dataset: Dataset) -> str:
+    return dataset.name + " (subset)" * (dataset.scope == "subset")
+
+
+def by_dataset(results: Sequence[RunResult]) -> list[list[RunResult]]:
+    """Groups of runs with the same criteria, in the same order."""
+    groups: defaultdict[tuple[str, ...], list[RunResult]] = defaultdict(list)
+    for result in results:
+        dataset = result.dataset
+        path = str(dataset.tasks_path and dataset.tasks_path.resolve())
+        groups[dataset_label(dataset), path].append(result)
+    return list(groups.values())
+
+
+def by_outputs(results: Sequence[RunResult]) -> list[list[RunResult]]:
+    """Groups of runs that judged the same outputs, and so differ in the judge alone."""
+    return [
+        [result for result in group if result.dataset.system == system]
+        for group in by_dataset(results)
+        for system in dict.fromkeys(result.dataset.system for result in group)
+    ]
+
+
+def leaderboard(results: Sequence[RunResult], published: Sequence[Entry] = ()) -> Leaderboard:
+    """`results` is one group from `by_dataset`."""
+    dataset = results[0].dataset
+    ranks_judges = len({result.dataset.system for result in results}) == 1 and all(
+        result.agreement for result in results
+    )
+    entries = [_entry(result, ranks_judges) for result in results]
+    metric = "agreement" if ranks_judges else "rubric"
+    if published and (dataset.is_partial or dataset.scope != "full"):
+        board = published_leaderboard(dataset, published)
+        return replace(board, entries=board.entries + entries)
+    return _ranked(dataset, metric, [*entries, *published])
+
+
+def published_entries(release: Release, full: Dataset) -> list[Entry]:
+    entries = []
+    for judge in published_judges(release, full):
+        found = from_counts({name: Confusion(*counts) for name, *counts in judge.counts.rows()})
+        entries.append(Entry(judge.name, found.macro_bal_acc, found.interval, found, None))
+    return entries
+
+
+def published_leaderboard(dataset: Dataset, published: Sequence[Entry]) -> Leaderboard:
+    return _ranked(replace(dataset, scope="full"), "agreement", published)
+
+
+def _entry(result: RunResult, ranks_judges: bool) -> Entry:
+    agreement, rubric = result.agreement, None if ranks_judges else result.rubric
+    if rubric:
+        return Entry(result.name, rubric.score, rubric.interval, agreement, result)
+    score, interval = (agreement.macro_bal_acc, agreement.interval) if agreement else (None, None)
+    return Entry(result.name, score, interval, agreement, result)
+
+
+def _ranked(dataset: Dataset, metric: str, entries: Sequence[Entry]) -> Leaderboard:
+    def is_rankable(entry: Entry) -> bool:
+        result = entry.result
+        counts = result is None or result.is_complete or result.missing == "not-met"
+        return entry.score is not None and counts
+
+    entries = sorted(entries, key=lambda entry: -round(entry.score or 0, 12))
+    ranked = [entry for entry in entries if is_rankable(entry)]
+    scores = [round(entry.score or 0, 12) for entry in ranked]
+    ranks = [scores.index(score) + 1 for score in scores]
+    only_leader = sum(entry.result is not None for entry in ranked) > ALL_PAIRS_UP_TO
+    everyone = range(len(ranked))
+    pairs = [(0, at) for at in everyone[1:]] if only_leader else list(combinations(everyone, 2))
+    tied: defaultdict[int, set[int]] = defaultdict(set)
+    for first, second in _inseparable(ranked, pairs, metric):
+        tied[first].add(ranks[second])
+        tied[second].add(ranks[first])
+    placed = [
+        replace(entry, rank=ranks[at], tied_with=tuple(sorted(tied[at])))
+        for at, entry in enumerate(ranked)
+    ]
+    unranked = [entry for entry in entries if not is_rankable(entry)]
+    return Leaderboard(dataset, metric, placed + unranked, only_leader)
+
+
+def _inseparable(
+    ranked: Sequence[Entry], pairs: Sequence[tuple[int, int]], metric: str
+) -> list[tuple[int, int]]:
+    """By a paired test where both runs' verdicts are at hand, else by overlap of intervals."""
+    runs = {at: entry.result for at, entry in enumerate(ranked) if entry.result}
+    testable = [(first, second) for first, second in pairs if first in runs and second in runs]
+    tied = [
+        (first, second)
+        for first, second in pairs
+        if (first not in runs or second not in runs)
+        and (ranked[first].interval or (0, 1))[0] <= (ranked[second].interval or (0, 1))[1]
+    ]
+    if testable:
+        shares = dict(zip(runs, _case_shares(list(runs.values()), metric), strict=True))
+        effects = np.column_stack([shares[first] - shares[second] for first, second in testable])
+        p_values = holm(list(sign_flip(effects)))
+        tied += [pair for pair, p in zip(testable, p_values, strict=True) if p >= ALPHA]
+    return tied
+
+
+def _case_shares(results: Sequence[RunResult], metric: str) -> list[Floats]:
+    """What each case adds to each run's score."""
+    if metric == "rubric":
+        filled = pl.col("met").fill_null(False)
+        frames = [task_scores(result.items.with_columns(filled), result.clip) for result in results]
+        return [frame["score"].to_numpy() for frame in frames]
+    counted = weighted(results[0].items)
+    item, case, gold, weight = (counted[n].to_numpy() for n in ("item", "case", "gold", "weight"))
+    verdicts = (result.items["met"].fill_null(False).to_numpy()[item] for result in results)
+    return [np.bincount(case, weight * (met == gold)).astype(float) for met in verdicts]

@@ -1,0 +1,186 @@
+"""Setting log lines against a dataset: which still count, and what verdict they add up to."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from ruverbench_cli.predictions.lines import Run
+from ruverbench_cli.predictions.reference import point_ids
+from ruverbench_cli.records import Dataset
+from ruverbench_cli.studies.results import SPEND_SUMS, Provenance, RunResult, Spend
+
+_IDS = ["case_id", "criterion_id"]
+_ITEM_SCHEMA: dict[str, Any] = {
+    "case": pl.UInt32,
+    **dict.fromkeys([*_IDS, "criterion_hash", "output_hash", "category"], pl.String),
+    "points": pl.Float64,
+    "violated_when": pl.Boolean,
+    "gold": pl.Boolean,
+}
+_OK = pl.col("met").is_not_null()
+
+
+def dataset_items(dataset: Dataset) -> pl.DataFrame:
+    rows = [
+        (
+            *(index, case.id, c.id, c.content_hash, case.output_hash),
+            *(c.category, c.points, c.violated_when),
+            label.met if (label := dataset.gold.get((case.id, c.id))) else None,
+        )
+        for index, case in enumerate(dataset.cases)
+        for c in case.criteria
+    ]
+    return pl.DataFrame(rows, schema=_ITEM_SCHEMA, orient="row").with_row_index("item")
+
+
+def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -> list[RunResult]:
+    """A result for each of `runs`, which are keyed by their number in the `run` column."""
+    items = dataset_items(dataset)
+    lines = _with_items(lines.filter(pl.col("run").is_in(list(runs))), items, dataset)
+    summaries = {row.pop("run"): row for row in _summaries(lines, dataset).iter_rows(named=True)}
+    lines = lines.filter("is_current").drop(*_IDS, "output_hash", "criterion_hash", "is_current")
+    attempts = lines.partition_by("run", as_dict=True)
+    empty = lines.clear()
+    del lines
+    results = []
+    for number, run in runs.items():
+        own = attempts.get((number,), empty)
+        summary = summaries.get(number, {})
+        joined = _join_verdicts(items, own, run.votes)
+        stale = summary.get("stale", [])
+        provenance = Provenance(
+            served_models=tuple(summary.get("served_models", ())),
+            rubric_version=summary.get("rubric_version") or None,
+            rubric_digest=summary.get("rubric_digest") or None,
+            dropped=tuple(summary.get("dropped", ())),
+            stale=joined["met"].gather(stale).null_count() if stale else 0,
+            duplicates=int(joined["duplicates"].sum()),
+            unknown_ids=tuple(summary.get("unknown_ids", ())),
+        )
+        spend = Spend(*own.select(SPEND_SUMS).row(0))
+        results.append(
+            RunResult(run.judge, run, dataset, joined.drop("duplicates"), own, spend, provenance)
+        )
+    return results
+
+
+def _names(dataset: Dataset) -> Iterator[tuple[str, str, int]]:
+    """Each way in which a line can name an item."""
+    keys = [(case.id, criterion.id) for case in dataset.cases for criterion in case.criteria]
+    yield from ((*key, item) for item, key in enumerate(keys))
+    if dataset.name == "deepresearch":
+        yield from ((case, name, item) for item, (case, name, _) in enumerate(point_ids(dataset)))
+
+
+def _with_items(lines: pl.DataFrame, items: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    schema = {"case_id": pl.Categorical, "criterion_id": pl.Categorical, "item": pl.UInt32}
+    names = pl.DataFrame(list(_names(dataset)), schema=schema, orient="row").unique(_IDS)
+    item = lines.select(_IDS).join(names, on=_IDS, how="left", maintain_order="left")["item"]
+    criterion, output = (
+        pl.lit(items[name].cast(pl.Categorical).gather(item))
+        for name in ("criterion_hash", "output_hash")
+    )
+    if not dataset.outputs_loaded:
+        output = pl.col("output_hash").last().over("run", "case_id")
+    # Another tool's lines carry no hashes, and are taken to be about the text as it stands.
+    is_current = (
+        pl.col("item").is_not_null()
+        & ((pl.col("criterion_hash") == "") | (pl.col("criterion_hash") == criterion))
+        & ((pl.col("output_hash") == "") | (pl.col("output_hash") == output))
+    )
+    return lines.with_columns(item=item).with_columns(is_current=is_current.fill_null(False))
+
+
+def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    counts, item = pl.col("is_current") & _OK, pl.col("item")
+    is_unknown = item.is_null() & (pl.col("criterion_hash") == "")
+    if dataset.is_partial or dataset.scope == "subset":
+        is_unknown &= pl.col("case_id").is_in(list(dataset.by_id))
+
+    def distinct(name: str) -> pl.Expr:
+        return pl.col(name).filter(counts & (pl.col(name) != "")).unique(maintain_order=True)
+
+    unknown = (
+        lines.filter(is_unknown)
+        .unique(["run", *_IDS], maintain_order=True)
+        .group_by("run")
+        .agg(unknown_ids=pl.format("{} / {}", *_IDS))
+    )
+    return (
+        lines.group_by("run")
+        .agg(
+            pl.col("rubric_version", "rubric_digest").last(),
+            served_models=distinct("served_model"),
+            dropped=distinct("dropped"),
+            stale=item.filter(item.is_not_null() & _OK & ~pl.col("is_current")).unique(),
+        )
+        .join(unknown, on="run", how="left")
+        .with_columns(pl.col("unknown_ids").fill_null([]))
+    )
+
+
+def final_samples(attempts: pl.DataFrame) -> pl.DataFrame:
+    """For each item and sample, the last verdict, or failing that the last failure."""
+    return attempts.sort(_OK, maintain_order=True).unique(
+        ["item", "sample"], keep="last", maintain_order=True
+    )
+
+
+def _join_verdicts(items: pl.DataFrame, attempts: pl.DataFrame, votes: int) -> pl.DataFrame:
+    texts = [name for name in ("reason", "error") if name in attempts.columns]
+    details = ["status", "call_size", "shortened", "served_model", *texts]
+    met = pl.col("met")
+    if attempts["item"].n_unique() == attempts.height:
+        # The usual run has one line an item, and so nothing to group.
+        counted = attempts.lazy().select(
+            "item",
+            *details,
+            yes=met.cast(pl.Int32),
+            no=(~met).cast(pl.Int32),
+            drawn=1,
+            duplicates=0,
+        )
+    else:
+        verdicts = attempts.group_by("item").agg(verdicts=met.count())
+        counted = (
+            final_samples(attempts)
+            .lazy()
+            .with_columns(
+                yes=met.sum().over("item").cast(pl.Int32),
+                no=(~met).sum().over("item").cast(pl.Int32),
+                drawn=pl.len().over("item").cast(pl.Int32),
+            )
+            # The details come from a sample that agrees with the majority.
+            .sort(met == (pl.col("yes") > pl.col("no")), maintain_order=True)
+            .unique("item", keep="last")
+            .join(verdicts.lazy(), on="item")
+            .select(
+                *("item", *details, "yes", "no", "drawn"),
+                duplicates=pl.col("verdicts") - pl.col("yes") - pl.col("no"),
+            )
+        )
+    yes, no, drawn = pl.col("yes"), pl.col("no"), pl.col("drawn")
+    is_settled = (yes - no).abs() > (votes - drawn).clip(lower_bound=0)
+    status = (
+        pl.when(drawn.is_null())
+        .then(pl.lit("not_judged"))
+        .when(is_settled | (yes + no == 0))
+        .then(pl.col("status").cast(pl.String))
+        .when(drawn < votes)
+        .then(pl.lit("unsettled"))
+        .otherwise(pl.lit("tie"))
+    )
+    return (
+        items.lazy()
+        .drop("output_hash")
+        .join(counted, on="item", how="left", maintain_order="left")
+        .with_columns(pl.col("yes", "no").fill_null(0))
+        .with_columns(
+            met=pl.when(is_settled).then(yes > no),
+            status=status.cast(pl.Categorical),
+            shortened=pl.col("shortened").fill_null(False) & is_settled.fill_null(False),
+        )
+        .drop("drawn")
+        .collect()
+    )

@@ -1,0 +1,94 @@
+"""The majority of several stored judges, beside the best of them. It makes no calls."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.judging.plan import origin_fields
+from ruverbench_cli.predictions.lines import Line, Run
+from ruverbench_cli.stats.paired import Difference, agreement_difference
+from ruverbench_cli.studies.leaderboard import by_outputs
+from ruverbench_cli.studies.results import RunResult, Spend
+
+PANEL = "panel"
+
+
+@dataclass(frozen=True)
+class Panel:
+    result: RunResult
+    members: list[RunResult]
+    best: RunResult | None
+    """None without gold labels."""
+    change: Difference | None
+    """The panel minus its best member."""
+
+
+def panels(results: Sequence[RunResult]) -> list[Panel]:
+    groups = [group for group in by_outputs(results) if len(group) > 1]
+    if not groups:
+        raise UsageError("a panel needs two or more runs on the same outputs")
+    return [_panel(group) for group in groups]
+
+
+def _panel(members: list[RunResult]) -> Panel:
+    first = members[0]
+    verdicts = pl.DataFrame({str(at): member.items["met"] for at, member in enumerate(members)})
+    counts = verdicts.select(
+        yes=pl.sum_horizontal(pl.all()).cast(pl.Int32),
+        no=pl.sum_horizontal(~pl.all()).cast(pl.Int32),
+    )
+    yes, no = pl.col("yes"), pl.col("no")
+    items = first.items.with_columns(counts).with_columns(
+        met=pl.when(yes != no).then(yes > no),
+        status=pl.when(yes != no)
+        .then(pl.lit("ok"))
+        .when(yes > 0)
+        .then(pl.lit("tie"))
+        .otherwise(pl.lit("not_judged")),
+        shortened=False,
+    )
+    judge = f"{PANEL}({' + '.join(member.name for member in members)})"
+    run = Run(first.dataset.name, first.dataset.system or "", judge, prompt_hash=PANEL)
+    result = replace(first, name=PANEL, run=run, items=items, spend=_total(members))
+    scores = {m: m.agreement.macro_bal_acc for m in members if m.agreement}
+    best = max(scores, key=lambda m: (m.is_complete, scores[m] or 0), default=None)
+    change = agreement_difference(best.paired_with(result)) if best else None
+    return Panel(result, members, best, change)
+
+
+def _total(members: Sequence[RunResult]) -> Spend:
+    spends = [member.spend for member in members]
+    costs = [spend.cost for spend in spends if spend.cost is not None]
+    return Spend(
+        sum(spend.calls for spend in spends),
+        sum(spend.prompt_tokens for spend in spends),
+        sum(spend.cached_tokens for spend in spends),
+        sum(spend.completion_tokens for spend in spends),
+        sum(costs) if len(costs) == len(spends) else None,
+    )
+
+
+def panel_lines(panel: Panel, path: Path) -> Iterator[Line]:
+    """The panel's verdicts as the lines of a log at `path`."""
+    run, dataset = panel.result.run, panel.result.dataset
+    origin = origin_fields(dataset, path)
+    for item in panel.result.items.filter(pl.col("yes") + pl.col("no") > 0).iter_rows(named=True):
+        output_hash = dataset.by_id[item["case_id"]].output_hash if dataset.outputs_loaded else ""
+        yield Line(
+            dataset=run.dataset,
+            system=run.system,
+            judge=run.judge,
+            case_id=item["case_id"],
+            criterion_id=item["criterion_id"],
+            met=item["met"],
+            status="error" if item["met"] is None else "ok",
+            reason=f"{item['yes']} for, {item['no']} against",
+            error="the panel is tied" * (item["met"] is None),
+            prompt_hash=run.prompt_hash,
+            output_hash=output_hash or "",
+            criterion_hash=item["criterion_hash"],
+            **origin,
+        )

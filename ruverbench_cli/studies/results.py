@@ -1,0 +1,179 @@
+"""One run's verdicts beside the dataset that they are about, and the scores that follow."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from ruverbench_cli.predictions.lines import Run
+from ruverbench_cli.records import Dataset
+from ruverbench_cli.stats.agreement import Agreement, agreement, missing_as_not_met
+from ruverbench_cli.stats.correction import MIN_LABELLED_TASKS, Corrected, corrected_score
+from ruverbench_cli.stats.intervals import Interval
+from ruverbench_cli.stats.rubric import (
+    Clip,
+    MeanScore,
+    Violations,
+    category_scores,
+    mean_score,
+    task_scores,
+    violations,
+)
+
+Missing = Literal["exclude", "not-met"]
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """What a run's verdicts cost. A call that it shares with another run counts in both."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def cached_share(self) -> float | None:
+        return self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None
+
+
+SPEND_SUMS = (
+    pl.col("calls", "prompt_tokens", "cached_tokens", "completion_tokens").sum(),
+    # One call without a price makes the total unknown, not smaller.
+    pl.when(
+        (pl.col("cost").is_not_null() | (pl.col("calls") == 0)).all() & (pl.col("calls") > 0).any()
+    )
+    .then(pl.col("cost").sum())
+    .alias("cost"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Rubric:
+    score: float | None
+    interval: Interval | None
+    tasks: int
+    incomplete_tasks: int
+    worst_case: float
+    best_case: float
+    categories: dict[str, MeanScore]
+    violations: dict[str, Violations]
+    corrected: Corrected | None
+    labels_needed: int | None
+    """How many more labelled tasks a corrected score needs; None without a label file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What the log says about how the verdicts came to be."""
+
+    served_models: tuple[str, ...] = ()
+    rubric_version: str | None = None
+    rubric_digest: str | None = None
+    dropped: tuple[str, ...] = ()
+    stale: int = 0
+    """Criteria whose only verdict was on text that has changed since."""
+    duplicates: int = 0
+    unknown_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    name: str
+    run: Run
+    dataset: Dataset = field(repr=False)
+    items: pl.DataFrame = field(repr=False)
+    """A row per criterion of the dataset, in its order.
+
+    `item` and `case` (indexes), `case_id`, `criterion_id`, `criterion_hash`, `category`, `points`,
+    `violated_when`, `gold`; then `met`, `status`, `yes` and `no` (votes), `call_size`, `shortened`,
+    `served_model`; and `reason` and `error` if the text was loaded. `status` is `ok`, a failure
+    from the log, `tie`, `unsettled` (a vote that was interrupted) or `not_judged`.
+    """
+    attempts: pl.DataFrame = field(repr=False)
+    """The log's lines on the current text, with their `item`."""
+    spend: Spend = field(default_factory=Spend)
+    provenance: Provenance = field(default_factory=Provenance)
+    has_label_file: bool = False
+    missing: Missing = "exclude"
+    clip: Clip = "task"
+
+    @property
+    def judge(self) -> str:
+        return self.run.alias or self.run.judge
+
+    @property
+    def judged(self) -> int:
+        return self.items.height - self.items["met"].null_count()
+
+    @property
+    def coverage(self) -> float:
+        return self.judged / self.items.height
+
+    @property
+    def is_complete(self) -> bool:
+        return self.judged == self.items.height
+
+    @property
+    def shortened(self) -> int:
+        return int(self.items["shortened"].sum())
+
+    @property
+    def missing_by_cause(self) -> dict[str, int]:
+        if self.is_complete:
+            return {}
+        causes = self.items.filter(pl.col("met").is_null())["status"].value_counts(sort=True)
+        return dict(causes.iter_rows())
+
+    @cached_property
+    def agreement(self) -> Agreement | None:
+        score = missing_as_not_met if self.missing == "not-met" else agreement
+        return score(self.items, self.dataset.categories)
+
+    @cached_property
+    def rubric(self) -> Rubric | None:
+        if self.dataset.is_release:
+            return None
+        items = self.items
+        if self.missing == "not-met":
+            items = items.with_columns(pl.col("met").fill_null(False))
+        tasks = task_scores(items, self.clip)
+        mean = mean_score(tasks)
+        corrected, needed = self._correct(tasks) if self.has_label_file else (None, None)
+        return Rubric(
+            mean.score,
+            mean.interval,
+            mean.tasks,
+            mean.incomplete_tasks,
+            mean.worst_case,
+            mean.best_case,
+            category_scores(items, self.clip),
+            violations(self.items),
+            corrected,
+            needed,
+        )
+
+    def paired_with(self, other: "RunResult") -> pl.DataFrame:
+        """The items, with the verdicts of another run on the same dataset as `other`."""
+        return self.items.with_columns(other=other.items["met"])
+
+    def _correct(self, tasks: pl.DataFrame) -> tuple[Corrected | None, int]:
+        human = task_scores(self.items, self.clip, verdict="gold")["score"]
+        judged = tasks.with_columns(human=human).drop_nulls("score")
+        labelled = judged.drop_nulls("human")
+        needed = max(2, min(MIN_LABELLED_TASKS, judged.height)) - labelled.height
+        if needed > 0:
+            return None, needed
+        corrected = corrected_score(
+            labelled["human"].to_numpy(),
+            labelled["score"].to_numpy(),
+            judged.filter(pl.col("human").is_null())["score"].to_numpy(),
+            float(labelled["step"].to_numpy().mean()),
+        )
+        return corrected, 0

@@ -1,0 +1,119 @@
+"""The blind sample that a person labels, and the sheet that holds their labels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruverbench_cli.datasets import labels
+from ruverbench_cli.datasets.fields import as_flag
+from ruverbench_cli.errors import Problem, UsageError, raise_fatal
+from ruverbench_cli.files.read import is_sheet
+from ruverbench_cli.files.sheets import guard, guard_id, read_sheet, to_csv
+from ruverbench_cli.files.write import write_file
+from ruverbench_cli.judging.rendering import head_and_tail, plain
+from ruverbench_cli.records import Case, Criterion, Dataset, digest
+from ruverbench_cli.stats.correction import MIN_LABELLED_TASKS
+
+_SHARE = 0.1
+_CELL_CHARS = 30_000
+"""Under Excel's limit of 32,767, past which it spills a cell into the next rows."""
+_COLUMNS = ("system", "case_id", "criterion_id", "input", "output", "criterion", "label", "note")
+
+
+@dataclass(frozen=True)
+class ReviewItem:
+    dataset: Dataset
+    case: Case
+    criterion: Criterion
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.dataset.system or "", self.case.id, self.criterion.id
+
+
+def draw_sample(datasets: Sequence[Dataset], size: int | None, seed: int) -> list[str]:
+    """Task ids, the same for every system. A larger sample with the same seed extends a smaller."""
+    ids = {case.id for dataset in datasets for case in dataset.cases if case.output_hash}
+    size = size or max(MIN_LABELLED_TASKS, math.ceil(_SHARE * len(ids)))
+    return sorted(ids, key=lambda task_id: digest(seed, task_id))[:size]
+
+
+class LabelSheet:
+    """Whatever a person has entered is kept: labels, notes, and columns of their own."""
+
+    def __init__(self, path: Path, datasets: Sequence[Dataset]) -> None:
+        if not is_sheet(path):
+            raise UsageError(f"{path}: the label sheet must be a .csv or .tsv file")
+        self.path, self._datasets = path, datasets
+        self._rows: list[tuple[labels.LabelRow | None, dict[str, str]]] = []
+        self._cells: dict[tuple[str, str, str], dict[str, str]] = {}
+        self.items: list[ReviewItem] = []
+        self.added = 0
+        if path.exists() and path.stat().st_size:
+            problems: list[Problem] = []
+            parsed = labels.read_labels(path, problems)
+            raise_fatal(problems)
+            records = read_sheet(path, labels.COLUMNS, labels.ALIASES)
+            self._rows = [(row, record.value) for row, record in zip(parsed, records, strict=True)]
+
+    def cover(self, size: int | None, seed: int) -> None:
+        """Hold a row for every criterion of the sample. A sheet keeps the sample that it has."""
+        held = [row.key[0] for row, _ in self._rows if row]
+        drawn = draw_sample(self._datasets, size, seed) if size or not held else []
+        ids = list(dict.fromkeys([*held, *drawn]))[: max(size or 0, len(set(held))) or None]
+        if held and not any(task in dataset.by_id for task in held for dataset in self._datasets):
+            raise UsageError(f"{self.path}: holds other tasks; choose another --out")
+        self.items = [
+            ReviewItem(dataset, case, criterion)
+            for task_id in ids
+            # Shuffled, so that position does not give the system away.
+            for dataset in sorted(self._datasets, key=lambda d: digest(seed, task_id, d.system))
+            if (case := dataset.by_id.get(task_id)) and case.output_hash
+            for criterion in case.criteria
+        ]
+        only_system = self._datasets[0].system or "" if len(self._datasets) == 1 else ""
+        existing = {
+            (row.system or only_system, *row.key, row.fingerprint): cells
+            for row, cells in sorted(self._rows, key=lambda pair: "label" in pair[1])
+            if row
+        }
+        for item in self.items:
+            mark = labels.fingerprint(item.case, item.criterion)
+            cells = existing.get((*item.key, mark)) or existing.get((*item.key, ""))
+            if cells is None:
+                cells = _blank_row(item, mark)
+                self._rows.append((None, cells))
+                self.added += 1
+            self._cells[item.key] = cells
+
+    def label(self, item: ReviewItem) -> bool | None:
+        return as_flag(self._cells[item.key].get("label"), "label")
+
+    def set_label(self, item: ReviewItem, met: bool | None) -> None:
+        self._cells[item.key]["label"] = "" if met is None else "yes" if met else "no"
+
+    def save(self) -> None:
+        rows = [cells for _, cells in self._rows]
+        columns = list(dict.fromkeys([*_COLUMNS, *(name for cells in rows for name in cells)]))
+        if not any(cells.get("system") for cells in rows):
+            columns.remove("system")
+        table = [columns, *([_kept(cells.get(name, "")) for name in columns] for cells in rows)]
+        delimiter = "\t" if self.path.suffix.lower() == ".tsv" else ","
+        # Without the byte-order mark, Excel reads UTF-8 as a legacy code page.
+        write_file(self.path, "\ufeff" + to_csv(table, delimiter))
+
+
+def _kept(cell: str) -> str:
+    return cell if cell.startswith("'") else guard(cell)
+
+
+def _blank_row(item: ReviewItem, fingerprint: str) -> dict[str, str]:
+    system, case_id, criterion_id = map(guard_id, item.key)
+    cells = {"system": system, "case_id": case_id, "criterion_id": criterion_id}
+    cells |= {"criterion": head_and_tail(item.criterion.text, _CELL_CHARS)}
+    if item.criterion is item.case.criteria[0]:
+        work = item.case.load()
+        for name, content in (("input", work.input), ("output", work.output or "")):
+            cells[name] = head_and_tail(plain(content), _CELL_CHARS)
+    return cells | {"fingerprint": fingerprint}
