@@ -1,3 +1,6 @@
-"""Measure an LLM judge, and run rubric evals corrected for its errors."""
+"""Measure an LLM judge, and run rubric evals corrected for its errors.
+
+The Python API is `ruverbench_cli.api`.
+"""
 
 __version__ = "0.1.0"

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from ruverbench_cli.backends import local
+from ruverbench_cli.backends.base import CannotReadError
 from ruverbench_cli.backends.claims import Claim, positive_claim
 from ruverbench_cli.backends.lexical import LexicalJudge
 from ruverbench_cli.backends.local import DEFAULT_MODEL, LocalJudge
@@ -210,8 +211,8 @@ def test_hub_failures_name_the_model(
 def test_real_model_verdicts(real_judge: LocalJudge, text: str, met: bool) -> None:
     assessment = real_judge.assess(criterion(text), REPLY)
     assert (assessment.probability >= 0.5) is met
-    assert "guess" not in assessment.reason
 
 
 def test_real_model_admits_that_it_cannot_read_chinese(real_judge: LocalJudge) -> None:
-    assert "guess" in real_judge.assess(criterion("全额退款"), "我们将全额退款。").reason
+    with pytest.raises(CannotReadError):
+        real_judge.assess(criterion("全额退款"), "我们将全额退款。")

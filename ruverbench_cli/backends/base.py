@@ -76,6 +76,10 @@ class Retry:
     wait: float | None = None
 
 
+class CannotReadError(Exception):
+    """An embedded judge could only guess at this text."""
+
+
 class Backend(Protocol):
     async def send(self, request: Request) -> Reply | Retry:
         """Make one attempt. Raises `EndpointError` when no request can succeed."""

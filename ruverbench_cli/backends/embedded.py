@@ -7,7 +7,7 @@ from typing import Protocol
 
 import orjson
 
-from ruverbench_cli.backends.base import Reply, Request, Usage
+from ruverbench_cli.backends.base import CannotReadError, Reply, Request, Usage
 from ruverbench_cli.backends.lexical import LexicalJudge
 from ruverbench_cli.records import Assessment, Criterion
 
@@ -43,10 +43,13 @@ class EmbeddedBackend:
         self._assess = lru_cache(maxsize=256)(judge.assess)
 
     async def send(self, request: Request) -> Reply:
-        assessments = {
-            criterion.id: await asyncio.to_thread(self._assess, criterion, request.judged_text)
-            for criterion in request.criteria
-        }
+        try:
+            assessments = {
+                c.id: await asyncio.to_thread(self._assess, c, request.judged_text)
+                for c in request.criteria
+            }
+        except CannotReadError as error:
+            return Reply(status="refused", error=str(error), served_model=self._model)
         verdicts = [
             {"id": key, "reason": found.reason, "met": self._decide(found, key, request)}
             for key, found in assessments.items()

@@ -19,6 +19,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
+from ruverbench_cli.backends.base import CannotReadError
 from ruverbench_cli.backends.claims import positive_claim
 from ruverbench_cli.backends.t5 import T5, T5Config
 from ruverbench_cli.errors import DownloadError, UsageError
@@ -61,6 +62,8 @@ class LocalJudge:
         read = ranked[: sum(length <= _EXCERPT_CHARS for length in lengths)]
         excerpt = "".join(passages[index] for index in sorted(read))
         closest, asked = passages[read[0]], claim.text[:_CLAIM_CHARS]
+        if not (self._model.can_read(asked) and self._model.can_read(excerpt)):
+            raise CannotReadError("most of the text is outside the local model's vocabulary")
         prompts = [
             self._model.encode(question.format(excerpt=excerpt, passage=closest, claim=asked))
             for question in (_ENTAILMENT, _SAME_POINT)
@@ -71,8 +74,6 @@ class LocalJudge:
             f"The model gave probability {support:.2f} after reading {len(read)} of "
             f'{len(passages)} passages, the closest being "{opening(closest)}".'
         )
-        if not (self._model.can_read(asked) and self._model.can_read(excerpt)):
-            reason += " This is a guess: most of the text is outside the model's vocabulary."
         return claim.assessment(support, reason, sum(map(len, prompts)), len(read) < len(passages))
 
     @cached_property

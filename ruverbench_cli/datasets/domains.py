@@ -105,12 +105,12 @@ def read_domain(
 
 
 @contextmanager
-def expecting_shape(path: Path) -> Iterator[None]:
+def expecting_shape(path: Path, shape: str = "the release's file") -> Iterator[None]:
     try:
         yield
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{path}: is not shaped like the release's file: {cause}") from None
+        raise InputError(f"{path}: is not shaped like {shape}: {cause}") from None
 
 
 def _problem(path: Path, key: ItemKey, message: str) -> Problem:

@@ -54,8 +54,13 @@ _PROHIBITION = re.compile(
 )
 
 
-def read_tasks(path: Path, problems: list[Problem], responses_path: Path | None = None) -> Dataset:
-    """Everything usable in the file. What is not usable is described in `problems`."""
+def read_tasks(
+    path: Path, problems: list[Problem], responses_path: Path | None = None, strict: bool = False
+) -> Dataset:
+    """Everything usable in the file. What is not usable is described in `problems`.
+
+    A response without a task is fatal only when `strict`: it changes no score.
+    """
     responses = read_responses(responses_path, problems) if responses_path else None
     cases: list[Case] = []
     gold: dict[ItemKey, Label] = {}
@@ -89,7 +94,7 @@ def read_tasks(path: Path, problems: list[Problem], responses_path: Path | None 
         problems.append(Problem(str(path), "holds no tasks"))
     for task_id, response in (responses or {}).items():
         if task_id not in seen:
-            problems.append(Problem(response.where(), f"response {task_id!r} has no task", False))
+            problems.append(Problem(response.where(), f"response {task_id!r} has no task", strict))
     return Dataset(
         name=path.name,
         cases=tuple(cases),

@@ -45,8 +45,15 @@ class Plan:
         # Cases with the most calls go first, so that the run does not end on one long case.
         sizes = {case.id: len(self.calls(case)) for case in judgeable}
         self.cases = sorted((c for c in judgeable if sizes[c.id]), key=lambda c: -sizes[c.id])
-        self._answers = history.answers([case.output_hash or "" for case in self.cases])
+        self.refresh(history)
         self._shared: dict[str, Any] = asdict(self.run) | origin_fields(dataset, log_path)
+
+    def refresh(self, history: History) -> None:
+        """Look again for answers that other runs have paid for."""
+        self._answers = history.answers([case.output_hash or "" for case in self.cases])
+
+    def lacks(self, call: Call) -> bool:
+        return any(call.sample not in self._drawn[call.case.id, c.id] for c in call.criteria)
 
     def open_criteria(self, case: Case, criteria: Sequence[Criterion] | None = None) -> int:
         return sum(bool(self._next_samples(case, c)) for c in criteria or case.criteria)

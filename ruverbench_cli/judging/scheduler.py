@@ -1,84 +1,42 @@
 """Running jobs against a live judge, storing each verdict as it arrives."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ruverbench_cli.backends.base import Request
 from ruverbench_cli.backends.dispatch import Dispatcher
-from ruverbench_cli.files.write import Appender, locked
-from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Call, CaseRequests
 from ruverbench_cli.judging.plan import NO_ROOM_REPLY, Job, Plan
 from ruverbench_cli.judging.prompts import NoRoomError
+from ruverbench_cli.judging.store import OpenLog, ledger_path, open_log
 from ruverbench_cli.judging.tally import Tally
-from ruverbench_cli.predictions.lines import LINE_START, Line
 from ruverbench_cli.records import Case
 
-
-@dataclass(frozen=True)
-class OpenLog:
-    """The log, held for writing, with what it already says."""
-
-    history: History
-    appender: Appender
-    tally: Tally
-
-    def plan(self, job: Job) -> Plan:
-        return Plan(job, self.history, self.appender.path)
-
-    def append(self, lines: Sequence[Line]) -> None:
-        if lines:
-            self.appender.append(lines)
-            self.history.add(lines)
-
-    def unpaid_calls(self, plan: Plan, case: Case) -> list[Call]:
-        """A case's next calls, after copying in the answers that other runs have paid for."""
-        reused: list[Line] = []
-        before = plan.open_criteria(case)
-        calls = plan.unpaid_calls(case, reused)
-        self.append(reused)
-        self.tally.reused += len(reused)
-        self.tally.done += before - plan.open_criteria(case)
-        return calls
-
-    def conclude(self, plan: Plan, call: Call, lines: Sequence[Line]) -> None:
-        """Take stored lines as the call's last word for this command."""
-        before = plan.open_criteria(call.case, call.criteria)
-        plan.note(lines)
-        self.tally.done += before - plan.open_criteria(call.case, call.criteria)
-        for line in lines:
-            if line.status != "ok":
-                self.tally.fail(line.status, line.error)
-
-
-@contextmanager
-def open_log(path: Path, jobs: Sequence[Job], tally: Tally) -> Iterator[OpenLog]:
-    with locked(path), closing(Appender(path, LINE_START)) as appender:
-        history = History(path, [job.judge for job in jobs], [job.dataset for job in jobs])
-        log = OpenLog(history, appender, tally)
-        for plan in map(log.plan, jobs):
-            tally.total += sum(map(plan.open_criteria, plan.cases))
-        yield log
+log = logging.getLogger(__name__)
 
 
 async def run_jobs(jobs: Sequence[Job], path: Path, tally: Tally) -> None:
     """The jobs share one endpoint and one budget. `tally.stop_cause` says if it ended early."""
-    with open_log(path, jobs, tally) as log:
+    with open_log(path, jobs, tally) as opened:
         if not tally.total:
             return
+        if ledger_path(path).exists():
+            log.warning("Batch jobs for %s are outstanding; --batch-api collects them.", path)
         dispatcher = Dispatcher(jobs[0].judge.settings)
         try:
             # Find out that the log cannot be written before anything is paid for.
-            log.appender.open()
+            opened.appender.open()
             # One job after another, so that each can reuse the calls of those before it.
             for job in jobs:
                 if not dispatcher.stop_cause:
-                    plan = log.plan(job)
-                    await dispatcher.for_each(plan.cases, _Runner(plan, log, dispatcher).judge_case)
+                    plan = opened.plan(job)
+                    await dispatcher.for_each(
+                        plan.cases, _Runner(plan, opened, dispatcher).judge_case
+                    )
         finally:
             tally.sync(dispatcher)
             await dispatcher.close()

@@ -22,6 +22,7 @@ class Tally:
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     price_source: str = ""
+    waiting_on: str = ""
     stop_cause: RuverbenchError | None = None
 
     def fail(self, status: str, message: str) -> None:

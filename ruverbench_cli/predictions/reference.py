@@ -22,7 +22,7 @@ _FAILED_CALL = re.compile(
 def reference_rows(document: Sequence[Any], path: Path) -> list[dict[str, Any]] | None:
     """Log rows from a file's top-level records, or None if it is in neither format."""
     first = document[0] if document and isinstance(document[0], dict) else {}
-    with expecting_shape(path):
+    with expecting_shape(path, "a reference prediction file"):
         if isinstance(first.get("results"), list):
             return reference_rows(first["results"], path) or []
         if "instance_id" in first:

@@ -116,7 +116,7 @@ def agreement(items: pl.DataFrame, order: Sequence[str] = ()) -> Agreement | Non
     cells = (
         items.lazy()
         .drop_nulls("gold")
-        .group_by("category", "gold", "case")
+        .group_by("category", "gold", "case", maintain_order=True)
         .agg(
             total=pl.len(),
             judged=met.count(),
@@ -133,7 +133,7 @@ def agreement(items: pl.DataFrame, order: Sequence[str] = ()) -> Agreement | Non
     stratum = 2 * category + ~positive
     cell_total, cell_judged, cell_hits = cells.select("total", "judged", "hits").to_numpy().T
     total, judged, hits = (
-        np.bincount(stratum, values, 2 * len(names)).reshape(-1, 2)
+        np.bincount(stratum, values, 2 * len(names)).astype(float).reshape(-1, 2)
         for values in (cell_total, cell_judged, cell_hits)
     )
     counts = {name: _confusion(*row) for name, *row in zip(names, total, judged, hits, strict=True)}

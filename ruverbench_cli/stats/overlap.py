@@ -12,7 +12,7 @@ def error_overlap(pairs: pl.DataFrame) -> float | None:
     indexes = (
         pairs.drop_nulls(["gold", "met", "other"])
         .filter(first | second)
-        .group_by("category")
+        .group_by("category", maintain_order=True)
         .agg(index=(first & second).mean())["index"]
     )
     return float(indexes.to_numpy().mean()) if len(indexes) else None

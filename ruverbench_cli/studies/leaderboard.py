@@ -8,8 +8,10 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from ruverbench_cli.datasets.catalog import load_domain
 from ruverbench_cli.datasets.published import published_judges
-from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.datasets.release import DOMAINS, Release
+from ruverbench_cli.errors import UsageError
 from ruverbench_cli.records import Dataset
 from ruverbench_cli.stats.agreement import Agreement, Confusion, from_counts
 from ruverbench_cli.stats.intervals import ALPHA, Floats, Interval
@@ -69,30 +71,44 @@ def by_outputs(results: Sequence[RunResult]) -> list[list[RunResult]]:
     ]
 
 
-def leaderboard(results: Sequence[RunResult], published: Sequence[Entry] = ()) -> Leaderboard:
-    """`results` is one group from `by_dataset`."""
+def leaderboards(results: Sequence[RunResult], release: Release | None = None) -> list[Leaderboard]:
+    """One for each dataset. With a `release`, the paper's judges join those of its domains."""
+    if release and not any(result.dataset.is_release for result in results):
+        raise UsageError("--published needs a run on deepresearch or agenticcoding")
+    boards = []
+    for group in by_dataset(results):
+        dataset = group[0].dataset
+        paper = (
+            published_leaderboards(release, dataset.name) if release and dataset.is_release else []
+        )
+        boards.append(_leaderboard(group, paper[0] if paper else None))
+    return boards
+
+
+def published_leaderboards(release: Release, domain: str | None = None) -> list[Leaderboard]:
+    if domain not in {None, *DOMAINS}:
+        raise UsageError(f"the paper has no results on {domain}")
+    boards = []
+    for name in [domain] if domain else DOMAINS:
+        dataset, entries = load_domain(name, release), []
+        for judge in published_judges(release, dataset):
+            found = from_counts({row[0]: Confusion(*row[1:]) for row in judge.counts.rows()})
+            entries.append(Entry(judge.name, found.macro_bal_acc, found.interval, found, None))
+        boards.append(_ranked(dataset, "agreement", entries))
+    return boards
+
+
+def _leaderboard(results: Sequence[RunResult], paper: Leaderboard | None) -> Leaderboard:
     dataset = results[0].dataset
     ranks_judges = len({result.dataset.system for result in results}) == 1 and all(
         result.agreement for result in results
     )
     entries = [_entry(result, ranks_judges) for result in results]
     metric = "agreement" if ranks_judges else "rubric"
-    if published and (dataset.is_partial or dataset.scope != "full"):
-        board = published_leaderboard(dataset, published)
-        return replace(board, entries=board.entries + entries)
-    return _ranked(dataset, metric, [*entries, *published])
-
-
-def published_entries(release: Release, full: Dataset) -> list[Entry]:
-    entries = []
-    for judge in published_judges(release, full):
-        found = from_counts({name: Confusion(*counts) for name, *counts in judge.counts.rows()})
-        entries.append(Entry(judge.name, found.macro_bal_acc, found.interval, found, None))
-    return entries
-
-
-def published_leaderboard(dataset: Dataset, published: Sequence[Entry]) -> Leaderboard:
-    return _ranked(replace(dataset, scope="full"), "agreement", published)
+    if paper and (dataset.is_partial or dataset.scope != "full"):
+        entries = [replace(e, name=f"{e.name} (on part of the domain)") for e in entries]
+        return replace(paper, entries=paper.entries + entries)
+    return _ranked(dataset, metric, [*entries, *(paper.entries if paper else ())])
 
 
 def _entry(result: RunResult, ranks_judges: bool) -> Entry:

@@ -85,18 +85,22 @@ def load_results(
 
 
 def results_of_jobs(
-    path: Path, jobs: Sequence[Job], selection: Selection, settings: Settings
+    path: Path,
+    jobs: Sequence[Job],
+    settings: Settings,
+    labels: Path | None = None,
+    text: bool = False,
 ) -> list[RunResult]:
     """The results of jobs that have just run, in their order, whatever else the log holds."""
     has_lines = path.exists() and path.stat().st_size > 0
     judges = {job.judge.model for job in jobs}
-    predictions = read_predictions([path] * has_lines, [], text=True, judges=judges)
+    predictions = read_predictions([path] * has_lines, [], text=text, judges=judges)
     numbers = {stored.run: number for number, stored in enumerate(predictions.runs)}
     results = []
     for job in jobs:
         run = job.judge.run(job.dataset)
         results += match_runs(predictions.lines, {numbers.get(run, len(numbers)): run}, job.dataset)
-    return _finish(named(results), selection, settings)
+    return _finish(named(results), Selection(labels=labels), settings)
 
 
 def find_run(results: Sequence[RunResult], name: str) -> list[RunResult]:

@@ -48,6 +48,7 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
         own = attempts.get((number,), empty)
         summary = summaries.get(number, {})
         joined = _join_verdicts(items, own, run.votes)
+        repeated = joined.filter(joined["duplicates"] > 0)
         stale = summary.get("stale", [])
         provenance = Provenance(
             served_models=tuple(summary.get("served_models", ())),
@@ -55,7 +56,7 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
             rubric_digest=summary.get("rubric_digest") or None,
             dropped=tuple(summary.get("dropped", ())),
             stale=joined["met"].gather(stale).null_count() if stale else 0,
-            duplicates=int(joined["duplicates"].sum()),
+            duplicate_ids=tuple(map(" / ".join, repeated.select(_IDS).iter_rows())),
             unknown_ids=tuple(summary.get("unknown_ids", ())),
         )
         spend = Spend(*own.select(SPEND_SUMS).row(0))

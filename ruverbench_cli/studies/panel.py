@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import orjson
 import polars as pl
 
 from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.write import write_file
 from ruverbench_cli.judging.plan import origin_fields
 from ruverbench_cli.predictions.lines import Line, Run
+from ruverbench_cli.predictions.reader import read_own_log
 from ruverbench_cli.stats.paired import Difference, agreement_difference
 from ruverbench_cli.studies.leaderboard import by_outputs
 from ruverbench_cli.studies.results import RunResult, Spend
@@ -71,7 +74,20 @@ def _total(members: Sequence[RunResult]) -> Spend:
     )
 
 
-def panel_lines(panel: Panel, path: Path) -> Iterator[Line]:
+def save_panels(found: Sequence[Panel], path: Path) -> None:
+    """A panel costs nothing to work out again, so only an earlier panel may be replaced."""
+    if (
+        path.is_file()
+        and read_own_log(
+            path, ["judge"], pl.col("judge").str.starts_with(f"{PANEL}(").not_()
+        ).height
+    ):
+        raise UsageError(f"{path}: holds other verdicts than a panel's; choose another --out")
+    lines = (line for panel in found for line in _lines(panel, path))
+    write_file(path, b"".join(orjson.dumps(line) + b"\n" for line in lines))
+
+
+def _lines(panel: Panel, path: Path) -> Iterator[Line]:
     """The panel's verdicts as the lines of a log at `path`."""
     run, dataset = panel.result.run, panel.result.dataset
     origin = origin_fields(dataset, path)

@@ -79,7 +79,7 @@ class Provenance:
     dropped: tuple[str, ...] = ()
     stale: int = 0
     """Criteria whose only verdict was on text that has changed since."""
-    duplicates: int = 0
+    duplicate_ids: tuple[str, ...] = ()
     unknown_ids: tuple[str, ...] = ()
 
 

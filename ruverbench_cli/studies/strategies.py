@@ -87,9 +87,9 @@ def batch_studies(results: Sequence[RunResult]) -> list[Study]:
             for result in family[1:]
         )
         sizes = sorted(set(pooled["call_size"].drop_nulls()) - {1})
-        # A call that two nominal sizes share must not count twice.
+        # A criterion counts once, though two nominal sizes may put it in a call of this size.
         actual = [
-            _arm(str(size), pooled.filter(call_size=size).unique(["item", "other"]).sort("item"))
+            _arm(str(size), pooled.filter(call_size=size).unique("item", keep="first").sort("item"))
             for size in sizes
         ]
         studies.append(

@@ -1,0 +1,3 @@
+from ruverbench_cli.cli.main import main
+
+main()

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import option, small_share
+from ruverbench_cli.cli.output import Junit, Out, Output
+from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.studies import comparison
+from ruverbench_cli.studies.gates import regression_gates
+from ruverbench_cli.views.comparisons import comparison_document
+
+app = new_app()
+
+
+@command(app, "compare predictions.jsonl --baseline old --fail-on-regression")
+def compare(
+    *,
+    reading: Reading,
+    baseline: Annotated[
+        str | None, option("Data", "Compare every run with this one.", metavar="NAME")
+    ] = None,
+    fail_on_regression: Annotated[
+        bool, option("Gates", "Fail on a significant drop.", "--fail-on-regression")
+    ] = False,
+    max_drop: Annotated[
+        float | None,
+        option(
+            "Gates", "Fail on any larger drop, as 0.02 or 2%.", parser=small_share, metavar="SHARE"
+        ),
+    ] = None,
+    junit: Junit = None,
+    show: Annotated[
+        int,
+        option(
+            "Output", "Flipped criteria to list (0 is all).", min=0, metavar="N", show_default=True
+        ),
+    ] = 10,
+    output: Output,
+    out: Out = None,
+) -> None:
+    """Test paired differences: between judges on the same outputs, or systems under one judge.
+
+    Without --baseline, every pair is compared, with the earlier run as its baseline.
+    """
+    output.check(reading.inputs, out, junit)
+    found = comparison.compare(reading.results(text=True), baseline)
+    is_gated = fail_on_regression or max_drop is not None
+    if not found.pairs and not is_gated:
+        raise UsageError("no two runs are comparable. " + " ".join(found.warnings))
+    gates = regression_gates(found, max_drop) if is_gated else []
+    output.emit_gated(comparison_document(found, show or None), gates, out, junit)

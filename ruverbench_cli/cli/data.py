@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ruverbench_cli.cli import options
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import option
+from ruverbench_cli.config import load_settings
+from ruverbench_cli.datasets import download
+from ruverbench_cli.datasets.manifest import PACKAGED_DATA, manifest
+from ruverbench_cli.datasets.release import OUTPUT_FILES, Release
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.write import write_file
+
+app = new_app("Download the RuVerBench release, or copy the example eval.", "data fetch")
+
+
+@command(app, "data fetch", "data fetch --from ~/RuVerBench")
+def fetch(
+    *,
+    source: Annotated[
+        str | None,
+        option("Data", "A mirror's URL or a folder, not GitHub.", "--from", metavar="SOURCE"),
+    ] = None,
+    labels_only: Annotated[
+        bool, option("Data", "Skip the judged outputs; enough to score.", "--labels-only")
+    ] = False,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Download the release at its pinned commit, checking each file against the manifest.
+
+    It goes to your cache, or to --data-dir. Commands that need it also fetch it on first use.
+    """
+    root, release = Release(load_settings({"data_dir": data_dir}).data_dir).root, manifest()
+    names = [n for n in release.blobs if not (labels_only and n in OUTPUT_FILES.values())]
+    fetched = download.fetch(names, root, release, source)
+    typer.echo(f"{len(names)} files verified in {root} ({fetched} fetched).\n{release.licence}")
+
+
+@command(app, "data example my-eval")
+def example(
+    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("example"),
+) -> None:
+    """Copy the tutorial's eval into a folder: tasks, two systems' responses, and labels."""
+    files = {
+        folder / path.name: path.read_bytes() for path in (PACKAGED_DATA / "example").iterdir()
+    }
+    for path, content in files.items():
+        if path.exists() and (not path.is_file() or path.read_bytes() != content):
+            raise UsageError(f"{path}: already exists; choose another folder")
+    for path, content in sorted(files.items()):
+        write_file(path, content)
+        typer.echo(path)

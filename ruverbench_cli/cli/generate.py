@@ -1,0 +1,70 @@
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ruverbench_cli.backends.prices import find_pricing
+from ruverbench_cli.cli import options
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import Model, option
+from ruverbench_cli.cli.output import Output, refuse_overwriting, say
+from ruverbench_cli.cli.running import MISSING_VERDICTS, drive
+from ruverbench_cli.datasets.catalog import SAMPLE, SAMPLE_PATH, load_tasks, narrow
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.text import MB, read_text
+from ruverbench_cli.judging.generation import Generation
+from ruverbench_cli.views.document import Document, Note
+from ruverbench_cli.views.running import estimate_document, settings_note
+
+app = new_app()
+
+
+@command(app, "generate --tasks tasks.yaml --model gpt-5.4 --out candidate.jsonl")
+def generate(
+    *,
+    tasks: options.Tasks = None,
+    domain: Annotated[
+        str | None, option("Data", "sample, in place of --tasks.", metavar="NAME")
+    ] = None,
+    limit: options.Limit = None,
+    model: Model,
+    system_prompt: Annotated[
+        str | None, option("Model", "The candidate's system prompt.", metavar="TEXT")
+    ] = None,
+    system_prompt_file: Annotated[
+        Path | None, option("Model", "The same, from a file.", metavar="FILE")
+    ] = None,
+    out: Annotated[
+        Path | None, option("Output", "The responses file (default: MODEL.jsonl).", metavar="FILE")
+    ] = None,
+    output: Output,
+) -> None:
+    """Produce a candidate model's response to every task, with the retries and resume of `judge`.
+
+    Its endpoint is its own: GENERATE_MODEL, GENERATE_BASE_URL and GENERATE_API_KEY, never the
+    judge's. A failed or cut-off response is recorded as such, and is never graded.
+    """
+    if (tasks is None) == (domain is None) or domain not in {None, SAMPLE}:
+        raise UsageError("give either --tasks or --domain sample")
+    if system_prompt_file and system_prompt:
+        raise UsageError("give --system-prompt or --system-prompt-file, not both")
+    text = read_text(system_prompt_file, MB) if system_prompt_file else system_prompt
+    settings = model.settings("generate", limit=limit, system_prompt=text)
+    out = out or Path(re.sub(r"[^\w.-]+", "-", settings.alias or settings.model or "") + ".jsonl")
+    refuse_overwriting([out], [tasks])
+    output.check([tasks, out])
+    dataset = narrow(load_tasks(tasks or SAMPLE_PATH), settings.limit)
+    generation = Generation(dataset, settings, out)
+    say(settings_note(settings, {"responses": out}).text)
+    if model.dry_run:
+        estimate = generation.estimate(find_pricing(settings))
+        output.emit(estimate_document(estimate, settings.model or "", is_judging=False))
+        return
+    tally = drive(generation.run, "tasks")
+    total = len(dataset.cases)
+    answered = total - tally.total + tally.done - tally.failures.total()
+    data = {"file": str(out), "tasks": total, "answered": answered, "cost": tally.cost}
+    output.emit(Document([Note(f"{out} answers {answered:,} of {total:,} tasks.")], data, [data]))
+    if answered < total:
+        raise tally.stop_cause or typer.Exit(MISSING_VERDICTS)

@@ -1,0 +1,131 @@
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from ruverbench_cli.cli import options
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import DEFAULT_LOG, Model, Prompting, option
+from ruverbench_cli.cli.output import Output, refuse_overwriting, say
+from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
+from ruverbench_cli.datasets.catalog import load_judgeable, narrow
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.judging.batch_files import export_requests, import_results
+from ruverbench_cli.judging.judge import Judge
+from ruverbench_cli.judging.plan import Job
+from ruverbench_cli.judging.scheduler import run_jobs
+from ruverbench_cli.judging.tally import Tally
+from ruverbench_cli.studies.leaderboard import leaderboards
+from ruverbench_cli.studies.loading import results_of_jobs
+from ruverbench_cli.views.document import counted
+from ruverbench_cli.views.scores import score_document
+
+app = new_app()
+_LARGE = "Large runs"
+
+
+@dataclass(frozen=True)
+class Route:
+    batch_api: Annotated[bool, option(_LARGE, "Use the provider's Batch API.", "--batch-api")] = (
+        False
+    )
+    no_wait: Annotated[
+        bool, option(_LARGE, "With --batch-api: submit or collect, then exit.", "--no-wait")
+    ] = False
+    export_batch: Annotated[
+        Path | None, option(_LARGE, "Write the requests, for vllm run-batch.", metavar="FILE")
+    ] = None
+    import_batch: Annotated[
+        list[Path] | None, option(_LARGE, "Store the results of such a file.", metavar="FILE")
+    ] = None
+    shard: Annotated[
+        str | None, option(_LARGE, "Only part i of n, by case, from 1/n.", metavar="I/N")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, [self.batch_api, self.export_batch, self.import_batch])) > 1:
+            raise UsageError("give only one of --batch-api, --export-batch and --import-batch")
+        if self.no_wait and not self.batch_api:
+            raise UsageError("--no-wait goes with --batch-api")
+
+    @property
+    def part(self) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", self.shard or "1/1")
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise UsageError(f"--shard {self.shard}: write it as i/n, with i from 1 to n")
+        return int(match[1]), int(match[2])
+
+    async def run(self, jobs: list[Job], out: Path, tally: Tally) -> None:
+        if self.batch_api:
+            from ruverbench_cli.judging.batch_jobs import run_batch_jobs  # imports openai
+
+            await run_batch_jobs(jobs, out, tally, wait=not self.no_wait)
+        elif self.import_batch:
+            import_results(jobs, out, tally, self.import_batch)
+        else:
+            await run_jobs(jobs, out, tally)
+
+
+@command(
+    app,
+    "judge --domain sample",
+    "judge --domain agenticcoding --model gpt-5.4 --dry-run",
+    "judge --tasks tasks.yaml --responses a.jsonl --responses b.jsonl",
+)
+def judge(
+    *,
+    domain: options.Domain = None,
+    subset: options.Subset = False,
+    tasks: options.Tasks = None,
+    responses: options.Responses = None,
+    limit: options.Limit = None,
+    data_dir: options.DataDir = None,
+    model: Model,
+    prompt_style: options.PromptStyle = None,
+    template: options.Template = None,
+    batch_size: options.BatchSize = None,
+    votes: Annotated[int | None, option("Judging", "Majority of K samples.", metavar="K")] = None,
+    all_votes: Annotated[
+        bool, option("Judging", "Draw all K, even once settled.", "--all-votes")
+    ] = False,
+    prompting: Prompting,
+    route: Route,
+    out: options.Log = DEFAULT_LOG,
+    output: Output,
+) -> None:
+    """Ask a judge about every criterion, append the verdicts to the log, and print the score.
+
+    The same command resumes, and sends only what is missing. With no model set, the embedded
+    judge runs. --model local and --model lexical are weak baselines that need no key.
+    """
+    settings = model.settings(
+        **prompting.flags,
+        prompt_style=prompt_style,
+        template=template,
+        batch_size=batch_size,
+        votes=votes,
+        limit=limit,
+        data_dir=data_dir,
+    )
+    inputs = [tasks, template, *(responses or ()), *(route.import_batch or ())]
+    refuse_overwriting([out], inputs)
+    output.check([*inputs, out], route.export_batch)
+    chosen, part = Judge(settings), route.part
+    datasets = load_judgeable(Release(settings.data_dir), domain, tasks, responses or (), subset)
+    jobs = [Job(chosen, narrow(dataset, settings.limit, part), all_votes) for dataset in datasets]
+    announce(settings, jobs, out)
+    if not jobs[0].dataset.cases:
+        say("This shard has no cases.")
+    elif model.dry_run:
+        print_estimate(jobs, out, output, batch=route.batch_api)
+    elif route.export_batch:
+        written = export_requests(jobs, out, route.export_batch)
+        for path, count in written.items():
+            say(f"Wrote {counted(count, 'request')} to {path}.")
+    else:
+        tally = drive(partial(route.run, jobs, out))
+        results = results_of_jobs(out, jobs, settings)
+        output.emit(score_document(leaderboards(results), results))
+        finish(tally, results)

@@ -1,0 +1,89 @@
+"""Where a command's words go: results to stdout or a file, everything else to stderr."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ruverbench_cli.cli.options import option
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.write import write_file
+from ruverbench_cli.studies.gates import GateResult
+from ruverbench_cli.views.document import Document, Note
+from ruverbench_cli.views.exports import FORMATS, SUFFIXES, as_junit
+from ruverbench_cli.views.gates import gate_note, with_gates
+from ruverbench_cli.views.terminal import open_console, print_document, print_note
+
+Out = Annotated[Path | None, option("Output", "The same as --save.", metavar="FILE")]
+Junit = Annotated[Path | None, option("Gates", "Write the gates as JUnit XML.", metavar="FILE")]
+
+
+def say(text: str, tone: str = "plain") -> None:
+    print_note(Note(text, tone), open_console(stderr=True))
+
+
+def refuse_overwriting(targets: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    read = {path.resolve() for path in inputs if path}
+    for target in targets:
+        if target and target.resolve() in read:
+            raise UsageError(f"{target}: is one of this command's inputs; write somewhere else")
+
+
+@dataclass(frozen=True)
+class Output:
+    format: Annotated[
+        Literal["table", "json", "csv", "markdown", "latex"],
+        option(
+            "Output", "table, json, csv, markdown or latex.", metavar="NAME", case_sensitive=False
+        ),
+    ] = "table"
+    json: Annotated[bool, option("Output", "Short for --format json.", "--json")] = False
+    save: Annotated[
+        list[Path] | None,
+        option("Output", "Also write a .json, .csv, .md or .tex file.", metavar="FILE"),
+    ] = None
+
+    @property
+    def chosen(self) -> str:
+        return "json" if self.json else self.format
+
+    def check(self, inputs: Iterable[Path | None], *more: Path | None) -> None:
+        """Call this before any long work, so that a wrong name does not waste it."""
+        refuse_overwriting([*(self.save or ()), *more], inputs)
+        for path in self.save or ():
+            self._format_of(path)
+
+    def emit(self, document: Document, out: Path | None = None) -> None:
+        for path in filter(None, [*(self.save or ()), out]):
+            write_file(path, FORMATS[self._format_of(path)](document))
+        if self.chosen == "table":
+            print_document(document, open_console())
+        else:
+            sys.stdout.flush()
+            sys.stdout.buffer.write(FORMATS[self.chosen](document).encode())
+            sys.stdout.buffer.flush()
+            for block in document.blocks:
+                if isinstance(block, Note) and block.tone == "warning":
+                    say(block.text, block.tone)
+
+    def emit_gated(
+        self, document: Document, gates: Sequence[GateResult], out: Path | None, junit: Path | None
+    ) -> None:
+        if junit and not gates:
+            raise UsageError("--junit reports gates, and none is set; see the Gates in --help")
+        if junit:
+            write_file(junit, as_junit(gates))
+        self.emit(with_gates(document, gates), out)
+        if failed := [gate for gate in gates if not gate.passed]:
+            for gate in failed if self.chosen != "table" else ():
+                say(gate_note(gate).text, "bad")
+            raise typer.Exit(1)
+
+    def _format_of(self, path: Path) -> str:
+        name = SUFFIXES.get(path.suffix.lower(), self.chosen)
+        if name not in FORMATS:
+            raise UsageError(f"{path}: end the name in {', '.join(SUFFIXES)}, or give --format")
+        return name

@@ -1,0 +1,71 @@
+"""What the commands that call a model have in common."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ruverbench_cli.backends.prices import find_pricing
+from ruverbench_cli.cli.output import Output, say
+from ruverbench_cli.config import Settings
+from ruverbench_cli.errors import BudgetError
+from ruverbench_cli.judging.estimate import estimate_jobs
+from ruverbench_cli.judging.plan import Job
+from ruverbench_cli.judging.tally import Tally
+from ruverbench_cli.studies.leaderboard import dataset_label
+from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.views.document import counted
+from ruverbench_cli.views.running import (
+    estimate_document,
+    settings_note,
+    showing_progress,
+    summary_notes,
+)
+from ruverbench_cli.views.terminal import open_console
+
+MISSING_VERDICTS = 3
+
+
+def announce(settings: Settings, jobs: Sequence[Job], out: Path) -> None:
+    judge = jobs[0].judge
+    if settings.model is None:
+        say("No model is set, so the embedded judge runs: flan-t5-base (1 GB, fetched once).")
+    runs = [job.judge.run(job.dataset) for job in jobs]
+    names = ("prompt_style", "batch_size", "votes", "temperature")
+    values = {
+        name: "/".join(dict.fromkeys(str(getattr(run, name)) for run in runs)) for name in names
+    }
+    say(settings_note(judge.settings, values | {"log": out}).text)
+    for dataset in {id(job.dataset): job.dataset for job in jobs}.values():
+        name = ", ".join(filter(None, [dataset_label(dataset), dataset.system]))
+        criteria = counted(dataset.size, "criterion", "criteria")
+        say(f"Data: {name} ({counted(len(dataset.cases), 'case')}, {criteria})")
+    if judge.is_embedded and (len({*values["prompt_style"].split("/")}) > 1 or settings.template):
+        say("An embedded judge reads no prompt, so wording cannot change its verdicts.", "warning")
+
+
+def print_estimate(jobs: Sequence[Job], out: Path, output: Output, batch: bool = False) -> None:
+    judge = jobs[0].judge
+    estimate = estimate_jobs(jobs, out, find_pricing(judge.settings, batch=batch))
+    output.emit(estimate_document(estimate, judge.model))
+
+
+def drive(work: Callable[[Tally], Coroutine[Any, Any, None]], unit: str = "criteria") -> Tally:
+    """Run with progress, and sum up. A spent budget still leaves a score to show."""
+    tally = Tally()
+    with showing_progress(tally, open_console(stderr=True), unit):
+        asyncio.run(work(tally))
+    for note in summary_notes(tally):
+        say(note.text, note.tone)
+    if tally.stop_cause and not isinstance(tally.stop_cause, BudgetError):
+        raise tally.stop_cause
+    return tally
+
+
+def finish(tally: Tally, results: Sequence[RunResult]) -> None:
+    if tally.stop_cause:
+        raise tally.stop_cause
+    if not all(result.is_complete for result in results):
+        raise typer.Exit(MISSING_VERDICTS)

@@ -1,0 +1,58 @@
+from typing import Annotated, Any, Literal
+
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import option, share, small_share
+from ruverbench_cli.cli.output import Junit, Out, Output
+from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.studies.gates import Thresholds, score_gates
+from ruverbench_cli.studies.leaderboard import leaderboards, published_leaderboards
+from ruverbench_cli.views.scores import score_document
+
+app = new_app()
+
+
+def _gate(help_text: str, parser: Any = share) -> Any:
+    return option("Gates", help_text, parser=parser, metavar="SHARE")
+
+
+@command(
+    app,
+    "score predictions.jsonl --published",
+    "score predictions.jsonl --labels labels.csv --min-score 80%",
+)
+def score(
+    *,
+    reading: Reading,
+    published: Annotated[
+        bool, option("Data", "Rank among the paper's 18 judges.", "--published")
+    ] = False,
+    missing: Annotated[
+        Literal["exclude", "not-met"],
+        option("Data", "exclude (default), or not-met as the paper does.", metavar="HOW"),
+    ] = "exclude",
+    min_bacc: Annotated[float | None, _gate("Least balanced accuracy, as 0.8 or 80%.")] = None,
+    min_coverage: Annotated[float | None, _gate("Least share of criteria with a verdict.")] = None,
+    min_score: Annotated[float | None, _gate("Least rubric score, corrected if --labels.")] = None,
+    max_violations: Annotated[float | None, _gate("Highest violation rate.", small_share)] = None,
+    junit: Junit = None,
+    output: Output,
+    out: Out = None,
+) -> None:
+    """Score stored verdicts: agreement with the labels, and rubric scores.
+
+    Reads this tool's logs, any file with case_id, criterion_id and met, and the reference
+    implementation's two formats. Several runs make a leaderboard. A failed gate exits with 1.
+    """
+    output.check(reading.inputs, out, junit)
+    release = Release(reading.settings.data_dir)
+    thresholds = Thresholds(min_bacc, min_coverage, min_score, max_violations)
+    if published and not reading.files:
+        if thresholds != Thresholds():
+            raise UsageError("a gate needs a prediction file to check")
+        results, boards = [], published_leaderboards(release, reading.domain)
+    else:
+        results = reading.results(missing=missing)
+        boards = leaderboards(results, release if published else None)
+    output.emit_gated(score_document(boards, results), score_gates(results, thresholds), out, junit)

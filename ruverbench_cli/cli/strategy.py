@@ -1,0 +1,191 @@
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from ruverbench_cli.cli import options
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import DEFAULT_LOG, Model, Prompting, option
+from ruverbench_cli.cli.output import Output, refuse_overwriting, say
+from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
+from ruverbench_cli.config import MAX_VOTES, Settings
+from ruverbench_cli.datasets.catalog import load_judgeable, narrow
+from ruverbench_cli.datasets.release import DOMAINS, Release
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.judging.judge import Judge
+from ruverbench_cli.judging.plan import Job
+from ruverbench_cli.judging.scheduler import run_jobs
+from ruverbench_cli.records import Dataset
+from ruverbench_cli.studies.loading import results_of_jobs
+from ruverbench_cli.studies.panel import panels, save_panels
+from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.strategies import (
+    STYLES,
+    Study,
+    batch_studies,
+    prompt_studies,
+    vote_studies,
+)
+from ruverbench_cli.views.caveats import dataset_caveats, run_caveats
+from ruverbench_cli.views.strategies import panel_document, studies_document
+
+app = new_app(
+    "Study which prompt, batch size, vote count or panel is worth its cost. Studies share the "
+    "log with `judge`, so they resume, reuse calls and reprint for free.",
+    "strategy vote --k 5 --domain sample --model lexical",
+)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    domain: options.Domain = None
+    full: Annotated[bool, option("Data", "Whole domains, not their subsets.", "--full")] = False
+    subset: Annotated[bool, option("Data", "The fixed subsets (default).", "--subset")] = False
+    tasks: options.Tasks = None
+    responses: options.Responses = None
+    limit: options.Limit = None
+    data_dir: options.DataDir = None
+    out: options.Log = DEFAULT_LOG
+
+    def datasets(self, settings: Settings) -> list[Dataset]:
+        if self.full and self.subset:
+            raise UsageError("give --full or --subset, not both")
+        if len(self.responses or ()) > 1:
+            raise UsageError("labels describe one system's outputs; give one --responses")
+        release, subset = Release(settings.data_dir), not self.full and not self.tasks
+        datasets = [
+            narrow(dataset, settings.limit)
+            for domain in ([self.domain] if self.domain or self.tasks else DOMAINS)
+            for dataset in load_judgeable(release, domain, self.tasks, self.responses or (), subset)
+        ]
+        if not all(dataset.gold for dataset in datasets):
+            raise UsageError(f"{self.tasks}: a study needs a `label` on the criteria")
+        return datasets
+
+
+@dataclass(frozen=True)
+class _Setup:
+    data: Benchmark
+    model: Model
+    prompting: Prompting
+    output: Output
+
+    def study(
+        self,
+        flags: dict[str, Any],
+        variants: Sequence[dict[str, Any]],
+        analyse: Callable[[Sequence[RunResult]], list[Study]],
+        draw_all: bool = False,
+    ) -> None:
+        data, out = self.data, self.data.out
+        settings = self.model.settings(
+            **self.prompting.flags, **flags, limit=data.limit, data_dir=data.data_dir
+        )
+        inputs = [data.tasks, settings.template, *(data.responses or ())]
+        refuse_overwriting([out], inputs)
+        self.output.check([*inputs, out])
+        judges = [Judge(settings.but(**variant)) for variant in variants]
+        jobs = [Job(j, dataset, draw_all) for dataset in data.datasets(settings) for j in judges]
+        announce(settings, jobs, out)
+        if self.model.dry_run:
+            print_estimate(jobs, out, self.output)
+            return
+        tally = drive(partial(run_jobs, jobs, out))
+        results = results_of_jobs(out, jobs, settings)
+        notes = [*dataset_caveats(results), *(n for r in results for n in run_caveats(r))]
+        self.output.emit(studies_document(analyse(results), notes))
+        finish(tally, results)
+
+
+@command(app, "strategy prompt --model gpt-5.4")
+def prompt(
+    *,
+    data: Benchmark,
+    model: Model,
+    template: Annotated[
+        Path | None, option("Judging", "Your own wording, as a fifth style.", metavar="FILE")
+    ] = None,
+    batch_size: options.BatchSize = None,
+    prompting: Prompting,
+    output: Output,
+) -> None:
+    """Compare the four prompt styles, with the change in both recalls."""
+    variants: list[dict[str, Any]] = [{"prompt_style": s, "template": None} for s in STYLES]
+    variants += [{"template": template}] * bool(template)
+    flags = {"batch_size": batch_size, "template": template}
+    _Setup(data, model, prompting, output).study(flags, variants, prompt_studies)
+
+
+@command(app, "strategy batch --sizes 1,2,4 --model gpt-5.4")
+def batch(
+    *,
+    data: Benchmark,
+    model: Model,
+    sizes: Annotated[
+        str,
+        option("Judging", "Criteria per call; 1 is always run.", metavar="LIST", show_default=True),
+    ] = "1,2,4",
+    prompt_style: options.PromptStyle = None,
+    template: options.Template = None,
+    prompting: Prompting,
+    output: Output,
+) -> None:
+    """Compare several criteria per call with one at a time."""
+    words = re.split(r"[,;\s]+", sizes.strip(",; "))
+    if not all(re.fullmatch(r"[1-9]\d{0,3}", word) for word in words) or set(words) == {"1"}:
+        raise UsageError(f"--sizes {sizes}: list whole numbers, one of them above 1, such as 1,2,4")
+    variants = [{"batch_size": size} for size in sorted({1, *map(int, words)})]
+    flags = {"prompt_style": prompt_style, "template": template}
+    _Setup(data, model, prompting, output).study(flags, variants, batch_studies)
+
+
+@command(app, "strategy vote --k 5 --model gpt-5.4")
+def vote(
+    *,
+    data: Benchmark,
+    model: Model,
+    k: Annotated[
+        int,
+        option(
+            "Judging",
+            "Most samples per criterion.",
+            "--k",
+            min=2,
+            max=MAX_VOTES,
+            metavar="K",
+            show_default=True,
+        ),
+    ] = 5,
+    all_votes: Annotated[
+        bool, option("Judging", "Draw all K, and average over subsets.", "--all-votes")
+    ] = False,
+    prompt_style: options.PromptStyle = None,
+    template: options.Template = None,
+    batch_size: options.BatchSize = None,
+    prompting: Prompting,
+    output: Output,
+) -> None:
+    """Compare the majority of 1, 3 ... K samples. Sampling stops once a majority is settled."""
+    flags = {"prompt_style": prompt_style, "template": template, "batch_size": batch_size}
+    _Setup(data, model, prompting, output).study(flags, [{"votes": k}], vote_studies, all_votes)
+
+
+@command(app, "strategy panel a.jsonl b.jsonl c.json")
+def panel(
+    *,
+    reading: Reading,
+    out: Annotated[
+        Path,
+        option("Output", "Where to save the panel's verdicts.", metavar="FILE", show_default=True),
+    ] = Path("panel.jsonl"),
+    output: Output,
+) -> None:
+    """Take the majority of stored judges, with no new calls, and set it beside the best of them."""
+    output.check(reading.inputs, out)
+    found = panels(reading.results())
+    save_panels(found, out)
+    output.emit(panel_document(found))
+    say(f"Saved the panel's verdicts to {out}.")

@@ -1,0 +1,143 @@
+"""Producing a candidate's responses. The responses file is its own resume state."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ruverbench_cli.backends.base import Reply, Request
+from ruverbench_cli.backends.dispatch import Dispatcher
+from ruverbench_cli.backends.embedded import is_embedded
+from ruverbench_cli.backends.prices import Pricing
+from ruverbench_cli.config import Settings
+from ruverbench_cli.datasets.responses import GENERATED_LINE_START
+from ruverbench_cli.errors import InputError, Problem, UsageError, raise_fatal
+from ruverbench_cli.files.json_records import read_json_records
+from ruverbench_cli.files.write import Appender, has_torn_end, locked
+from ruverbench_cli.judging.estimate import Estimate
+from ruverbench_cli.judging.plan import usage_fields
+from ruverbench_cli.judging.tally import Tally
+from ruverbench_cli.records import Case, Dataset, Message, digest
+
+_TYPICAL_RESPONSE_TOKENS = 500
+
+
+class Generation:
+    def __init__(self, dataset: Dataset, settings: Settings, path: Path) -> None:
+        if not settings.model or is_embedded(settings.model):
+            raise UsageError(
+                "generate needs a chat model: give --model, and --base-url unless it is OpenAI's"
+            )
+        if path.suffix.lower() != ".jsonl":
+            raise UsageError(f"{path}: responses are written as JSONL; name a .jsonl file")
+        self._dataset, self._settings, self._path = dataset, settings, path
+        self._settings_hash = digest(
+            *(settings.model, settings.system_prompt, settings.temperature),
+            *(settings.reasoning_effort, settings.seed, settings.extra_body),
+        )
+
+    def estimate(self, pricing: Pricing | None) -> Estimate:
+        estimate = Estimate(pricing)
+        for case in self._unanswered():
+            reply_tokens = self._settings.max_tokens or _TYPICAL_RESPONSE_TOKENS
+            estimate.add(self._request(case), reply_tokens, is_first=True)
+        estimate.max_calls = estimate.calls
+        return estimate
+
+    async def run(self, tally: Tally) -> None:
+        with locked(self._path), closing(Appender(self._path, GENERATED_LINE_START)) as file:
+            cases = self._unanswered()
+            tally.total = len(cases)
+            if not cases:
+                return
+            dispatcher = Dispatcher(self._settings)
+
+            async def answer(case: Case, priority: int) -> None:
+                reply = await dispatcher.call(partial(self._request, case), priority)
+                file.append([self._line(case, reply)])
+                tally.done += 1
+                if reply.status != "ok":
+                    tally.fail(reply.status, reply.error)
+                tally.sync(dispatcher)
+
+            try:
+                file.open()
+                await dispatcher.for_each(cases, answer)
+            finally:
+                tally.sync(dispatcher)
+                await dispatcher.close()
+
+    def _unanswered(self) -> list[Case]:
+        latest = {line["id"]: line for line in self._stored_lines()}
+        return [
+            case
+            for case in self._dataset.cases
+            if (line := latest.get(case.id)) is None
+            or (line.get("status"), line["request_hash"]) != ("ok", self._request(case).id)
+        ]
+
+    def _stored_lines(self) -> Iterator[dict[str, Any]]:
+        path = self._path
+        if not path.exists() or not path.stat().st_size:
+            return
+        problems: list[Problem] = []
+        for record in read_json_records(path, problems):
+            line = record.value
+            if not isinstance(line, dict) or not {"id", "request_hash"} <= line.keys():
+                raise InputError(f"{record.where}: was not written by `generate`; change --out")
+            if line.get("status") == "ok" and line.get("settings_hash") != self._settings_hash:
+                raise InputError(
+                    f"{record.where}: holds responses of {line.get('model')} under another model, "
+                    "system prompt or settings. One file is one system; choose another --out."
+                )
+            yield {name: line.get(name) for name in ("id", "status", "request_hash")}
+        raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
+
+    def _request(self, case: Case) -> Request:
+        work, system_prompt = case.load(), self._settings.system_prompt
+        turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
+        turns = (Message("system", system_prompt), *turns) if system_prompt else turns
+        request = Request("", list(map(_wire_message, turns)), self._settings.temperature)
+        try:
+            tools = orjson.loads(work.tools or "[]")
+        except orjson.JSONDecodeError:
+            raise InputError(f"task {case.id!r}: 'tools' must be a list of definitions") from None
+        return replace(request, id=digest(self._settings_hash, work.input, tools), tools=tools)
+
+    def _line(self, case: Case, reply: Reply) -> dict[str, Any]:
+        work = case.load()
+        response: object = reply.text
+        if reply.tool_calls:
+            response = [
+                {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls}
+            ]
+        return {
+            "id": case.id,
+            "response": response if reply.status == "ok" else None,
+            "status": reply.status,
+            "error": reply.error,
+            "partial": "" if reply.status == "ok" else reply.text,
+            "model": self._settings.model,
+            "served_model": reply.served_model,
+            "sent": reply.sent,
+            "settings_hash": self._settings_hash,
+            "input_hash": digest(work.input, work.tools),
+            "request_hash": self._request(case).id,
+            **usage_fields(reply),
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+
+
+def _wire_message(message: Message) -> dict[str, Any]:
+    wire: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.tool_calls:
+        wire["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            for c in message.tool_calls
+        ]
+    return wire | ({"tool_call_id": message.tool_call_id} if message.tool_call_id else {})

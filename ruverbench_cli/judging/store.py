@@ -1,0 +1,65 @@
+"""The log while a command writes to it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruverbench_cli.files.write import Appender, locked
+from ruverbench_cli.judging.history import History
+from ruverbench_cli.judging.judge import Call
+from ruverbench_cli.judging.plan import Job, Plan
+from ruverbench_cli.judging.tally import Tally
+from ruverbench_cli.predictions.lines import LINE_START, Line
+from ruverbench_cli.records import Case
+
+
+@dataclass(frozen=True)
+class OpenLog:
+    """The log, held for writing, with what it already says."""
+
+    history: History
+    appender: Appender
+    tally: Tally
+
+    def plan(self, job: Job) -> Plan:
+        return Plan(job, self.history, self.appender.path)
+
+    def append(self, lines: Sequence[Line]) -> None:
+        if lines:
+            self.appender.append(lines)
+            self.history.add(lines)
+
+    def unpaid_calls(self, plan: Plan, case: Case) -> list[Call]:
+        """A case's next calls, after copying in the answers that other runs have paid for."""
+        reused: list[Line] = []
+        before = plan.open_criteria(case)
+        calls = plan.unpaid_calls(case, reused)
+        self.append(reused)
+        self.tally.reused += len(reused)
+        self.tally.done += before - plan.open_criteria(case)
+        return calls
+
+    def conclude(self, plan: Plan, call: Call, lines: Sequence[Line]) -> None:
+        """Take stored lines as the call's last word for this command."""
+        before = plan.open_criteria(call.case, call.criteria)
+        plan.note(lines)
+        self.tally.done += before - plan.open_criteria(call.case, call.criteria)
+        for line in lines:
+            if line.status != "ok":
+                self.tally.fail(line.status, line.error)
+
+
+@contextmanager
+def open_log(path: Path, jobs: Sequence[Job], tally: Tally) -> Iterator[OpenLog]:
+    with locked(path), closing(Appender(path, LINE_START)) as appender:
+        history = History(path, [job.judge for job in jobs], [job.dataset for job in jobs])
+        log = OpenLog(history, appender, tally)
+        for plan in map(log.plan, jobs):
+            tally.total += sum(map(plan.open_criteria, plan.cases))
+        yield log
+
+
+def ledger_path(log_path: Path) -> Path:
+    """Where batch jobs are remembered until their results are in the log."""
+    return log_path.with_name(f"{log_path.name}.batches")

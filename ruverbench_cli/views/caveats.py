@@ -1,0 +1,99 @@
+"""What a reader must know before trusting a score."""
+
+from collections.abc import Iterator, Sequence
+
+from ruverbench_cli.backends.embedded import is_embedded
+from ruverbench_cli.datasets.catalog import SAMPLE
+from ruverbench_cli.studies.leaderboard import ALL_PAIRS_UP_TO, Leaderboard
+from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.views.document import Note, counted, percent
+
+
+def board_caveats(board: Leaderboard) -> Iterator[Note]:
+    results = [entry.result for entry in board.entries if entry.result]
+    if sum(entry.rank is not None for entry in board.entries) > 1 and len(results) > 1:
+        yield Note(
+            "Tied with: the ranks that a paired test over cases does not separate from this one "
+            "(Holm-adjusted, 5%)."
+        )
+    if board.only_against_leader:
+        yield Note(f"With over {ALL_PAIRS_UP_TO} runs, each is tested against the leader only.")
+    if board.has_published:
+        yield Note(
+            "† Published by Peng et al. (arXiv 2606.29920) on the full domain, with their prompts. "
+            "These intervals come from confusion counts and ignore clustering; for them, tied "
+            "means that the intervals overlap."
+        )
+        if any(entry.result and entry.rank is None for entry in board.entries):
+            yield Note("Only a complete run on the full domain gets a rank here.", "warning")
+    yield from dataset_caveats(results)
+
+
+def dataset_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
+    excluded = [n for r in results if r.agreement for n in r.agreement.excluded_categories]
+    if excluded:
+        yield Note(
+            "Left out of the macro average, since the judged labels are all of one class: "
+            f"{', '.join(dict.fromkeys(excluded))}."
+        )
+    if any(result.dataset.name == SAMPLE for result in results):
+        yield Note(
+            "The sample is small and model-labelled: it shows the tool, not a judge's worth."
+        )
+    if weak := dict.fromkeys(r.run.judge for r in results if is_embedded(r.run.judge)):
+        yield Note(
+            f"Weak baseline: {', '.join(weak)}. For a real judge, give --model and --base-url."
+        )
+    if any(result.rubric and result.rubric.corrected for result in results):
+        yield Note("The correction holds only if the labelled tasks were drawn at random.")
+
+
+def run_caveats(result: RunResult) -> Iterator[Note]:
+    for text in _warnings(result):
+        yield Note(f"{result.name}: {text}", "warning")
+
+
+def _warnings(result: RunResult) -> Iterator[str]:
+    origin, rubric = result.provenance, result.rubric
+    if len(origin.served_models) > 1:
+        yield f"the served model changed during the run ({', '.join(origin.served_models)})."
+    if not result.is_complete:
+        yield _incomplete(result)
+    if origin.stale:
+        yield (
+            f"{counted(origin.stale, 'verdict')} on text that has changed since, not counted; "
+            "run `judge` again."
+        )
+    if ids := origin.unknown_ids:
+        yield f"{counted(len(ids), 'unknown id')}, ignored: {_first_few(ids)}"
+    if ids := origin.duplicate_ids:
+        yield f"{counted(len(ids), 'duplicate id')}, of which the last counts: {_first_few(ids)}"
+    if origin.dropped:
+        yield f"the server refused {', '.join(origin.dropped)} and used its own default."
+    if result.shortened:
+        yield f"{counted(result.shortened, 'verdict')} on shortened text."
+    if rubric and rubric.labels_needed:
+        yield (
+            f"no corrected score yet; label {counted(rubric.labels_needed, 'more task')} in full "
+            "(`ruverbench review` draws them)."
+        )
+
+
+def _incomplete(result: RunResult) -> str:
+    causes = ", ".join(f"{n:,} {c.replace('_', ' ')}" for c, n in result.missing_by_cause.items())
+    text = f"INCOMPLETE, {result.judged:,} of {result.items.height:,} verdicts ({causes})."
+    if result.missing == "not-met":
+        text += " Those missing count as not met."
+    if (found := result.agreement) and found.worst_case is not None:
+        bounds = f"{percent(found.worst_case)}, best case {percent(found.best_case)}"
+        text += f" Balanced accuracy: worst case {bounds}."
+    if (rubric := result.rubric) and rubric.incomplete_tasks:
+        text += (
+            f" The rubric score leaves out {counted(rubric.incomplete_tasks, 'task')}; with them, "
+            f"worst case {percent(rubric.worst_case)}, best case {percent(rubric.best_case)}."
+        )
+    return text
+
+
+def _first_few(ids: Sequence[str]) -> str:
+    return ", ".join(name[:80] for name in ids[:3]) + ", ..." * (len(ids) > 3)

@@ -1,0 +1,158 @@
+"""Before, during and after calling a model: settings, estimate, progress and summary."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import orjson
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from ruverbench_cli.backends.budget import TYPICAL_REPLY_TOKENS
+from ruverbench_cli.backends.embedded import is_embedded
+from ruverbench_cli.config import Settings
+from ruverbench_cli.judging.estimate import Estimate
+from ruverbench_cli.judging.tally import Tally
+from ruverbench_cli.views.document import (
+    Block,
+    Document,
+    Note,
+    Table,
+    compact,
+    counted,
+    dollars,
+    one_line,
+    percent,
+    visible,
+)
+
+_LINE_EVERY_SECONDS = 10
+_ADVICE = {
+    "unreadable": "Run it again; if it persists, read `raw` in the log or try a stronger model.",
+    "cut_off": "Raise --max-tokens (it includes reasoning) or lower --reasoning-effort.",
+    "refused": "The provider or the model declined this text; another judge may take it.",
+    "too_long": (
+        "Shorten with --max-prompt-chars, or raise the server's context (Ollama: "
+        "OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: --max-model-len)."
+    ),
+    "error": "Run the same command again; it repeats only these.",
+}
+
+
+def settings_note(settings: Settings, always: dict[str, object]) -> Note:
+    """`always` is shown even where it is the default; the rest only where someone set it."""
+    shown: dict[str, object] = {"model": settings.model}
+    if not is_embedded(settings.model or ""):
+        shown |= {"base_url": settings.shown_endpoint, "concurrency": "adaptive"}
+    shown |= always
+    for name in settings.origins.keys() - {"base_url", "api_key_env", *always}:
+        shown[name] = getattr(settings, name)
+    if "api_key" in shown:
+        shown["api_key"] = "hidden"
+    if settings.extra_body:
+        shown["extra_body"] = orjson.dumps(list(settings.extra_body)).decode()
+
+    def entry(name: str, value: object) -> str:
+        origin = settings.origins.get(name, "--")
+        source = "" if origin.startswith("--") else f" ({origin})"
+        return f"{name}={one_line(str(value), 80)}{source}"
+
+    return Note("Settings: " + ", ".join(entry(name, value) for name, value in shown.items()))
+
+
+def estimate_document(estimate: Estimate, model: str, is_judging: bool = True) -> Document:
+    usage, pricing = estimate.usage, estimate.pricing
+    share = usage.cached_tokens / usage.prompt_tokens if usage.prompt_tokens else 0.0
+    more = f" to {estimate.max_calls:,}" * (estimate.max_calls > estimate.calls)
+    rows = [
+        ["Calls still needed", f"{estimate.calls:,}{more}"],
+        ["Prompt tokens", compact(usage.prompt_tokens)],
+        ["Expected from cache", f"{percent(share, 0)}%"],
+        ["Reply tokens", compact(usage.completion_tokens)],
+        ["Cost", dollars(estimate.cost) if pricing else "unknown"],
+    ]
+    rows += [["Cost with no cache hit", dollars(estimate.uncached_cost)]] * bool(pricing and share)
+    rows += [["Calls on shortened text", f"{estimate.shortened:,}"]] * bool(estimate.shortened)
+    replies = (
+        f"{TYPICAL_REPLY_TOKENS} tokens a criterion" if is_judging else "a guess, or --max-tokens"
+    )
+    blocks: list[Block] = [
+        Table("Dry run: nothing was sent", ["", "Estimate"], rows),
+        Note(f"Prompts are counted at 4 bytes a token; replies are {replies}. Reasoning is extra."),
+        *[Note("Tokens and cost are for the fewest calls; split votes need more.")] * bool(more),
+        Note(f"Price: {pricing.source}.")
+        if pricing
+        else Note(f'No price is known; set one under [prices."{model}"] in ruverbench.toml.'),
+    ]
+    data = {
+        "calls": estimate.calls,
+        "max_calls": estimate.max_calls,
+        "prompt_tokens": usage.prompt_tokens,
+        "cached_share": share,
+        "completion_tokens": usage.completion_tokens,
+        "shortened": estimate.shortened,
+        "cost": estimate.cost if pricing else None,
+        "uncached_cost": estimate.uncached_cost if pricing else None,
+        "price_source": pricing.source if pricing else None,
+    }
+    return Document(blocks, data, [data])
+
+
+@contextmanager
+def showing_progress(tally: Tally, console: Console, unit: str) -> Iterator[None]:
+    """A bar in a terminal; elsewhere, as in a CI log, a line now and then."""
+    started = time.monotonic()
+
+    def line() -> str:
+        rate = (tally.done - tally.reused) / max(time.monotonic() - started, 1e-9)
+        left = timedelta(seconds=round((tally.total - tally.done) / rate)) if rate > 0 else "?"
+        tokens = compact(tally.usage.prompt_tokens + tally.usage.completion_tokens)
+        parts = [f"{tally.done:,}/{tally.total:,} {unit}"]
+        parts += (
+            [tally.waiting_on] if tally.waiting_on else [f"{max(rate, 0):.1f}/s", f"ETA {left}"]
+        )
+        parts += [f"{sum(list(tally.failures.values()))} failed", f"{tokens} tokens"]
+        return visible("  ".join(parts + [dollars(tally.cost)] * bool(tally.cost)))
+
+    def bar() -> Group:
+        return Group(ProgressBar(tally.total or None, tally.done, width=60), Text(f"\n{line()}"))
+
+    if console.is_terminal:
+        with Live(console=console, get_renderable=bar, transient=True, refresh_per_second=4):
+            yield
+        return
+    finished = threading.Event()
+
+    def report() -> None:
+        while not finished.wait(_LINE_EVERY_SECONDS):
+            console.print(line())
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
+
+def summary_notes(tally: Tally) -> Iterator[Note]:
+    if not tally.total:
+        yield Note("Everything is already stored; nothing was sent.")
+        return
+    usage = tally.usage
+    parts = [counted(tally.calls, "call") + f" ({tally.retries:,} retries)" * bool(tally.retries)]
+    if usage.prompt_tokens:
+        cached = percent(usage.cached_tokens / usage.prompt_tokens, 0)
+        parts.append(f"{compact(usage.prompt_tokens)} prompt tokens ({cached}% cached)")
+        parts.append(f"{compact(usage.completion_tokens)} reply tokens")
+    if tally.cost:
+        parts.append(f"{dollars(tally.cost)} ({tally.price_source})")
+    if tally.reused:
+        parts.append(f"{counted(tally.reused, 'verdict')} reused from other runs")
+    yield Note(f"Sent {', '.join(parts)}.")
+    for status, count in tally.failures.most_common():
+        example = one_line(tally.examples[status], 200)
+        yield Note(f"{count:,} {status} ({example}). {_ADVICE[status]}", "warning")
