@@ -1,0 +1,61 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import DEFAULT_LOG, option
+from ruverbench_cli.cli.output import say
+from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.datasets.catalog import SAMPLE
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.write import write_file
+from ruverbench_cli.views.document import visible
+from ruverbench_cli.views.figures import FORMATS, gallery
+
+app = new_app()
+
+
+@command(app, "plot --out figures", "plot predictions.jsonl --published --format pdf")
+def plot(
+    *,
+    reading: Reading,
+    published: Annotated[
+        bool, option("Data", "Set your runs among the paper's judges.", "--published")
+    ] = False,
+    out: Annotated[
+        Path, option("Output", "The folder to write to.", metavar="DIR", show_default=True)
+    ] = Path("figures"),
+    format: Annotated[
+        list[str] | None,
+        option("Output", "png, pdf or svg; repeatable (default: all).", metavar="NAME"),
+    ] = None,
+) -> None:
+    """Draw figures from your logs or, with no file, from the paper's published tables.
+
+    Draws what the runs support, and says what each other figure needs. Calls no model. An option
+    that only a log can answer, such as --tasks or --domain sample, reads predictions.jsonl.
+    """
+    formats = _formats(format or FORMATS)
+    own_data = (reading.files, reading.tasks, reading.responses, reading.labels, reading.run)
+    results = reading.results() if any(own_data) or reading.domain == SAMPLE else []
+    if not results and not published and DEFAULT_LOG.is_file():
+        say(f"Drawing the published tables. For your own runs: `ruverbench plot {DEFAULT_LOG}`.")
+    release = Release(reading.settings.data_dir) if published or not results else None
+    found = gallery(results, release, reading.domain)
+    for chart in found.charts:
+        for suffix in formats:
+            path = out / f"{chart.name}.{suffix}"
+            write_file(path, chart.render(suffix))
+            typer.echo(visible(str(path)))
+    for name, needs in found.skipped.items():
+        say(f"Skipped {name}, which needs {needs}.")
+
+
+def _formats(given: Sequence[str]) -> list[str]:
+    names = [name.strip().lower() for text in given for name in text.split(",")]
+    if unknown := [name for name in names if name not in FORMATS]:
+        raise UsageError(f"--format {unknown[0]!r}: choose from {', '.join(FORMATS)}")
+    return list(dict.fromkeys(names))

@@ -1,0 +1,53 @@
+"""The words on figures. Names are users' text, of any length and in any script."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from unicodedata import east_asian_width
+
+from ruverbench_cli.datasets.release import DOMAIN_TITLES
+from ruverbench_cli.records import Dataset
+from ruverbench_cli.studies.leaderboard import Entry
+from ruverbench_cli.views.document import counted, one_line, visible
+
+CREDIT = "from the RuVerBench release (Peng et al., arXiv:2606.29920; CC BY-NC 4.0)."
+MAX_ROWS = 60
+_WIDEST = 44
+
+
+def label(name: str) -> str:
+    """One harmless line. It loses its middle if too wide, since settings come at the end."""
+    text = visible(one_line(name))
+    widths = [1 + (east_asian_width(character) in "WF") for character in text]
+    if sum(widths) <= _WIDEST:
+        return text
+    head, tail = (
+        sum(total < _WIDEST / 2 for total in accumulate(side)) for side in (widths, widths[::-1])
+    )
+    return f"{text[:head]}…{text[-tail:]}"
+
+
+def entry_label(entry: Entry, marks_published: bool) -> str:
+    if entry.result is None:
+        return label(entry.name) + "†" * marks_published
+    return label(entry.name) + " (incomplete)" * (not entry.result.is_complete)
+
+
+def dataset_title(dataset: Dataset) -> str:
+    title = DOMAIN_TITLES[dataset.name] if dataset.is_release else label(dataset.name)
+    parts = ["subset"] * (dataset.scope == "subset")
+    parts += [counted(len(dataset.cases), "case")] * dataset.is_partial
+    return f"{title} ({', '.join(parts)})" if parts else title
+
+
+def outputs_title(dataset: Dataset) -> str:
+    """For a panel about the outputs of one system."""
+    return dataset_title(dataset) + (f": {label(dataset.system)}" if dataset.system else "")
+
+
+def credit(has_published: bool, has_own: bool) -> list[str]:
+    return [f"{'† ' * has_own}Published results, {CREDIT}"] * has_published
+
+
+def cut_note(lists: Iterable[Sequence[object]], things: str, limit: int = MAX_ROWS) -> list[str]:
+    longest = max(map(len, lists), default=0)
+    return [f"Only the first {limit} of {longest:,} {things} are shown."] * (longest > limit)
