@@ -13,7 +13,7 @@ from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.files.write import write_file
 from ruverbench_cli.views.document import visible
-from ruverbench_cli.views.figures import FORMATS, gallery
+from ruverbench_cli.views.figures import DPI, FORMATS, gallery
 
 app = new_app()
 
@@ -32,6 +32,12 @@ def plot(
         list[str] | None,
         option("Output", "png, pdf or svg; repeatable (default: all).", metavar="NAME"),
     ] = None,
+    dpi: Annotated[
+        int,
+        option(
+            "Output", "Dots per inch of a PNG.", min=50, max=600, metavar="N", show_default=True
+        ),
+    ] = DPI,
 ) -> None:
     """Draw figures from your logs or, with no file, from the paper's published tables.
 
@@ -48,7 +54,7 @@ def plot(
     for chart in found.charts:
         for suffix in formats:
             path = out / f"{chart.name}.{suffix}"
-            write_file(path, chart.render(suffix))
+            write_file(path, chart.render(suffix, dpi))
             typer.echo(visible(str(path)))
     for name, needs in found.skipped.items():
         say(f"Skipped {name}, which needs {needs}.")

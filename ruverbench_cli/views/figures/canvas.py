@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from math import ceil
 from typing import Any
 
 import matplotlib.style
@@ -30,9 +31,10 @@ _METADATA: dict[str, dict[str, None]] = {
     "svg": {"Date": None},
 }
 FORMATS = tuple(_METADATA)
+DPI = 200
 
-_DPI = 200
 _GAP = 0.15
+_WIDEST_COLUMN = 5.2
 _NOTE_CHARACTERS_PER_INCH = 18
 _CJK_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "Source Han Sans SC"),
@@ -79,7 +81,7 @@ class Chart:
     key: Sequence[tuple[str, Callable[[], Artist]]] = field(default=(), repr=False)
     """The legend that the panels share."""
 
-    def render(self, format: str) -> bytes:
+    def render(self, format: str, dpi: int = DPI) -> bytes:
         """Draw it as `png`, `pdf` or `svg`."""
         fonts = ["DejaVu Sans", *(n for n in _CJK_FONTS if n in get_font_names()), "sans-serif"]
         # "default" sets aside the user's matplotlibrc, which could hand names to TeX.
@@ -87,15 +89,17 @@ class Chart:
         output = io.BytesIO()
         with matplotlib.style.context(styles), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            figure, page = self._compose()
-            figure.savefig(output, format=format, bbox_inches=page, metadata=_METADATA[format])
+            figure, page = self._compose(dpi if format == "png" else DPI)
+            figure.savefig(
+                output, format=format, dpi=figure.dpi, bbox_inches=page, metadata=_METADATA[format]
+            )
         if format != "svg" and any("missing from" in str(w.message) for w in caught):
             _warn_once_of_fonts()
         return output.getvalue()
 
-    def _compose(self) -> tuple[Figure, Bbox]:
+    def _compose(self, dpi: int) -> tuple[Figure, Bbox]:
         # On a figure of one inch, figure coordinates are inches. Saving crops to the content.
-        figure = Figure(figsize=(1, 1), dpi=_DPI)
+        figure = Figure(figsize=(1, 1), dpi=dpi)
         FigureCanvasAgg(figure)
         heading = figure.text(0, _GAP, self.title, size=11, weight="bold", va="bottom")
         page = Bbox.union([_extent(figure, heading), _place(figure, self.panels)])
@@ -111,25 +115,25 @@ class Chart:
         """In as few rows as the width of the page allows."""
         # A legend leaves out a label that starts with an underscore.
         labels = [f" {label}" for label, _ in self.key]
-        handles, columns = [handle() for _, handle in self.key], min(len(labels), 6)
+        handles, rows = [handle() for _, handle in self.key], ceil(len(labels) / 6)
         while True:
             legend = figure.legend(
                 handles,
                 labels,
                 loc="upper left",
                 bbox_to_anchor=(0, page.y0),
-                ncols=columns,
+                ncols=ceil(len(labels) / rows),
                 handletextpad=0.3,
             )
             extent = _extent(figure, legend)
-            if columns == 1 or extent.x1 <= page.x1:
+            if rows == len(labels) or extent.x1 <= page.x1:
                 return extent
             legend.remove()
-            columns -= 1
+            rows += 1
 
 
 def _place(figure: Figure, panels: Sequence[Panel]) -> Bbox:
-    """Two to a row, downwards from the origin, with the plot areas of a column in line."""
+    """Downwards from the origin, two to a row if they fit, with a column's plot areas in line."""
     drawn = []
     for panel in panels:
         width, height = panel.size
@@ -137,16 +141,19 @@ def _place(figure: Figure, panels: Sequence[Panel]) -> Bbox:
         panel.draw(axes)
         axes.set_title(panel.title)
         drawn.append((axes, panel.size, _extent(figure, axes)))
-    first_column = Bbox.union([extent for *_, extent in drawn[::2]])
-    indent = -min((extent.x0 for *_, extent in drawn[1::2]), default=0)
-    lefts, top = (-first_column.x0, first_column.width + 2 * _GAP + indent), 0.0
-    for start in range(0, len(drawn), 2):
-        row = drawn[start : start + 2]
-        bounds = Bbox.union([extent for *_, extent in row])
-        for left, (axes, (width, height), _) in zip(lefts, row, strict=False):
+    extents = [extent for *_, extent in drawn]
+    count = 2 if len(drawn) > 1 and Bbox.union(extents).width <= _WIDEST_COLUMN else 1
+    first, last = Bbox.union(extents[::count]), Bbox.union(extents[count - 1 :: count])
+    lefts, top = (-first.x0, first.width + 2 * _GAP - last.x0), 0.0
+    placed = []
+    for start in range(0, len(drawn), count):
+        row = slice(start, start + count)
+        bounds = Bbox.union(extents[row])
+        for left, (axes, (width, height), extent) in zip(lefts, drawn[row], strict=False):
             axes.set_position((left, top - bounds.y1 - height, width, height))
+            placed.append(extent.translated(left, top - bounds.y1))
         top -= bounds.height + 2 * _GAP
-    return Bbox.union([_extent(figure, axes) for axes, *_ in drawn])
+    return Bbox.union(placed)
 
 
 def _extent(figure: Figure, artist: Artist) -> Bbox:

@@ -67,7 +67,7 @@ def _draw_counts(
                 left += count
     marks.name_rows(axes, list(map(labels.label, names)), "Criteria")
     marks.write_values(axes, [" + ".join(f"{counts[n, met]:,}" for met in present) for n in names])
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
 
 def boxplot(boards: Sequence[Leaderboard]) -> Chart | None:
@@ -93,7 +93,7 @@ def boxplot(boards: Sequence[Leaderboard]) -> Chart | None:
         size = (2.9, len(names) * max(0.42, 0.2 + 0.08 * lanes) + 0.1)
         draw = partial(_draw_boxes, names, entries, named, marks.percent_limits(ends))
         panels.append(Panel(labels.dataset_title(board.dataset), size, draw))
-    notes = [f"Each mark is one judge{', a filled one with its 95% interval' * bool(named)}."]
+    notes = ["Each mark is one judge.", *["Coloured bars are 95% intervals."] * bool(named)]
     if any(_boxed(entries) for _, entries in scored):
         whose = "the published judges" if has_published else "the judges"
         notes.append(f"Boxes show the median, quartiles and range of {whose}.")
@@ -101,7 +101,7 @@ def boxplot(boards: Sequence[Leaderboard]) -> Chart | None:
         notes.append("A category whose labels are all alike has no balanced accuracy.")
     notes += labels.credit(has_published, bool(own))
     notes += labels.cut_note((board.dataset.categories for board, _ in scored), "categories")
-    shown = {entry.name: labels.entry_label(entry, False) for entry in every if entry.result}
+    shown = {entry.name: labels.judge_entry_label(entry) for entry in every if entry.result}
     key = [(shown[name], mark.handle) for name, mark in named.items()]
     if has_published and own:
         key += [("Measured here", Mark().handle)] * (not named)

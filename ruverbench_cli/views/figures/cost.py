@@ -1,8 +1,9 @@
 """Accuracy against cost."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
-from math import floor, log10
+from math import dist, floor, log10
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -17,6 +18,7 @@ from ruverbench_cli.views.figures.canvas import Chart, Panel
 from ruverbench_cli.views.figures.marks import Mark
 
 _MARKS = {True: Mark(marks.BLUE, "D"), False: Mark(marks.GREY, is_hollow=True)}
+_CROWDED_INCHES = 0.13
 _LOG_SCALE_FROM = 20
 """The ratio of the dearest run to the cheapest."""
 
@@ -50,15 +52,12 @@ def _draw(points: Sequence[CostPoint], axes: Axes) -> None:
     axes.step(
         *zip(*best, strict=True), where="post", color=marks.BLUE, linewidth=0.8, linestyle="--"
     )
-    numbers: dict[tuple[float, float], list[str]] = {}
-    for number, point in enumerate(points, 1):
-        mark, place = _MARKS[point.is_efficient], (point.cost, 100 * point.score)
+    for point in points:
+        mark = _MARKS[point.is_efficient]
         mark.whisker(axes, point.cost, point.interval)
-        axes.plot(*place, **mark.style)
-        numbers.setdefault(place, []).append(str(number))
-    for place, here in numbers.items():
-        axes.annotate(",".join(here), place, (3, 3), textcoords="offset points", size=7, zorder=5)
+        axes.plot(point.cost, 100 * point.score, **mark.style)
     _cost_axis(axes, [point.cost for point in points])
+    _number(axes, points)
     axes.set_ylabel("Balanced accuracy (%)")
     axes.grid(axis="y")
     # Names go in a list, because beside the points they would run into each other.
@@ -68,8 +67,28 @@ def _draw(points: Sequence[CostPoint], axes: Axes) -> None:
     ]
     handles = [_MARKS[point.is_efficient].handle() for point in points]
     axes.legend(
-        handles, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, labelspacing=0.35
+        handles,
+        names,
+        loc="upper left",
+        bbox_to_anchor=(1.04, 1),
+        handletextpad=0,
+        labelspacing=0.35,
     )
+
+
+def _number(axes: Axes, points: Sequence[CostPoint]) -> None:
+    """Points too close for a number each share one label."""
+    axes.autoscale_view()
+    places = [(point.cost, 100 * point.score) for point in points]
+    inches = axes.transData.transform(places) / axes.figure.dpi
+    crowds: dict[int, list[int]] = {}
+    for at, here in enumerate(inches):
+        near = (first for first in crowds if dist(inches[first], here) < _CROWDED_INCHES)
+        crowds.setdefault(next(near, at), []).append(at)
+    for crowd in crowds.values():
+        corner = (max(places[at][0] for at in crowd), max(places[at][1] for at in crowd))
+        text = textwrap.fill(", ".join(str(at + 1) for at in crowd), 16)
+        axes.annotate(text, corner, (3, 3), textcoords="offset points", size=7, zorder=5)
 
 
 def _cost_axis(axes: Axes, costs: Sequence[float]) -> None:
@@ -85,7 +104,7 @@ def _cost_axis(axes: Axes, costs: Sequence[float]) -> None:
         )
     else:
         axes.set_xlim(0, 1.1 * max(costs))
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda cost, _: _dollars(cost)))
     axes.set_xlabel(f"Cost of the run (US dollars{', log scale' * is_log})")

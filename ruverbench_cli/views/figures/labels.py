@@ -26,10 +26,21 @@ def label(name: str) -> str:
     return f"{text[:head]}…{text[-tail:]}"
 
 
-def entry_label(entry: Entry, marks_published: bool) -> str:
+def entry_label(entry: Entry, marks_published: bool = False) -> str:
     if entry.result is None:
         return label(entry.name) + "†" * marks_published
-    return label(entry.name) + " (incomplete)" * (not entry.result.is_complete)
+    # What the leaderboard adds to a name must not crowd the name out.
+    name = entry.result.name
+    remark = entry.name.removeprefix(name) + " (incomplete)" * (not entry.result.is_complete)
+    return label(name) + remark
+
+
+def judge_entry_label(entry: Entry, marks_published: bool = False) -> str:
+    """A run named by its system alone would make the judge's accuracy look like the system's."""
+    result, text = entry.result, entry_label(entry, marks_published)
+    return (
+        f"{label(result.judge)} on {text}" if result and result.name == result.run.system else text
+    )
 
 
 def dataset_title(dataset: Dataset) -> str:
@@ -45,7 +56,7 @@ def outputs_title(dataset: Dataset) -> str:
 
 
 def credit(has_published: bool, has_own: bool) -> list[str]:
-    return [f"{'† ' * has_own}Published results, {CREDIT}"] * has_published
+    return [f"{'†' * has_own}Published results, {CREDIT}"] * has_published
 
 
 def cut_note(lists: Iterable[Sequence[object]], things: str, limit: int = MAX_ROWS) -> list[str]:

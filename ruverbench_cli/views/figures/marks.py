@@ -77,7 +77,7 @@ def name_rows(axes: Axes, names: Sequence[str], x_label: str, bold: Sequence[boo
 def write_values(axes: Axes, values: Sequence[str]) -> None:
     """A column of text to the right of the rows."""
     for row, value in enumerate(values):
-        axes.text(1.03, row, value, transform=axes.get_yaxis_transform(), va="center")
+        axes.text(1.04, row, value, transform=axes.get_yaxis_transform(), va="center_baseline")
 
 
 def percent_limits(fractions: Sequence[float]) -> tuple[float, float]:

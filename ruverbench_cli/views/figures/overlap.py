@@ -77,7 +77,7 @@ def _matrix(analysis: ErrorAnalysis) -> Panel:
                 ink = "white" if (value or 0) > 0.6 else "black"
                 axes.text(column, row, percent(value, 0), ha="center", va="center", color=ink)
         numbers = [str(at + 1) for at in range(len(names))]
-        rows = [f"{labels.label(name)}  {at}" for name, at in zip(names, numbers, strict=True)]
+        rows = [f"{labels.label(name)} · {at}" for name, at in zip(names, numbers, strict=True)]
         axes.set_yticks(range(len(names)), rows)
         axes.set_xticks(range(len(names) - 1), numbers[:-1])
         axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))

@@ -65,7 +65,7 @@ def _judge_rows(board: Leaderboard, has_own: bool) -> list[_Row]:
         kind = ("Measured here" if entry.rank else "Not ranked") if is_own else "Published†"
         rows.append(
             _Row(
-                labels.entry_label(entry, has_own),
+                labels.judge_entry_label(entry, has_own),
                 entry.agreement.macro_bal_acc,
                 entry.agreement.interval,
                 kind,
@@ -82,7 +82,7 @@ def _system_rows(board: Leaderboard, entry: Entry) -> list[_Row]:
         return []
     if not (rubric := result.rubric) or rubric.score is None:
         return []
-    name = labels.entry_label(entry, False)
+    name = labels.entry_label(entry)
     rows = [_Row(name, rubric.score, rubric.interval, "As judged" if entry.rank else "Not ranked")]
     if fixed := rubric.corrected:
         rows.append(
@@ -107,8 +107,8 @@ def _chart(
     limits = marks.percent_limits([x for row in every for x in (row.score, *(row.interval or ()))])
     kinds = {kind: mark for kind, mark in _KINDS.items() if any(r.kind == kind for r in every)}
     key = [(kind, mark.handle) for kind, mark in kinds.items() if len(kinds) > 1]
-    if chance and limits[0] < 100 * chance < limits[1]:
-        notes.insert(1, "The dotted line is chance.")
+    if chance and limits[0] <= 100 * chance <= limits[1]:
+        notes.insert(1, "Chance is 50.")
 
     def draw(rows: list[_Row], axes: Axes) -> None:
         for at, row in enumerate(rows):

@@ -34,7 +34,7 @@ _Groups = Mapping[str, Sequence[_Series]]
 
 def batch_trend(studies: Sequence[Study], published: Sequence[PublishedPoint]) -> Chart | None:
     groups = _groups([replace(study, arms=study.by_call_size) for study in studies], published)
-    note = "By the number of criteria that a call really held, against one per call on the same."
+    note = "By the number of criteria that a call really held, against the same criteria singly."
     title = "Several criteria in one call"
     return _trend("batch_size_trend", title, "Criteria in the call", groups, note)
 
@@ -79,7 +79,9 @@ def _groups(studies: Sequence[Study], published: Sequence[PublishedPoint]) -> _G
         }
         if changes:
             groups[labels.outputs_title(study.dataset)].append(_Series(study.judge, False, changes))
-    for domain, judge in dict.fromkeys((point.dataset, point.judge) for point in published):
+    pairs = dict.fromkeys((point.dataset, point.judge) for point in published)
+    judges = [judge for _, judge in pairs]
+    for domain, judge in sorted(pairs, key=lambda pair: judges.index(pair[1])):
         changes = {
             point.setting: (point.value, None)
             for point in published
@@ -94,6 +96,7 @@ def _notes(first: str, groups: _Groups) -> list[str]:
     has_published, has_own = True in origins, False in origins
     return [
         first,
+        *["Each panel has its own scale."] * (len(groups) > 1),
         *["Bars are paired 95% intervals."] * has_own,
         *labels.credit(has_published, has_own),
         *["They come without intervals."] * has_published,
@@ -142,9 +145,8 @@ def _trend(name: str, title: str, x_label: str, groups: _Groups, note: str) -> C
                 _draw_lines, own[start : start + _LINES_PER_PANEL], paper, lines, x_label
             )
             panels.append(Panel(heading, (3.0 if len(groups) > 1 else 3.8, 2.3), draw))
-    notes = _notes(note, groups) + ["Each panel has its own scale."] * (len(panels) > 1)
     key = [(_name(series, has_own), lines[who].handle) for who, series in judges.items()]
-    return Chart(name, title, panels, notes, key)
+    return Chart(name, title, panels, _notes(note, groups), key)
 
 
 def _draw_lines(
