@@ -15,6 +15,7 @@ from ruverbench_cli.stats.intervals import (
     Floats,
     Interval,
     design_effect,
+    jackknifed,
     mean_of_recalls,
     wilson,
 )
@@ -142,15 +143,21 @@ def agreement(items: pl.DataFrame, order: Sequence[str] = ()) -> Agreement | Non
     recall = hits.ravel()[stratum] / size
     residual = (cell_hits - cell_judged * recall) / size
     independent = (cell_hits * (1 - recall) ** 2 + (cell_judged - cell_hits) * recall**2) / size**2
+    # For the Wald intervals only: Wilson's allows for a small class by itself.
+    left_out = jackknifed(residual, cell_judged / size)
 
-    def effect(chosen: np.ndarray) -> float:
-        return design_effect(residual[chosen], case[chosen], float(independent[chosen].sum()))
+    def effect(residuals: Floats, chosen: np.ndarray) -> float:
+        return design_effect(residuals[chosen], case[chosen], float(independent[chosen].sum()))
 
     effects = {
-        name: _Effects(*map(effect, (category == at, stratum == 2 * at, stratum == 2 * at + 1)))
+        name: _Effects(
+            both=effect(left_out, category == at),
+            positive=effect(residual, stratum == 2 * at),
+            negative=effect(residual, stratum == 2 * at + 1),
+        )
         for at, name in enumerate(names)
     }
-    return from_counts(counts, effects, effect(judged.min(axis=1)[category] > 0))
+    return from_counts(counts, effects, effect(left_out, judged.min(axis=1)[category] > 0))
 
 
 def from_counts(

@@ -28,7 +28,8 @@ def corrected_score(human: Floats, judged: Floats, unlabelled: Floats, step: flo
     """
     count, labels_only = len(human), mean_interval(human)
     estimate, interval, weight = float(human.mean()), labels_only, 0.0
-    if len(unlabelled) > 1:
+    # Labels without spread say nothing about the judge, and need `mean_interval`'s wide bound.
+    if len(unlabelled) > 1 and np.ptp(human) > 1e-12:
         spread = float(np.concatenate([judged, unlabelled]).var(ddof=1))
         if spread > 1e-12:
             covariance = float(np.cov(human, judged)[0, 1])

@@ -42,6 +42,14 @@ def design_effect(residuals: Floats, cases: Indexes, independent: float) -> floa
     return max(1.0, clustered / independent) if independent > 1e-18 else 1.0
 
 
+def jackknifed(residuals: Floats, shares: Floats) -> Floats:
+    """Residuals about the mean of the other cases, given each case's share of its own mean.
+
+    A case pulls the mean towards itself, which hides variance where a class has few members.
+    """
+    return residuals / np.where(shares < 1, 1 - shares, 1)
+
+
 def mean_of_recalls(hits: Floats, sizes: Floats, effect: float = 1.0) -> Interval:
     """Adjusted Wald: 2/K successes and 2/K failures are added to each of the K recalls."""
     count = len(sizes)

@@ -15,6 +15,7 @@ from ruverbench_cli.stats.intervals import (
     Z,
     around,
     design_effect,
+    jackknifed,
     mean_interval,
 )
 
@@ -22,7 +23,7 @@ Metric = Literal["balanced", "positive", "negative"]
 
 _EXACT_CASES = 14
 _DRAWS = 20_000
-_CHUNK_CELLS = 2_000_000
+_CHUNK_CELLS = 250_000
 _Z_POWER = 0.8416212335729143
 
 
@@ -45,7 +46,9 @@ def sign_flip(effects: Floats) -> Floats:
     """Two-sided p-values for the sum of each column, one row a case. Exact for few cases."""
     effects = effects[np.abs(effects).max(axis=1, initial=0) > 1e-12]
     cases, tests = effects.shape
-    observed = np.abs(effects.sum(axis=0)) - 1e-12
+    total = effects.sum(axis=0)
+    # Sums that tie with the observed one count, though rounding may put them just under it.
+    observed = np.abs(total) - 1e-9
     if cases <= _EXACT_CASES:
         signs = 1 - 2 * (np.arange(2**cases)[:, None] >> np.arange(cases) & 1)
         return np.asarray((np.abs(signs @ effects) >= observed).mean(axis=0))
@@ -54,8 +57,9 @@ def sign_flip(effects: Floats) -> Floats:
     draws = max(_DRAWS, 40 * tests)
     extreme = np.zeros(tests)
     for start in range(0, draws, chunk):
-        flips = generator.integers(2, size=(min(chunk, draws - start), cases), dtype=np.int8)
-        extreme += (np.abs((1 - 2 * flips).astype(float) @ effects) >= observed).sum(axis=0)
+        shape = min(chunk, draws - start), math.ceil(cases / 8)
+        flips = np.unpackbits(generator.integers(256, size=shape, dtype=np.uint8), 1, cases)
+        extreme += (np.abs(total - 2 * (flips.astype(float) @ effects)) >= observed).sum(axis=0)
     return np.asarray((extreme + 1) / (draws + 1))
 
 
@@ -92,16 +96,20 @@ def agreement_difference(pairs: pl.DataFrame, metric: Metric = "balanced") -> Di
     frame = (
         weighted(pairs.drop_nulls(["met", "other"]), metric)
         .with_columns(gain=pl.when("gold").then(change).otherwise(-change))
-        .with_columns(centred=pl.col("gain") - pl.col("gain").mean().over(stratum))
+        .with_columns(
+            centred=pl.col("gain") - pl.col("gain").mean().over(stratum),
+            share=pl.len().over(*stratum, "case") / pl.len().over(stratum),
+        )
     )
     if frame.is_empty():
         return None
     case = np.unique(frame["case"].to_numpy(), return_inverse=True)[1]
-    weight, gain, centred = frame.select("weight", "gain", "centred").to_numpy().T
+    weight, gain, centred, share = frame.select("weight", "gain", "centred", "share").to_numpy().T
     independent = float(np.square(weight * centred).sum())
+    effect = design_effect(jackknifed(weight * centred, share), case, independent)
     # 1/K of a disagreement each way in each stratum, so that few disagreements give some width.
     padding = float((2 * weight**3).sum())
-    variance = independent * design_effect(weight * centred, case, independent) + padding
+    variance = independent * effect + padding
     effects = np.bincount(case, weight * gain).astype(float)
     estimate, p_value = float(effects.sum()), float(sign_flip(effects[:, None])[0])
     interval = around(estimate, Z * math.sqrt(variance), -1)
@@ -113,9 +121,10 @@ def mean_difference(changes: Floats) -> Difference | None:
     if not len(changes):
         return None
     p_value = float(sign_flip(changes[:, None])[0])
-    return Difference(
-        float(changes.mean()), mean_interval(changes, -1), p_value, p_value, len(changes)
-    )
+    # Unclipped task scores can differ by more than 1.
+    reach = max(1.0, float(np.abs(changes).max()))
+    low, high = (reach * end for end in mean_interval(changes / reach, -1))
+    return Difference(float(changes.mean()), (low, high), p_value, p_value, len(changes))
 
 
 def tasks_to_settle(changes: Floats) -> int | None:
