@@ -14,7 +14,7 @@ from ruverbench_cli.backends.budget import Budget
 from ruverbench_cli.backends.embedded import EmbeddedBackend, is_embedded
 from ruverbench_cli.backends.health import Health
 from ruverbench_cli.backends.prices import find_pricing
-from ruverbench_cli.backends.throttle import Throttle
+from ruverbench_cli.backends.throttle import Slot, Throttle
 from ruverbench_cli.config import Settings
 from ruverbench_cli.errors import BudgetError, EndpointError, RuverbenchError
 
@@ -34,7 +34,8 @@ class Dispatcher:
         self._settings = settings
         self.budget = Budget(settings, find_pricing(settings))
         self._backend = _open_backend(settings)
-        self._throttle = Throttle(1 if is_embedded(model) else settings.concurrency, settings.rpm)
+        concurrency = 1 if is_embedded(model) else settings.concurrency
+        self._throttle = Throttle(concurrency, settings.rpm, settings.timeout)
         self._health = Health()
         self._stopped, self._call_ended = asyncio.Event(), asyncio.Event()
         self.stop_cause: RuverbenchError | None = None
@@ -71,9 +72,9 @@ class Dispatcher:
         failures: Counter[str] = Counter()
         billed = Usage()
         while True:
-            await self._throttle.acquire(priority)
+            slot = await self._throttle.acquire(priority)
             try:
-                outcome, seconds = await self._attempt(build)
+                outcome, seconds = await self._attempt(build, slot)
             except RuverbenchError as error:
                 self._stop(error)
                 raise
@@ -92,7 +93,9 @@ class Dispatcher:
         self._stopped.set()
         self._throttle.open()
 
-    async def _attempt(self, build: Callable[[], Request]) -> tuple[Reply | Retry, float]:
+    async def _attempt(
+        self, build: Callable[[], Request], slot: Slot
+    ) -> tuple[Reply | Retry, float]:
         if self.stop_cause:
             raise self.stop_cause
         request = build()
@@ -107,12 +110,7 @@ class Dispatcher:
             self._call_ended.set()
         seconds = time.monotonic() - started
         self._health.observe(request.id, outcome, started)
-        if isinstance(outcome, Reply):
-            self._throttle.succeeded(started, seconds)
-        elif outcome.kind == "rate_limit":
-            self._throttle.rate_limited(started, outcome.wait)
-        elif outcome.kind == "deadline":
-            self._throttle.stalled(started)
+        self._throttle.observe(slot, outcome)
         return outcome, seconds
 
     async def _reserve(self, request: Request) -> float:

@@ -7,6 +7,7 @@ from ruverbench_cli.errors import EndpointError
 
 _PATIENCE_AT_START = 3.0
 _PATIENCE_LATER = 20.0
+_PATIENCE_WITH_RATE_LIMITS = 600.0
 _REJECTED_REQUESTS = 5
 _FAILING_REQUESTS = 3
 
@@ -18,10 +19,16 @@ class Health:
         self._has_answered = False
         self._failing_since: float | None = None
         self._failing: set[str] = set()
+        self._refused_since: float | None = None
 
     def observe(self, request_id: str, outcome: Reply | Retry, started: float) -> None:
         reply = outcome.reply if isinstance(outcome, Retry) else outcome
         kind = outcome.kind if isinstance(outcome, Retry) else "rejected"
+        self._refused_since = (self._refused_since or started) if kind == "rate_limit" else None
+        if self._refused_since and started - self._refused_since > _PATIENCE_WITH_RATE_LIMITS:
+            raise EndpointError(
+                f"The endpoint has refused every call for ten minutes ({reply.error})."
+            )
         if kind in {"rate_limit", "adapted"}:
             return
         if reply.status != "error":
