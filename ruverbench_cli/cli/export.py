@@ -5,7 +5,7 @@ import orjson
 
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
-from ruverbench_cli.cli.output import refuse_overwriting, say
+from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.files.write import write_file
@@ -23,7 +23,7 @@ def export(
     out: Annotated[Path, option("Output", "The JSON file to write.", metavar="FILE")],
 ) -> None:
     """Write one run on a RuVerBench domain in the reference implementation's format."""
-    refuse_overwriting([out], reading.inputs)
+    Output().check(reading.inputs, out)
     results = [result for result in reading.results(text=True) if result.dataset.is_release]
     if len(results) != 1:
         found = "; ".join(f"{result.name} on {result.dataset.name}" for result in results)

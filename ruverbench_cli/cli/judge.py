@@ -111,7 +111,8 @@ def judge(
     )
     inputs = [tasks, template, *(responses or ()), *(route.import_batch or ())]
     refuse_overwriting([out], inputs)
-    output.check([*inputs, out], route.export_batch)
+    refuse_overwriting([route.export_batch], [*inputs, out])
+    output.check([*inputs, out])
     chosen, part = Judge(settings), route.part
     datasets = load_judgeable(Release(settings.data_dir), domain, tasks, responses or (), subset)
     jobs = [Job(chosen, narrow(dataset, settings.limit, part), all_votes) for dataset in datasets]

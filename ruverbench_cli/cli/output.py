@@ -1,5 +1,6 @@
 """Where a command's words go: results to stdout or a file, everything else to stderr."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,15 @@ import typer
 
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.text import first_line
 from ruverbench_cli.files.write import write_file
 from ruverbench_cli.studies.gates import GateResult
 from ruverbench_cli.views.document import Document, Note
 from ruverbench_cli.views.exports import FORMATS, SUFFIXES, as_junit
 from ruverbench_cli.views.gates import gate_note, with_gates
 from ruverbench_cli.views.terminal import open_console, print_document, print_note
+
+_HOLDS_WORK = re.compile(rb"(?=.*criterion.id).*\b(met|label)\b", re.IGNORECASE)
 
 Out = Annotated[Path | None, option("Output", "The same as --save.", metavar="FILE")]
 Junit = Annotated[Path | None, option("Gates", "Write the gates as JUnit XML.", metavar="FILE")]
@@ -52,7 +56,11 @@ class Output:
 
     def check(self, inputs: Iterable[Path | None], *more: Path | None) -> None:
         """Call this before any long work, so that a wrong name does not waste it."""
-        refuse_overwriting([*(self.save or ()), *more], inputs)
+        targets = [*(self.save or ()), *more]
+        refuse_overwriting(targets, inputs)
+        for path in filter(None, targets):
+            if _HOLDS_WORK.match(first_line(path)):
+                raise UsageError(f"{path}: holds verdicts or labels; write somewhere else")
         for path in self.save or ():
             self._format_of(path)
 

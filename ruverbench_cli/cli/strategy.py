@@ -184,7 +184,8 @@ def panel(
     output: Output,
 ) -> None:
     """Take the majority of stored judges, with no new calls, and set it beside the best of them."""
-    output.check(reading.inputs, out)
+    refuse_overwriting([out], reading.inputs)
+    output.check([*reading.inputs, out])
     found = panels(reading.results())
     save_panels(found, out)
     output.emit(panel_document(found))

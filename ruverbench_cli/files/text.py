@@ -1,6 +1,7 @@
 """Opening and decoding a user's file, and the limits on its size."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,6 +46,14 @@ def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
     """A whole file with `\\n` line ends, so that saving it on Windows changes no digest."""
     with opened(path, limit) as file:
         return re.sub(r"\r\n?", "\n", decode(file.read(), path))
+
+
+def first_line(path: Path) -> bytes:
+    """The start of a file, to tell what kind it is; empty if there is no such file."""
+    if not path.is_file():
+        return b""
+    with opened(path, sys.maxsize) as file:
+        return file.readline(4096)
 
 
 def record_too_large(where: str) -> InputError:

@@ -31,6 +31,8 @@ def read_yaml_records(path: Path) -> Iterator[Record]:
                     yield Record(value, path, node.start_mark.line + 1)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "depth" in str(error.problem):
+            raise too_deep(f"{path}:{line}") from None
         raise InputError(f"{path}:{line}: is not valid YAML: {error.problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: is not valid YAML: {error}") from None

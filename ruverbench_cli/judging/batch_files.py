@@ -17,6 +17,7 @@ from ruverbench_cli.backends.prices import Pricing, find_pricing
 from ruverbench_cli.datasets.catalog import report
 from ruverbench_cli.errors import BudgetError, EndpointError, InputError, Problem, UsageError
 from ruverbench_cli.files.json_records import read_json_records
+from ruverbench_cli.files.text import first_line
 from ruverbench_cli.files.write import write_file
 from ruverbench_cli.judging.judge import Call, CaseRequests
 from ruverbench_cli.judging.plan import NO_ROOM_REPLY, Job, Plan
@@ -58,8 +59,9 @@ class BatchExchange:
         self._expected_costs: dict[str, float] = {}
         self._unreadable: set[str] = set()
 
-    def request_files(self, max_requests: int = MAX_REQUESTS) -> Iterator[list[bytes]]:
+    def request_files(self, max_requests: int | None = None) -> Iterator[list[bytes]]:
         """The calls that are needed now, within a provider's limits on a file and the budget."""
+        max_requests = max_requests or MAX_REQUESTS
         lines: list[bytes] = []
         size = 0
         for name, request in self._requests():
@@ -182,11 +184,17 @@ def export_requests(jobs: Sequence[Job], log_path: Path, path: Path) -> dict[Pat
         exchange = BatchExchange(jobs, opened, find_pricing(jobs[0].judge.settings, batch=True))
         for number, lines in enumerate(exchange.request_files(), 1):
             target = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
-            write_file(target, b"".join(lines))
+            _write_requests(target, lines)
             written[target] = len(lines)
     if not written:
-        write_file(path, b"")
+        _write_requests(path, [])
     return written or {path: 0}
+
+
+def _write_requests(path: Path, lines: list[bytes]) -> None:
+    if (line := first_line(path)) and not line.startswith(b'{"custom_id"'):
+        raise UsageError(f"{path}: exists and is not a file of requests; choose another name")
+    write_file(path, b"".join(lines))
 
 
 def import_results(

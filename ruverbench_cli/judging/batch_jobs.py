@@ -15,7 +15,7 @@ from ruverbench_cli.datasets.domains import expecting_shape
 from ruverbench_cli.errors import EndpointError
 from ruverbench_cli.files.json_records import read_json
 from ruverbench_cli.files.write import write_file
-from ruverbench_cli.judging.batch_files import MAX_REQUESTS, BatchExchange
+from ruverbench_cli.judging.batch_files import BatchExchange
 from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.judging.store import ledger_path, open_log
 from ruverbench_cli.judging.tally import Tally
@@ -93,7 +93,7 @@ class _Rounds:
 
     async def _submit(self) -> list[_Submitted]:
         entries = []
-        for chunk in self._exchange.request_files(self._queue_cap or MAX_REQUESTS):
+        for chunk in self._exchange.request_files(self._queue_cap):
             with tempfile.TemporaryDirectory() as folder:
                 write_file(path := Path(folder, "requests.jsonl"), b"".join(chunk))
                 file_id = await self._client.upload(path)
@@ -146,7 +146,7 @@ class _Rounds:
         if not elsewhere:
             self._ledger.remove(entry)
         if "token_limit_exceeded" in state.error_codes and entry.requests > 1:
-            self._queue_cap = min(self._queue_cap or MAX_REQUESTS, (entry.requests + 1) // 2)
+            self._queue_cap = (entry.requests + 1) // 2
             self._exchange.refund(self._names.pop(entry.file_id, ()))
             log.warning("The queue is full; sending %d requests at a time.", self._queue_cap)
         elif state.status == "failed" and not state.result_files and state.error:

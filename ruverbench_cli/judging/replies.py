@@ -24,7 +24,7 @@ _LEADING_WORD = re.compile(
     rf"[\s*_#]*(?:{_LABEL}[\s*_]*)?"
     # "No mention of..." and "Yes or no" do not answer, so punctuation has to follow.
     r"(yes|no|不是|是|否)的?[*_]*"
-    r"(?=[ \t]*(?:$|[\r\n.,:;!–—，。：；！(]|-\s)|(?-i:(?<=YES|.NO)) [a-z])",
+    r"(?=[ \t]*(?:$|[\r\n.,:;!–—，。：；！(]|-\s)|(?:(?<=yes)|(?-i:(?<=NO))) [a-z])",
     re.IGNORECASE,
 )
 _BEFORE_ANSWER = re.compile(rf"(?:^|```(?:json)?|{_LABEL}|<answer>)[\s*_`]*$", re.IGNORECASE)

@@ -133,7 +133,10 @@ class _Finder:
         selection, run = self._selection, stored.run
         domain = run.dataset.lower() if run.dataset.lower() in catalog.BUILT_IN else None
         subset = selection.subset or self._on_subset[number]
-        if domain or selection.domain:
+        if domain == catalog.SAMPLE and run.system:
+            if selection.domain in {None, domain} and not selection.tasks:
+                yield from self._task_sources(stored, catalog.SAMPLE_PATH)
+        elif domain or selection.domain:
             is_chosen = selection.domain in {None, domain} or not run.dataset
             if is_chosen and not selection.tasks:
                 yield _Source(domain or selection.domain, subset)
