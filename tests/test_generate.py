@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
+from tests.support.server import completion, error, verdicts
+
+OUT = Path("scripted.jsonl")
+
+
+def echo(request):
+    return completion(f"re: {request.body['messages'][-1]['content']}")
+
+
+@pytest.fixture
+def generate(cli, server, tasks):
+    server.respond = echo
+    return lambda *flags, code=0: cli("generate", *tasks, *server.flags, *flags, code=code)
+
+
+def test_the_candidate_sees_its_system_prompt_and_no_criterion_or_judge_key(
+    generate, server, monkeypatch
+):
+    monkeypatch.setenv("JUDGE_API_KEY", "the-judges-key")
+    generate("--system-prompt", "Be brief.", "--limit", 1)
+    (request,) = server.requests
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "question 0"},
+    ]
+    assert request.body == {"model": "scripted", "messages": messages}
+    assert "judges" not in request.headers["authorization"]
+    assert [(line["id"], line["response"]) for line in read_jsonl(OUT)] == [
+        ("t0", "re: question 0")
+    ]
+
+
+def test_a_cut_off_response_is_never_graded_and_is_tried_again(cli, generate, server, tasks):
+    cut = completion(
+        "half an ans", finish="length", usage={"prompt_tokens": 5, "completion_tokens": 8}
+    )
+    server.respond = lambda r: cut if "question 1" in r.prompt else echo(r)
+    assert "3 of 4" in generate("--max-tokens", 8, code=3).out
+
+    server.respond = verdicts
+    judged = cli("judge", *tasks, "--responses", OUT, *server.flags, "--json", code=3)
+    assert (
+        judged.run["rubric"]["incomplete_tasks"],
+        "generation failed (cut_off)" in judged.err,
+    ) == (1, True)
+    assert not any("half an ans" in request.prompt for request in server.requests)
+
+    server.respond, server.requests = echo, []
+    assert generate("--dry-run", "--json").json["calls"] == 1
+    generate("--max-tokens", 800)
+    generate()
+    assert len(server.requests) == 1
+    cli("judge", *tasks, "--responses", OUT, "--model", "lexical")
+
+
+def test_a_torn_line_and_an_edited_input_are_generated_again(
+    cli, generate, server, tasks, no_backoff
+):
+    faults = iter([error(500, "Oops")])
+    server.respond = lambda request: next(faults, None) or echo(request)
+    generate("--concurrency", 1)
+    OUT.write_bytes(OUT.read_bytes()[:-30])
+    edited = labelled_tasks()
+    next(t for t in edited if f'"{t["id"]}"' in OUT.read_text().partition("\n")[0])["input"] = "new"
+    write_jsonl("tasks.jsonl", edited)
+    judged = cli("judge", *tasks, "--responses", OUT, "--model", "lexical", "--json", code=3)
+    assert judged.run["rubric"]["incomplete_tasks"] == 2
+    generate()
+    assert len(server.requests) == 5 + 2
+
+
+def test_one_file_is_one_system(generate):
+    generate()
+    before = OUT.read_bytes()
+    assert "One file is one system" in generate("--system-prompt", "New", code=2).err
+    write_jsonl("mine.jsonl", [{"id": "t0", "response": "by other means"}])
+    assert "not written by `generate`" in generate("--out", "mine.jsonl", code=2).err
+    assert OUT.read_bytes() == before
+
+
+def test_a_tool_call_is_kept_as_a_transcript(cli, server):
+    call = {"id": "1", "type": "function", "function": {"name": "read_file", "arguments": "{}"}}
+    server.respond = lambda r: (
+        completion(None, finish="tool_calls", tool_calls=[call]) if "tools" in r.body else echo(r)
+    )
+    cli("generate", "--domain", "sample", "--limit", 2, *server.flags)
+    server.respond = verdicts
+    cli("judge", "--domain", "sample", "--responses", OUT, "--limit", 2, *server.flags)
+    assert any(
+        '<tool_call name="read_file" call="1">' in request.prompt for request in server.requests
+    )
+    assert cli("score", "--limit", 2, "--json").run["complete"]

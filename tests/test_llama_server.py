@@ -1,0 +1,55 @@
+"""The protocol against a real server, llama.cpp's. Its tiny model's verdicts mean nothing."""
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+
+from tests.conftest import need
+from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
+from tests.support.server import closed_port_url
+
+KEY = "llama-test-key"
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    program = os.environ.get("LLAMA_SERVER")
+    need(program, "needs llama.cpp and a model download; set LLAMA_SERVER to its llama-server")
+    from tests.support.tiny_llama import write_gguf
+
+    model, url = write_gguf(tmp_path_factory.mktemp("llama") / "tiny.gguf"), closed_port_url()
+    address = ["--host", "127.0.0.1", "--port", str(urlsplit(url).port), "--api-key", KEY]
+    sizes = ["--ctx-size", "2048", "--parallel", "1", "--threads", "1"]
+    with subprocess.Popen([program, "--model", model, *address, *sizes]) as process:
+        try:
+            for _ in range(600):
+                assert process.poll() is None
+                with suppress(httpx2.TransportError):
+                    if httpx2.get(url.replace("/v1", "/health")).is_success:
+                        break
+                time.sleep(0.2)
+            yield ["--model", "tiny", "--base-url", url]
+        finally:
+            process.kill()
+
+
+def test_generate_judge_overflow_and_a_bad_key(cli, llama, monkeypatch):
+    tasks = labelled_tasks(2, 2)
+    tasks[1]["output"] = "many different words here, " * 1000
+    flags = ["--tasks", write_jsonl("t.jsonl", tasks), *llama]
+    assert "refused the API key" in cli("judge", *flags, code=2).err
+
+    monkeypatch.setenv("JUDGE_API_KEY", KEY)
+    run = cli("judge", *flags, "--max-tokens", 300, "--json", code=3).run
+    assert run["missing"] == {"too_long": 2}
+    assert run["usage"]["cached_tokens"] > 100
+    assert all('"response_format"' in line["sent"] for line in read_jsonl())
+
+    monkeypatch.setenv("GENERATE_API_KEY", KEY)
+    cli("generate", *flags, "--max-tokens", 1, "--temperature", 0, code=3)
+    assert [line["status"] for line in read_jsonl("tiny.jsonl")] == ["cut_off"] * 2

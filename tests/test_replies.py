@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ruverbench_cli.judging.replies import read_verdicts
+from tests.support.files import read_jsonl
+
+CASES = read_jsonl(Path(__file__).parent / "support" / "replies.jsonl")
+
+
+def met(reply, ids=("c1",)):
+    found = [verdict.met for verdict in read_verdicts(reply, ids).values()]
+    return found[0] if len(ids) == 1 else found
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["kind"] for case in CASES])
+def test_kinds_of_reply(case):
+    assert met(case["reply"]) is case["expected"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ('{"met": true or false}', None),
+        ('<think>Draft: {"met": true}', None),
+        ('<think>Draft:\n{"met": true}\n', None),
+        ('{"met": true, "met": false}', None),
+        ('{"met": null, "result": "success"}', None),
+        ('{"met": "partially"}', None),
+        ('{"met": true}\n{"reason": "On reflection it is not", "met": fal', None),
+        ('Yes.\n{"met": false}', None),
+        ("Yes or no, it is hard to say.", None),
+        ("Yes, and no.", None),
+        ("Yes/No", None),
+        ("No mention is needed; the criterion is met.", None),
+        ("No-one could tell.", None),
+        ('{"id": "c2", "met": true}', None),
+        ("", None),
+        ("yes", True),
+        ("Yes the date is given", True),
+        ("NO the date is missing", False),
+        ("Verdict: yes", True),
+        ("否，未提及。", False),
+        ('Final answer: {"met": false}', False),
+        ('{"verdicts": [{"id": "c1", "met": false}]}', False),
+        ('{"reason": "It wrote </think> itself.", "met": true}', True),
+        ('{"reason": "two\nlines", "MET": 1}', True),
+    ],
+)
+def test_no_verdict_rather_than_a_guess(reply, expected):
+    assert met(reply) is expected
+
+
+def test_several_are_matched_by_id_and_a_bad_id_costs_only_itself():
+    entries = [("d", True), (1, False), ("b", True), ("b", True), ("zz", True)]
+    reply = json.dumps({"verdicts": [{"id": name, "met": value} for name, value in entries]})
+    assert met(reply, ["1", "b", "c", "d"]) == [False, None, None, True]
+
+
+@pytest.mark.parametrize("reply", ['[{"met": true}, {"met": false}]', '{"met": true}', "Yes."])
+def test_position_never_stands_in_for_an_id(reply):
+    assert met(reply, ["a", "b"]) == [None, None]
+
+
+@given(
+    st.text(), st.booleans(), st.sampled_from(["{}", "```json\n{}\n```", "<think>Yes</think>{}"])
+)
+def test_any_reason_leaves_the_verdict_alone(reason, value, frame):
+    assert met(frame.format(json.dumps({"reason": reason, "met": value}))) is value
+
+
+@given(st.text(), st.booleans(), st.data())
+def test_no_prefix_of_a_reply_is_a_verdict(reason, value, data):
+    reply = json.dumps({"reason": reason, "met": value})
+    assert met(reply[: data.draw(st.integers(0, len(reply) - 1))]) is None
+
+
+@given(st.text(alphabet="{}[]\"'\\:, \nu01d8"))
+def test_noise_is_no_verdict(reply):
+    assert met(reply) is None
+
+
+@pytest.mark.parametrize("piece", ['{"a":', "[{", '{"', "{'a' \"", " ", "*"])
+def test_a_degenerate_reply_is_no_verdict(piece):
+    assert met(piece * 50_000) is None
