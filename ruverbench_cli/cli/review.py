@@ -1,3 +1,5 @@
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.files.write import locked
 from ruverbench_cli.records import Dataset
+from ruverbench_cli.studies.judged_text import JudgedText, judged_text
 from ruverbench_cli.studies.loading import Selection, load_results
 from ruverbench_cli.studies.review import LabelSheet
 from ruverbench_cli.views.document import counted, visible
@@ -20,11 +23,12 @@ from ruverbench_cli.views.document import counted, visible
 app = new_app()
 
 
-@command(app, "review predictions.jsonl --out labels.csv")
+@command(app, "review predictions.jsonl --serve", "review predictions.jsonl --out labels.csv")
 def review(
     *,
     files: options.Files = None,
     domain: options.Domain = None,
+    subset: options.Subset = False,
     tasks: options.Tasks = None,
     responses: options.Responses = None,
     limit: options.Limit = None,
@@ -40,35 +44,60 @@ def review(
             "Output", "The label sheet.", "--out", "--labels", metavar="FILE", show_default=True
         ),
     ] = Path("labels.csv"),
+    serve: Annotated[
+        bool, option("Page", "Label in a local web page, not a spreadsheet.", "--serve")
+    ] = False,
+    port: Annotated[
+        int, option("Page", "On 127.0.0.1 (default: a free one).", min=0, max=65535, metavar="N")
+    ] = 0,
+    no_open: Annotated[
+        bool, option("Page", "Print the link, but start no browser.", "--no-open")
+    ] = False,
 ) -> None:
     """Draw a random sample of whole tasks and write a blind sheet to label, for `score --labels`.
 
-    The sheet holds none of the judge's verdicts. Run it again to extend the sample with a larger
-    --size; labels already entered are kept.
+    The sheet holds none of the judge's verdicts. With --serve, a page saves each label to it at
+    once, and shows the verdicts only when all are in. Run it again to go on, or to extend the
+    sample with a larger --size; labels already entered are kept.
     """
+    if (port or no_open) and not serve:
+        raise UsageError("--port and --no-open go with --serve")
     settings = load_settings({"limit": limit, "data_dir": data_dir})
     refuse_overwriting([out], [*(files or ()), tasks, *(responses or ())])
-    selection = Selection(domain, tasks=tasks, responses=responses or ())
+    selection = Selection(domain, subset, tasks, responses or ())
     datasets = _datasets(files, selection, settings)
     with locked(out):
         sheet = LabelSheet(out, datasets)
         sheet.cover(size, seed)
         if sheet.added:
             sheet.save()
+        if serve:
+            from ruverbench_cli.cli import review_server  # slow to import
+
+            runs = partial(_runs, sheet, files or [DEFAULT_LOG], selection, settings)
+            review_server.serve(sheet, runs, port, opens=not no_open)
+    typer.echo(visible(_summary(sheet, serve)))
+
+
+def _summary(sheet: LabelSheet, was_served: bool) -> str:
     drawn = counted(len({item.case.id for item in sheet.items}), "task")
-    blank = sum(sheet.label(item) is None for item in sheet.items)
-    typer.echo(
-        visible(
-            f"{out}: {drawn}, {len(sheet.items):,} rows ({sheet.added:,} new, {blank:,} blank).\n"
+    rows = f"{len(sheet.items):,} rows ({sheet.added:,} new, {sheet.blank:,} blank)"
+    if not sheet.blank:
+        advice = "Now run"
+    elif was_served:
+        advice = "The same command goes on from here. Then run"
+    else:
+        advice = (
             "Under `label`, enter yes where the criterion's statement holds and no where it does "
-            f"not. Then run: ruverbench score --labels {out}"
+            "not. Then run"
         )
-    )
+    return f"{sheet.path}: {drawn}, {rows}.\n{advice}: ruverbench score --labels {sheet.path}"
 
 
 def _datasets(files: list[Path] | None, selection: Selection, settings: Settings) -> list[Dataset]:
     """The outputs to label: those named, or else those that the log's runs judged."""
     domain, tasks, responses = selection.domain, selection.tasks, selection.responses
+    subset = selection.subset
     if files or not (domain or tasks):
         found = [
             result.dataset for result in load_results(files or [DEFAULT_LOG], selection, settings)
@@ -77,6 +106,24 @@ def _datasets(files: list[Path] | None, selection: Selection, settings: Settings
             raise UsageError(f"choose one of {', '.join(sorted(names))} with --tasks or --domain")
         tasks = found[0].tasks_path
         domain = None if tasks else found[0].name
+        # Labels outside the subset could not be scored with a run on it.
+        subset = any(dataset.scope == "subset" for dataset in found)
         responses = list(dict.fromkeys(d.responses_path for d in found if d.responses_path))
-    datasets = load_judgeable(Release(settings.data_dir), domain, tasks, responses)
+    datasets = load_judgeable(Release(settings.data_dir), domain, tasks, responses, subset)
     return [narrow(dataset, settings.limit) for dataset in datasets]
+
+
+def _runs(
+    sheet: LabelSheet, logs: list[Path], selection: Selection, settings: Settings
+) -> JudgedText:
+    """The runs that judged the very outputs that were labelled, scored by those labels."""
+    results = load_results(logs, replace(selection, labels=sheet.path), settings, text=True)
+    labelled = [result for result in results if result.items.drop_nulls(["met", "gold"]).height]
+    runs = {
+        result: cases
+        for result, cases in judged_text(labelled, logs, Release(settings.data_dir)).items()
+        if all(case_id in cases for case_id, _ in result.dataset.gold)
+    }
+    if not runs:
+        raise UsageError(f"no run in {', '.join(map(str, logs))} judged these outputs")
+    return runs

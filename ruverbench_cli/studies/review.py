@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from ruverbench_cli.datasets import labels
 from ruverbench_cli.datasets.fields import as_flag
-from ruverbench_cli.errors import Problem, UsageError, raise_fatal
+from ruverbench_cli.errors import Problem, StorageError, UsageError, raise_fatal
 from ruverbench_cli.files.read import is_sheet
 from ruverbench_cli.files.sheets import guard, guard_id, read_sheet, to_csv
 from ruverbench_cli.files.write import write_file
@@ -50,6 +51,7 @@ class LabelSheet:
         self._cells: dict[tuple[str, str, str], dict[str, str]] = {}
         self.items: list[ReviewItem] = []
         self.added = 0
+        self._stamp = _stamp(path)
         if path.exists() and path.stat().st_size:
             problems: list[Problem] = []
             parsed = labels.read_labels(path, problems)
@@ -87,13 +89,35 @@ class LabelSheet:
                 self.added += 1
             self._cells[item.key] = cells
 
+    @property
+    def outputs(self) -> list[list[ReviewItem]]:
+        """The items, grouped by the output that they are about."""
+        return [list(items) for _, items in groupby(self.items, lambda item: item.key[:2])]
+
+    @property
+    def blank(self) -> int:
+        return sum(self.label(item) is None for item in self.items)
+
     def label(self, item: ReviewItem) -> bool | None:
         return as_flag(self._cells[item.key].get("label"), "label")
 
-    def set_label(self, item: ReviewItem, met: bool | None) -> None:
-        self._cells[item.key]["label"] = "" if met is None else "yes" if met else "no"
+    def record(self, item: ReviewItem, met: bool | None) -> None:
+        """Set a label and save it, or do neither."""
+        cells = self._cells[item.key]
+        before = cells.get("label", "")
+        cells["label"] = "" if met is None else "yes" if met else "no"
+        try:
+            self.save()
+        except StorageError:
+            cells["label"] = before
+            raise
 
     def save(self) -> None:
+        # A spreadsheet or an editor knows nothing of the lock.
+        if _stamp(self.path) not in {None, self._stamp}:
+            raise StorageError(
+                f"{self.path}: another program has changed it; run the same command again"
+            )
         rows = [cells for _, cells in self._rows]
         columns = list(dict.fromkeys([*_COLUMNS, *(name for cells in rows for name in cells)]))
         if not any(cells.get("system") for cells in rows):
@@ -102,6 +126,15 @@ class LabelSheet:
         delimiter = "\t" if self.path.suffix.lower() == ".tsv" else ","
         # Without the byte-order mark, Excel reads UTF-8 as a legacy code page.
         write_file(self.path, "\ufeff" + to_csv(table, delimiter))
+        self._stamp = _stamp(self.path)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def _kept(cell: str) -> str:

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import option
+from ruverbench_cli.cli.output import refuse_overwriting
+from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.write import write_file
+from ruverbench_cli.studies.judged_text import judged_text
+from ruverbench_cli.views.document import compact, counted, visible
+from ruverbench_cli.views.pages.report import report_page
+
+app = new_app()
+
+
+@command(
+    app,
+    "report predictions.jsonl --out report.html",
+    "report predictions.jsonl --labels labels.csv --no-outputs --no-reasons",
+)
+def report(
+    *,
+    reading: Reading,
+    out: Annotated[Path, option("Output", "The page.", metavar="FILE", show_default=True)] = Path(
+        "report.html"
+    ),
+    no_outputs: Annotated[
+        bool, option("Output", "Leave out the tasks and the judged text.", "--no-outputs")
+    ] = False,
+    no_reasons: Annotated[
+        bool, option("Output", "Leave out the reasons, which may quote that text.", "--no-reasons")
+    ] = False,
+) -> None:
+    """Write one HTML page that works offline: scores, comparisons, figures, and an explorer.
+
+    The explorer shows each criterion with its verdicts, their reasons and the judged text. To
+    share a page without that text, give --no-outputs; a judge's reasons may quote it, so add
+    --no-reasons if it is confidential. Criteria and ids always stay.
+    """
+    refuse_overwriting([out], reading.inputs)
+    if out.suffix.lower() not in {".html", ".htm"}:
+        raise UsageError(f"{out}: end the name in .html, so that a browser opens it")
+    results = reading.results(text=True)
+    release = Release(reading.settings.data_dir)
+    text = None if no_outputs else judged_text(results, reading.paths, release)
+    page = report_page(results, text, reasons=not no_reasons).encode()
+    write_file(out, page)
+    typer.echo(visible(f"{out}: {counted(len(results), 'run')}, {compact(len(page))}B"))
