@@ -109,6 +109,18 @@ def test_a_queued_token_cap_makes_smaller_jobs(judge, provider):
     assert provider.submitted == [12, 6, 3] + [2] * 6
 
 
+def test_a_queue_that_refuses_the_job_outright_also_makes_smaller_jobs(judge, provider):
+    def refuse_large(job):
+        if provider.submitted[-1] <= 6:
+            return Response(job)
+        provider.jobs.pop()
+        return error(400, "Enqueued token limit reached", code="token_limit_exceeded")
+
+    provider.after_create = refuse_large
+    judge("--batch-api")
+    assert (provider.submitted, LEDGER.exists()) == ([6, 6], False)
+
+
 def test_a_job_that_fails_validation_stops_the_run(judge, provider):
     errors = {"data": [{"code": "model_not_found", "message": "No such model"}]}
     provider.finish = lambda lines: {"status": "failed", "errors": errors}

@@ -96,7 +96,7 @@ THIS_ITEM_ONLY = {
         "refused",
     ),
     "openrouter moderation": (
-        error(403, "Your input was flagged", code=403, metadata={"reasons": ["x"]}),
+        error(403, "Your input was flagged", code=403, metadata={"flagged_input": "billing_id"}),
         "refused",
     ),
     "refusal": (completion(None, refusal="I can't help with that."), "refused"),

@@ -14,6 +14,7 @@ from ruverbench_cli.backends.completions import parse_body, read_response
 from ruverbench_cli.config import Settings
 from ruverbench_cli.errors import EndpointError
 
+QUEUE_FULL = "token_limit_exceeded"
 _ENDED = {"completed", "failed", "expired", "cancelled"}
 _JOBS_SEARCHED = 1000
 
@@ -47,13 +48,18 @@ class BatchClient:
         with self._reporting("upload the requests"):
             return (await self._client.files.create(file=path, purpose="batch")).id
 
-    async def create(self, file_id: str) -> JobState:
+    async def create(self, file_id: str) -> str | None:
+        """The job's id; None if the account's queue has no room for it."""
         with self._reporting("create the batch job"):
-            return _state(
-                await self._once.batches.create(
+            try:
+                job = await self._once.batches.create(
                     input_file_id=file_id, endpoint="/v1/chat/completions", completion_window="24h"
                 )
-            )
+            except openai.BadRequestError as error:
+                if error.code == QUEUE_FULL:
+                    return None
+                raise
+            return job.id
 
     async def find(self, file_id: str) -> JobState | None:
         """The job that was made from this upload, if the request to make one got through."""

@@ -24,7 +24,7 @@ _TOO_LONG = re.compile(
     re.I,
 )
 _FILTERED = re.compile(
-    r"content.(filter|policy|management policy|exists risk)|moderation|flagged"
+    r"content.(filter|policy|management policy|exists risk)|moderation|flagged|guardrail"
     r"|invalid_prompt|data_inspection_failed",
     re.I,
 )
@@ -126,7 +126,9 @@ def _read_error(status: int, body: Any, headers: Mapping[str, str]) -> Reply | R
     cause = _brief(details.get("message") or details.get("detail") or error)
     message = f"HTTP {status}: {cause}"
     code = f"{details.get('code') or ''} {details.get('type') or ''}"
-    said = f"{code} {cause} {_brief(details.get('metadata') or '')}"
+    # Only these parts of OpenRouter's metadata: the rest quotes the prompt, which can say anything.
+    metadata = _object(details.get("metadata"))
+    said = f"{code} {cause} {_brief(metadata.get('raw', ''))} {' '.join(metadata)}"
     if status == 402 or _QUOTA.search(said):
         raise EndpointError(f"The account is out of quota or credit ({message}). Top it up.")
     if status < 500 and (status == 413 or _TOO_LONG.search(said)):

@@ -1,9 +1,12 @@
 """Plain help, grouped by job. It starts faster than rich's boxes, and reads the same when piped."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
+
+_TYPE = re.compile(r" <.*>$")
 
 
 def _write_sections(formatter: Any, rows: Iterable[tuple[str, tuple[str, str]]]) -> None:
@@ -17,7 +20,10 @@ def _write_sections(formatter: Any, rows: Iterable[tuple[str, tuple[str, str]]])
 
 def _write_options(command: Any, ctx: Any, formatter: Any) -> None:
     rows = [
-        (p.rich_help_panel or f"{p.param_type_name.title()}s", record)
+        (
+            p.rich_help_panel or f"{p.param_type_name.title()}s",
+            (_TYPE.sub("", record[0]), record[1]),
+        )
         for p in command.get_params(ctx)
         if (record := p.get_help_record(ctx))
     ]

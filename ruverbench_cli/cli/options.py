@@ -38,7 +38,7 @@ DataDir = Annotated[
 ]
 Files = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[FILE]...", help="Prediction files.", show_default=str(DEFAULT_LOG)),
+    typer.Argument(metavar="FILE", help=f"Prediction files (default: {DEFAULT_LOG})."),
 ]
 Log = Annotated[
     Path, option("Output", "The prediction log.", "--out", metavar="FILE", show_default=True)

@@ -29,7 +29,7 @@ def validate(
     *,
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Task files, logs, or a release folder."),
+        typer.Argument(metavar="PATH", help="Task files, logs, or a release folder."),
     ] = None,
     domain: options.Domain = None,
     tasks: options.Tasks = None,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from ruverbench_cli.backends.batch_api import BatchClient, JobState
+from ruverbench_cli.backends.batch_api import QUEUE_FULL, BatchClient, JobState
 from ruverbench_cli.backends.prices import find_pricing
 from ruverbench_cli.datasets.domains import expecting_shape
 from ruverbench_cli.errors import EndpointError
@@ -102,7 +102,10 @@ class _Rounds:
             entries.append(entry := _Submitted(self._runs, file_id, len(chunk), refused))
             self._ledger.entries.append(entry)
             self._ledger.save()
-            entry.job_id = (await self._client.create(file_id)).id
+            entry.job_id = await self._client.create(file_id)
+            if entry.job_id is None:
+                self._send_less(entry)
+                break
             self._ledger.save()
             log.info("Submitted batch job %s with %d requests.", entry.job_id, len(chunk))
             if self._queue_cap:
@@ -145,9 +148,15 @@ class _Rounds:
         # Answers on cases outside this command's --limit or --shard wait for a wider command.
         if not elsewhere:
             self._ledger.remove(entry)
-        if "token_limit_exceeded" in state.error_codes and entry.requests > 1:
-            self._queue_cap = (entry.requests + 1) // 2
-            self._exchange.refund(self._names.pop(entry.file_id, ()))
-            log.warning("The queue is full; sending %d requests at a time.", self._queue_cap)
+        if QUEUE_FULL in state.error_codes:
+            self._send_less(entry)
         elif state.status == "failed" and not state.result_files and state.error:
             self._tally.stop_cause = EndpointError(f"Batch job {state.id} failed: {state.error}")
+
+    def _send_less(self, entry: _Submitted) -> None:
+        self._exchange.refund(self._names.pop(entry.file_id, ()))
+        if entry.requests == 1:
+            self._tally.stop_cause = EndpointError("The provider's batch queue is full; try later.")
+        else:
+            self._queue_cap = (entry.requests + 1) // 2
+            log.warning("The queue is full; sending %d requests at a time.", self._queue_cap)

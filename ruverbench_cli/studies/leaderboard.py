@@ -75,13 +75,17 @@ def leaderboards(results: Sequence[RunResult], release: Release | None = None) -
     """One for each dataset. With a `release`, the paper's judges join those of its domains."""
     if release and not any(result.dataset.is_release for result in results):
         raise UsageError("--published needs a run on deepresearch or agenticcoding")
+    groups = by_dataset(results)
+    # Where a log has a domain in full and its subset too, the paper belongs beside the full one.
+    hosts = {
+        g[0].dataset.name: g for g in sorted(groups, key=lambda g: g[0].dataset.scope == "full")
+    }
     boards = []
-    for group in by_dataset(results):
-        dataset = group[0].dataset
-        paper = (
-            published_leaderboards(release, dataset.name) if release and dataset.is_release else []
-        )
-        boards.append(_leaderboard(group, paper[0] if paper else None))
+    for group in groups:
+        dataset, paper = group[0].dataset, None
+        if release and dataset.is_release and hosts[dataset.name] is group:
+            (paper,) = published_leaderboards(release, dataset.name)
+        boards.append(_leaderboard(group, paper))
     return boards
 
 
