@@ -63,6 +63,15 @@ def test_a_drop_on_too_few_tasks_to_test_does_not_pass(cli, judge):
     assert "too few" in cli("compare", "--limit", 4, "--fail-on-regression", code=1).out
 
 
+def test_a_collapse_on_most_of_a_few_tasks_does_not_pass(cli, judge):
+    judge("old", 12)
+    judge("new", 1)
+    (pair,) = cli("compare", "--limit", 6, "--fail-on-regression", "--json", code=1).json[
+        "comparisons"
+    ]
+    assert pair["difference"]["p_value"] > 0.05
+
+
 def test_an_incomplete_run_does_not_pass(cli, judge):
     judge("old", 4)
     judge("new", 12, "--max-calls", 22, code=3)
@@ -83,6 +92,7 @@ def test_systems_under_different_judges_are_not_compared(cli, judge):
     judge("new", 12, "--prompt-style", "strict")
     assert "different judges" in cli("compare", code=2).err
     cli("compare", "--fail-on-regression", code=1)
+    assert [run["tied_with"] for run in cli("score", "--json").json["runs"]] == [[], []]
 
 
 def test_a_change_of_served_model_is_said_first(cli, judge):

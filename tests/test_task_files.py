@@ -130,6 +130,14 @@ def test_a_tasks_labels_do_not_describe_another_response(cli):
         assert bool(cli("judge", *flags, "--responses", path).run["agreement"]) == has_gold
 
 
+def test_a_category_typed_in_another_case_is_the_same_category():
+    rows = [["id", "input", "output", "desc", "category"]]
+    rows += [
+        [n, "q", "a", "x", name] for n, name in enumerate(["Café", "CAFE\u0301", "café.", "b"])
+    ]
+    assert api.load(write("t.csv", sheet(rows))).categories == ("Café", "b")
+
+
 def test_healthbench_shape():
     rubrics = [
         {"criterion": "Is calm", "points": 5, "tags": ["level:example", "axis:communication"]}

@@ -1,6 +1,7 @@
 """Task files: a team's own tasks and criteria, with the outputs of one system."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -65,6 +66,7 @@ def read_tasks(
     cases: list[Case] = []
     gold: dict[ItemKey, Label] = {}
     versions: set[str] = set()
+    spellings: dict[str, str] = {}
     seen: dict[str, Callable[[], str]] = {}
     for record in _task_records(path, problems):
         with reporting(record, problems):
@@ -76,6 +78,7 @@ def read_tasks(
             seen[task_id] = record.locator()
             with reporting(record, problems, f"task {task_id!r}: "):
                 criteria, labels = _criteria(record, fields, problems)
+                criteria = tuple(_with_first_spelling(c, spellings) for c in criteria)
                 own = _work(record.value)
                 load = partial(_load, record.getter(), None)
                 work = own
@@ -160,6 +163,13 @@ def _criterion(
     )
     met = as_flag(fields.get("label"), "label")
     return criterion, None if met is None else Label(met, optional_text(fields, "label_reason"))
+
+
+def _with_first_spelling(criterion: Criterion, spellings: dict[str, str]) -> Criterion:
+    """`Billing` and `billing.` as two categories would change a macro average unnoticed."""
+    folded = unicodedata.normalize("NFKC", criterion.category).casefold().rstrip(".")
+    category = spellings.setdefault(folded, criterion.category)
+    return criterion if category == criterion.category else replace(criterion, category=category)
 
 
 def _tag(tags: object) -> str:

@@ -67,7 +67,8 @@ def locked(path: Path) -> Iterator[None]:
 
 def is_torn(last_line: bytes, line_start: bytes) -> bool:
     """Whether an unterminated line is one of ours that was cut short by a crash or a full disk."""
-    if not last_line.startswith(line_start) and not line_start.startswith(last_line):
+    is_ours = last_line.startswith(line_start) or line_start.startswith(last_line)
+    if not is_ours or b"\r" in last_line:
         return False
     try:
         orjson.loads(last_line)

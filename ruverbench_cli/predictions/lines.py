@@ -4,7 +4,7 @@ Absent text is `""` rather than null, so that tools which infer a column's type 
 lines can read the whole file.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import orjson
@@ -36,6 +36,12 @@ class Run:
         """For another tool's predictions, the file: nothing else says which lines are one run."""
         is_foreign = self.prompt_hash.startswith(FOREIGN)
         return self.prompt_hash.removeprefix(FOREIGN) if is_foreign else ""
+
+    @property
+    def grader(self) -> "Run":
+        """The judge and its settings, whatever was judged."""
+        prompt_hash = "" if self.source_file else self.prompt_hash
+        return replace(self, dataset="", system="", prompt_hash=prompt_hash)
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from itertools import combinations
 import polars as pl
 
 from ruverbench_cli.errors import UsageError
-from ruverbench_cli.predictions.lines import Run
 from ruverbench_cli.stats.agreement import agreement
 from ruverbench_cli.stats.paired import (
     Difference,
@@ -93,16 +92,11 @@ def _share_cases(first: RunResult, second: RunResult) -> bool:
     return not first.dataset.by_id.keys().isdisjoint(second.dataset.by_id)
 
 
-def _judge_of(run: Run) -> Run:
-    prompt_hash = "" if run.source_file else run.prompt_hash
-    return replace(run, dataset="", system="", prompt_hash=prompt_hash)
-
-
 def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparison | None:
     same_outputs = all(
         getattr(base.dataset, name) == getattr(other.dataset, name) for name in ("name", "system")
     )
-    same_judge = _judge_of(base.run) == _judge_of(other.run)
+    same_judge = base.run.grader == other.run.grader
     if not same_outputs and not same_judge:
         judges = " and ".join(sorted({judge_label(base.run), judge_label(other.run)}))
         warnings.append(

@@ -101,5 +101,7 @@ def _regression(pair: Comparison, max_drop: float | None) -> tuple[bool, str]:
         return change.estimate >= -max_drop - _ROUNDING, message
     if change.estimate < 0 and 2 / 2**change.cases >= ALPHA:
         return False, f"{message}, and {change.cases} tasks are too few to test it; use --max-drop"
-    is_regression = change.estimate < 0 and change.is_significant
-    return not is_regression, f"{message}, p = {change.p_adjusted:.3f}"
+    # With few changed tasks the test has no power, however far they fell; the interval still does.
+    is_regression = (change.estimate < 0 and change.is_significant) or change.interval[1] < 0
+    low, high = (f"{100 * end:+.1f}" for end in change.interval)
+    return not is_regression, f"{message} ({low} to {high}), p = {change.p_adjusted:.3f}"

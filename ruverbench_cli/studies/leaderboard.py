@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-import polars as pl
 
 from ruverbench_cli.datasets.catalog import load_domain
 from ruverbench_cli.datasets.published import published_judges
@@ -75,7 +74,7 @@ def leaderboards(results: Sequence[RunResult], release: Release | None = None) -
     """One for each dataset. With a `release`, the paper's judges join those of its domains."""
     if release and not any(result.dataset.is_release for result in results):
         raise UsageError("--published needs a run on deepresearch or agenticcoding")
-    groups = by_dataset(results)
+    groups = [part for group in by_dataset(results) for part in _comparable(group)]
     # Where a log has a domain in full and its subset too, the paper belongs beside the full one.
     hosts = {
         g[0].dataset.name: g for g in sorted(groups, key=lambda g: g[0].dataset.scope == "full")
@@ -102,6 +101,14 @@ def published_leaderboards(release: Release, domain: str | None = None) -> list[
     return boards
 
 
+def _comparable(results: list[RunResult]) -> list[list[RunResult]]:
+    """Systems are ranked only against those that the same judge graded."""
+    if len({result.dataset.system for result in results}) == 1:
+        return [results]
+    graders = dict.fromkeys(result.run.grader for result in results)
+    return [[result for result in results if result.run.grader == grader] for grader in graders]
+
+
 def _leaderboard(results: Sequence[RunResult], paper: Leaderboard | None) -> Leaderboard:
     dataset = results[0].dataset
     ranks_judges = len({result.dataset.system for result in results}) == 1 and all(
@@ -126,7 +133,11 @@ def _entry(result: RunResult, ranks_judges: bool) -> Entry:
 def _ranked(dataset: Dataset, metric: str, entries: Sequence[Entry]) -> Leaderboard:
     def is_rankable(entry: Entry) -> bool:
         result = entry.result
-        counts = result is None or result.is_complete or result.missing == "not-met"
+        counts = (
+            result is None
+            or result.is_complete
+            or (result.missing, metric) == ("not-met", "agreement")
+        )
         return entry.score is not None and counts
 
     entries = sorted(entries, key=lambda entry: -round(entry.score or 0, 12))
@@ -171,8 +182,7 @@ def _inseparable(
 def _case_shares(results: Sequence[RunResult], metric: str) -> list[Floats]:
     """What each case adds to each run's score."""
     if metric == "rubric":
-        filled = pl.col("met").fill_null(False)
-        frames = [task_scores(result.items.with_columns(filled), result.clip) for result in results]
+        frames = [task_scores(result.items, result.clip) for result in results]
         return [frame["score"].to_numpy() for frame in frames]
     counted = weighted(results[0].items)
     item, case, gold, weight = (counted[n].to_numpy() for n in ("item", "case", "gold", "weight"))

@@ -140,10 +140,7 @@ class RunResult:
     def rubric(self) -> Rubric | None:
         if self.dataset.is_release:
             return None
-        items = self.items
-        if self.missing == "not-met":
-            items = items.with_columns(pl.col("met").fill_null(False))
-        tasks = task_scores(items, self.clip)
+        tasks = task_scores(self.items, self.clip)
         mean = mean_score(tasks)
         corrected, needed = self._correct(tasks) if self.has_label_file else (None, None)
         return Rubric(
@@ -153,7 +150,7 @@ class RunResult:
             mean.incomplete_tasks,
             mean.worst_case,
             mean.best_case,
-            category_scores(items, self.clip),
+            category_scores(self.items, self.clip),
             violations(self.items),
             corrected,
             needed,

@@ -83,7 +83,7 @@ def _incomplete(result: RunResult) -> str:
     causes = ", ".join(f"{n:,} {c.replace('_', ' ')}" for c, n in result.missing_by_cause.items())
     text = f"INCOMPLETE, {result.judged:,} of {result.items.height:,} verdicts ({causes})."
     if result.missing == "not-met":
-        text += " Those missing count as not met."
+        text += " For agreement, those missing count as not met."
     if (found := result.agreement) and found.worst_case is not None:
         bounds = f"{percent(found.worst_case)}, best case {percent(found.best_case)}"
         text += f" Balanced accuracy: worst case {bounds}."
