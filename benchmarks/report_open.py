@@ -16,10 +16,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.browser import chromium, visit, watched_page
+from tests.support.browser import chromium, watched_page
 from tests.support.filler import filler, gold_labels, with_filler_outputs
 
 REPEATS = 5
+# Playwright's own waits poll ever more slowly, and would add their pauses to the time.
+UNTIL_DRAWN = """async (selector) => {
+    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
+}"""
 
 
 def write_verdicts(path: Path, release: Path, judges: int) -> None:
@@ -32,15 +37,26 @@ def write_verdicts(path: Path, release: Path, judges: int) -> None:
                 print(json.dumps(line | {"reason": filler(chance.random(), 300)}), file=file)
 
 
-def time_opening(report: Path) -> tuple[float, float]:
-    """Seconds until the explorer shows its first output, and then to show a trajectory."""
+def time_opening(report: Path) -> dict[str, float]:
+    """In seconds, in a new browser. The page is open once the explorer shows its first output."""
     with chromium() as browser, watched_page(browser) as page:
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         start = time.perf_counter()
-        visit(page, report.as_uri())
-        opened = time.perf_counter()
+        page.goto(report.as_uri())
+        page.evaluate(UNTIL_DRAWN, "[aria-busy=false]")
+        opened = time.perf_counter() - start
+        metrics = {
+            m["name"]: m["value"] for m in devtools.send("Performance.getMetrics")["metrics"]
+        }
+        start = time.perf_counter()
         page.select_option("#category", "tools")
-        page.locator("#work .turn").first.wait_for()
-        return opened - start, time.perf_counter() - opened
+        page.evaluate(UNTIL_DRAWN, "#work .turn")
+        return {
+            "opening the page": opened,
+            "its main thread's CPU time": metrics["TaskDuration"],
+            "filtering and opening a trajectory": time.perf_counter() - start,
+        }
 
 
 def main() -> None:
@@ -56,10 +72,11 @@ def main() -> None:
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "ruverbench_cli", *command], check=True)
         print(f"written in {time.perf_counter() - start:.1f} s")
-        timings = zip(*(time_opening(report) for _ in range(REPEATS)), strict=True)
-        for step, seconds in zip(("page", "trajectory"), timings, strict=True):
+        timings = [time_opening(report) for _ in range(REPEATS)]
+        for step in timings[0]:
+            seconds = [timing[step] for timing in timings]
             median = statistics.median(seconds)
-            print(f"{step} opens in {median:.2f} s (median of {REPEATS}; most {max(seconds):.2f})")
+            print(f"{step}: {median:.2f} s (median of {REPEATS}; most {max(seconds):.2f})")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,10 @@ const PAGE_SIZE = 100;
 const MOST_BADGES = 3;
 
 async function unpack(id) {
-  const bytes = Uint8Array.from(atob(byId(id).textContent), (char) => char.charCodeAt(0));
+  const binary = atob(byId(id).textContent);
+  const bytes = new Uint8Array(binary.length);
+  // Uint8Array.from is several times slower on megabytes.
+  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream).json();
 }
