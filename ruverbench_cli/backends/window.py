@@ -23,6 +23,14 @@ class Window:
         self._last_stall = -math.inf
         self._start_over(-math.inf)
 
+    def _start_over(self, now: float) -> None:
+        self.size = int(self._floor)
+        self._since = now
+        self._sampled_until = math.inf
+        self._unloaded: list[float] = []
+        self._answers: deque[float] = deque()
+        self._peak = 0
+
     def answered(self, started: float, now: float) -> None:
         self._floor = min(self._first, self._floor + _RECOVERY_PER_ANSWER)
         if started < self._since:
@@ -53,11 +61,3 @@ class Window:
             self._floor = max(1.0, self._floor / 2)
         recent = sum(at > now - self._longest_horizon for at in self._answers)
         self.size = max(1, min(self.size - 1, int(self._floor) + recent))
-
-    def _start_over(self, now: float) -> None:
-        self.size: int = int(self._floor)
-        self._since: float = now
-        self._sampled_until: float = math.inf
-        self._unloaded: list[float] = []
-        self._answers: deque[float] = deque()
-        self._peak: int = 0
