@@ -113,26 +113,24 @@ class _Effects:
 
 def agreement(items: pl.DataFrame, order: Sequence[str] = ()) -> Agreement | None:
     """None without gold labels."""
-    met = pl.col("met").cast(pl.Float64)
-    cells = (
-        items.lazy()
-        .drop_nulls("gold")
-        .group_by("category", "gold", "case", maintain_order=True)
-        .agg(
-            total=pl.len(),
-            judged=met.count(),
-            hits=pl.when("gold").then(met).otherwise(1 - met).sum(),
-        )
-        .collect()
-    )
-    if cells.is_empty():
+    if items["gold"].has_nulls():
+        items = items.drop_nulls("gold")
+    if items.is_empty():
         return None
-    present = set(cells["category"].unique())
+    present = set(items["category"].unique())
     names = [name for name in order if name in present] + sorted(present.difference(order))
-    category = cells["category"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.intp)
-    positive, case = cells["gold"].to_numpy(), cells["case"].to_numpy().astype(np.intp)
-    stratum = 2 * category + ~positive
-    cell_total, cell_judged, cell_hits = cells.select("total", "judged", "hits").to_numpy().T
+    codes = items["category"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.intp)
+    gold, met = items["gold"].to_numpy(), items["met"].cast(pl.Float64).to_numpy()
+    # A cell is one case's criteria of one category and label. Grouping them in numpy saves
+    # seconds on a log of hundreds of runs.
+    keys = items["case"].to_numpy().astype(np.intp) * 2 * len(names) + 2 * codes + ~gold
+    cells, cell_of = np.unique(keys, return_inverse=True)
+    case, stratum = np.divmod(cells, 2 * len(names))
+    category = stratum // 2
+    cell_total, cell_judged, cell_hits = (
+        np.bincount(cell_of, values)
+        for values in (None, ~np.isnan(met), np.nan_to_num(np.where(gold, met, 1 - met)))
+    )
     total, judged, hits = (
         np.bincount(stratum, values, 2 * len(names)).astype(float).reshape(-1, 2)
         for values in (cell_total, cell_judged, cell_hits)
