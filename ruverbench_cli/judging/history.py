@@ -24,6 +24,7 @@ REUSED_FIELDS = (
     *("calls", "prompt_tokens", "cached_tokens", "completion_tokens", "cost"),
 )
 _COLUMNS = (*RUN_FIELDS, *_CONTENT, "sample", "request_hash", *REUSED_FIELDS)
+_LABELS = [name for name in _COLUMNS if SCHEMA[name] == pl.String and name != "reason"]
 
 
 class History:
@@ -39,7 +40,7 @@ class History:
             & pl.col("params").is_in([judge.params for judge in judges])
             & pl.col("output_hash").is_in(outputs)
         )
-        self._frame = read_own_log(path, _COLUMNS, keep)
+        self._frame = read_own_log(path, _COLUMNS, keep, _LABELS)
         self._added: list[dict[str, Any]] = []
 
     def add(self, lines: Iterable[Line]) -> None:
@@ -48,11 +49,9 @@ class History:
             self._lines()
 
     def samples(self, run: Run) -> dict[ContentKey, dict[int, bool | None]]:
-        own = self._lines().filter(**asdict(run)).unique([*_CONTENT, "sample"], keep="last")
-        samples: defaultdict[ContentKey, dict[int, bool | None]] = defaultdict(dict)
-        for row in own.select(*_CONTENT, "sample", "met").iter_rows():
-            samples[row[:4]][row[4]] = row[5]
-        return samples
+        own = self._lines().lazy().filter(**asdict(run)).group_by(_CONTENT).agg("sample", "met")
+        # A group keeps the order of its lines, so the last verdict on a sample stands.
+        return {row[:4]: dict(zip(*row[4:], strict=True)) for row in own.collect().iter_rows()}
 
     def answers(self, outputs: Collection[str]) -> Answers:
         """Verdicts on these outputs from any run, for requests that turn out to be the same."""
@@ -70,5 +69,5 @@ class History:
     def _lines(self) -> pl.DataFrame:
         if self._added:
             added = rows_to_frame(self._added, {name: SCHEMA[name] for name in _COLUMNS})
-            self._frame, self._added = pl.concat([self._frame, added]), []
+            self._frame, self._added = pl.concat([self._frame, added.cast(self._frame.schema)]), []
         return self._frame

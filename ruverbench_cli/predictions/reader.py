@@ -1,10 +1,13 @@
 """Reading a log into polars, a block at a time so that memory does not grow with the text."""
 
+from collections import deque
 from collections.abc import Collection, Iterator
-from dataclasses import MISSING, fields
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, get_args
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -22,8 +25,10 @@ from ruverbench_cli.files.json_records import Record, parse
 from ruverbench_cli.files.text import decode, excerpt, opened, record_too_large
 from ruverbench_cli.files.write import is_torn
 from ruverbench_cli.predictions.lines import FORMAT_VERSION, LINE_START, Line
+from ruverbench_cli.records import Status
 
-_BLOCK_BYTES = 16 * limits.MB
+_BLOCK_BYTES = 8 * limits.MB
+_BLOCKS_AHEAD = 2
 _MAX_PROBLEMS = 1000
 _DTYPES: dict[object, Any] = {
     int: pl.Int64,
@@ -37,6 +42,14 @@ _DEFAULTS = {f.name: f.default for f in fields(Line) if f.default not in {MISSIN
 _ESSENTIAL = ("v", "case_id", "criterion_id", "met", "status")
 
 
+@dataclass(frozen=True, slots=True)
+class _Block:
+    data: bytes
+    line_ends: int
+    frame: pl.DataFrame | None
+    """None unless every line is plainly right; the careful reader then finds out what is not."""
+
+
 def read_blocks(
     path: Path, columns: Collection[str], problems: list[Problem]
 ) -> Iterator[pl.DataFrame]:
@@ -44,35 +57,40 @@ def read_blocks(
     schema = {name: SCHEMA[name] for name in dict.fromkeys([*_ESSENTIAL, *columns])}
     number = 1
     with opened(path, limits.MAX_STREAMED_BYTES) as file:
-        while len(problems) < _MAX_PROBLEMS and (block := file.read(_BLOCK_BYTES)):
-            rest = file.readline(limits.MAX_RECORD_BYTES)
-            block += rest
-            line_count = block.count(b"\n")
-            if len(rest) == limits.MAX_RECORD_BYTES:
-                raise record_too_large(f"{path}:{number + line_count}")
-            if is_torn(last_line := block[block.rfind(b"\n") + 1 :], LINE_START):
-                where = f"{path}:{number + line_count}"
-                problems.append(Problem(where, "skipped a last line that is incomplete", False))
-                block = block[: -len(last_line)]
-            frame = _parse_quickly(block, schema)
+        for block in _read_ahead(file, path, schema):
+            frame = block.frame
             if frame is None:
-                frame = rows_to_frame(_parse_carefully(block, path, number, problems), schema)
+                frame = rows_to_frame(_parse_carefully(block.data, path, number, problems), schema)
             yield with_defaults(frame)
-            number += line_count
+            if len(problems) >= _MAX_PROBLEMS:
+                return
+            number += block.line_ends
 
 
-def read_own_log(path: Path, columns: Collection[str], keep: pl.Expr) -> pl.DataFrame:
-    """The lines that `keep` selects from the log that is about to be appended to."""
+def read_own_log(
+    path: Path, columns: Collection[str], keep: pl.Expr, labels: Collection[str] = ()
+) -> pl.DataFrame:
+    """The lines that `keep` selects from the log that is about to be appended to.
+
+    `labels` are the columns that repeat a few values, to be held as categoricals.
+    """
+    schema = compact_schema(columns, labels)
     problems: list[Problem] = []
     blocks = read_blocks(path, columns, problems) if path.exists() else ()
-    frames = [block.filter(keep).select(columns) for block in blocks]
+    frames = [block.filter(keep).select(columns).cast(schema) for block in blocks]
     try:
         raise_fatal(problems, shown=3)
     except InputError as error:
         raise InputError(
             f"{error}\n{path} was left as it is. Mend those lines, or choose another --out."
         ) from None
-    return pl.concat([pl.DataFrame(schema={name: SCHEMA[name] for name in columns}), *frames])
+    return pl.concat([pl.DataFrame(schema=schema), *frames])
+
+
+def compact_schema(columns: Collection[str], labels: Collection[str]) -> pl.Schema:
+    return pl.Schema(
+        {name: pl.Categorical() if name in labels else SCHEMA[name] for name in columns}
+    )
 
 
 def with_defaults(frame: pl.DataFrame) -> pl.DataFrame:
@@ -88,8 +106,49 @@ def rows_to_frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.Data
     return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema=schema)
 
 
+def _read_ahead(file: BinaryIO, path: Path, schema: dict[str, Any]) -> Iterator[_Block]:
+    """Threads parse the next blocks while the caller works on this one."""
+    ahead: deque[Future[_Block]] = deque()
+    with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+        while data := _whole_lines(file):
+            ahead.append(pool.submit(_read_block, data, path, schema))
+            if len(ahead) > _BLOCKS_AHEAD:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _whole_lines(file: BinaryIO) -> bytes:
+    """Finding the end first saves copying the block to add the rest of its last line."""
+    start = file.tell()
+    file.seek(start + _BLOCK_BYTES)
+    rest = len(file.readline(limits.MAX_RECORD_BYTES + 1))
+    file.seek(start)
+    return file.read(_BLOCK_BYTES + rest)
+
+
+def _read_block(data: bytes, path: Path, schema: dict[str, Any]) -> _Block:
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    bounds = np.concatenate([[0], ends + 1, [len(data)]])
+    # Polars has no limit on nesting, so lines with enough of `[` and `{` are checked first.
+    brackets = np.flatnonzero(codes | 0x20 == ord("{"))
+    suspects = np.flatnonzero(np.diff(np.searchsorted(brackets, bounds)) > limits.MAX_DEPTH)
+    is_within_limits = np.diff(bounds).max() <= limits.MAX_RECORD_BYTES and all(
+        _can_parse(data[bounds[at] : bounds[at + 1]], path) for at in suspects
+    )
+    return _Block(data, len(ends), _parse_quickly(data, schema) if is_within_limits else None)
+
+
+def _can_parse(line: bytes, path: Path) -> bool:
+    try:
+        parse(decode(line, path), path, 1)
+    except InputError:
+        return False
+    return True
+
+
 def _parse_quickly(block: bytes, schema: dict[str, Any]) -> pl.DataFrame | None:
-    """None unless every line is plainly right; the careful reader then finds out what is not."""
     try:
         frame = pl.read_ndjson(block, schema=schema)
     except pl.exceptions.PolarsError:
@@ -102,7 +161,7 @@ def _parse_quickly(block: bytes, schema: dict[str, Any]) -> pl.DataFrame | None:
         # A null `met` with no status may be a misspelt field.
         & pl.when(status.is_null())
         .then(met.is_not_null())
-        .otherwise(met.is_not_null() == (status == "ok"))
+        .otherwise((met.is_not_null() == (status == "ok")) & status.is_in(get_args(Status)))
     )
     return frame if frame.select(is_right.fill_null(False).all()).item() else None
 
@@ -110,9 +169,15 @@ def _parse_quickly(block: bytes, schema: dict[str, Any]) -> pl.DataFrame | None:
 def _parse_carefully(
     block: bytes, path: Path, first_line: int, problems: list[Problem]
 ) -> list[dict[str, Any]]:
-    rows = []
-    for number, text in enumerate(decode(block, path, first_line).split("\n"), first_line):
-        if not (text := text.strip().removeprefix("\ufeff")):
+    rows, lines = [], block.split(b"\n")
+    for number, line in enumerate(lines, first_line):
+        if len(line) >= limits.MAX_RECORD_BYTES:
+            raise record_too_large(f"{path}:{number}")
+        if number == first_line + len(lines) - 1 and is_torn(line, LINE_START):
+            where = f"{path}:{number}"
+            problems.append(Problem(where, "skipped a last line that is incomplete", False))
+            break
+        if not (text := decode(line, path, number).strip()):
             continue
         try:
             record = Record(parse(text, path, number), path, number)
@@ -135,7 +200,10 @@ def checked_row(value: object, met_is_optional: bool = False) -> dict[str, Any]:
     if not has_met and not met_is_optional:
         raise FieldError("'met' is missing")
     row = {name: _typed(name, row[name]) for name in row.keys() & SCHEMA.keys()}
-    if row.get("status", "ok") != "ok":
+    if row.get("status") not in get_args(Status):
+        # Another tool's `status` means something of its own.
+        row["status"] = "ok"
+    if row["status"] != "ok":
         row["met"] = None
     elif row.get("met") is None:
         row["status"] = "error"

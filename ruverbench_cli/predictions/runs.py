@@ -14,6 +14,7 @@ from ruverbench_cli.predictions.lines import FOREIGN, RUN_FIELDS, Run
 from ruverbench_cli.predictions.reader import (
     SCHEMA,
     checked_row,
+    compact_schema,
     read_blocks,
     rows_to_frame,
     with_defaults,
@@ -21,6 +22,7 @@ from ruverbench_cli.predictions.reader import (
 from ruverbench_cli.predictions.reference import reference_rows
 
 _ORIGIN = ("tasks_path", "responses_path")
+_KEY = (*RUN_FIELDS, *_ORIGIN)
 _LABELS = (
     *("case_id", "criterion_id", "status", "scope", "rubric_version", "rubric_digest"),
     *("output_hash", "criterion_hash", "served_model", "dropped"),
@@ -28,16 +30,16 @@ _LABELS = (
 _COUNTS = ("sample", "call_size", "calls", "prompt_tokens", "cached_tokens", "completion_tokens")
 _VALUES = ("met", "shortened", "reused", "cost")
 _TEXT = ("reason", "error")
+_STARTS_STRETCH = pl.any_horizontal(pl.col(_KEY).ne_missing(pl.col(_KEY).shift()))
 
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
-    """A run, and where its latest line says that its task and responses files are."""
+    """A run, and the task and responses files that its lines name, oldest first."""
 
     run: Run
     file: Path
-    tasks_path: Path | None
-    responses_path: Path | None
+    origins: tuple[tuple[Path | None, Path | None], ...]
 
 
 @dataclass(frozen=True)
@@ -58,29 +60,31 @@ def read_predictions(
     kept = [*_LABELS, *_COUNTS, *_VALUES, *(_TEXT if text else ())]
     indexes: dict[Run, int] = {}
     stored: dict[int, StoredRun] = {}
-    schema = {name: pl.Categorical if name in _LABELS else SCHEMA[name] for name in kept}
+    schema = compact_schema(kept, _LABELS)
     frames = [pl.DataFrame(schema={"run": pl.UInt32, **schema})]
     for path in dict.fromkeys(paths):
         line_count, problem_count = 0, len(problems)
-        for block in _blocks(path, [*RUN_FIELDS, *_ORIGIN, *kept], problems):
+        for block in _blocks(path, [*_KEY, *kept], problems):
             line_count += block.height
             if judges:
                 block = block.filter(pl.col("judge").is_in(list(judges)))
-            keys = block.select(*RUN_FIELDS, *_ORIGIN).unique(keep="last", maintain_order=True)
+            # A run's lines mostly come together, so only the first of each stretch is looked up.
+            is_first = block.select(_STARTS_STRETCH).to_series()
+            firsts = block.select(_KEY).filter(is_first)
+            keys = firsts.unique(keep="last", maintain_order=True)
             numbers = []
             for *settings, tasks_path, responses_path in keys.rows():
                 run = Run(*settings)
                 if not run.prompt_hash:
                     run = replace(run, judge=run.judge or path.stem, prompt_hash=f"{FOREIGN}{path}")
                 numbers.append(indexes.setdefault(run, len(indexes)))
-                origins = (_beside(path, tasks_path), _beside(path, responses_path))
-                stored[numbers[-1]] = StoredRun(run, path, *origins)
+                origin = (_beside(path, tasks_path), _beside(path, responses_path))
+                known = stored[numbers[-1]].origins if numbers[-1] in stored else ()
+                stored[numbers[-1]] = StoredRun(run, path, tuple(dict.fromkeys([*known, origin])))
             keys = keys.with_columns(run=pl.Series(numbers, dtype=pl.UInt32))
-            frames.append(
-                block.join(keys, on=[*RUN_FIELDS, *_ORIGIN], maintain_order="left")
-                .select("run", *kept)
-                .cast(dict.fromkeys(_LABELS, pl.Categorical))
-            )
+            run_of = firsts.join(keys, on=_KEY, maintain_order="left")["run"]
+            run_column = run_of.gather(is_first.cum_sum() - 1)
+            frames.append(block.select(run_column, *kept).cast(schema).rechunk())
         if not line_count and not any(problem.fatal for problem in problems[problem_count:]):
             problems.append(Problem(str(path), "holds no predictions"))
     lines = pl.concat(frames, rechunk=False)

@@ -11,6 +11,7 @@ from ruverbench_cli.records import Dataset
 from ruverbench_cli.studies.results import SPEND_SUMS, Provenance, RunResult, Spend
 
 _IDS = ["case_id", "criterion_id"]
+_RUN_ITEM = ["run", "item"]
 _ITEM_SCHEMA: dict[str, Any] = {
     "case": pl.UInt32,
     **dict.fromkeys([*_IDS, "criterion_hash", "output_hash", "category"], pl.String),
@@ -40,15 +41,21 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
     lines = _with_items(lines.filter(pl.col("run").is_in(list(runs))), items, dataset)
     summaries = {row.pop("run"): row for row in _summaries(lines, dataset).iter_rows(named=True)}
     lines = lines.filter("is_current").drop(*_IDS, "output_hash", "criterion_hash", "is_current")
+    spends = {run: Spend(*sums) for run, *sums in lines.group_by("run").agg(SPEND_SUMS).rows()}
+    verdicts = _verdicts(lines, runs, items.height)
+    has_duplicates = set(verdicts.filter(pl.col("duplicates") > 0)["run"].unique())
     attempts = lines.partition_by("run", as_dict=True)
-    empty = lines.clear()
+    empty, items = lines.clear(), items.drop("output_hash")
+    columns = verdicts.drop("run", "duplicates")
     del lines
     results = []
-    for number, run in runs.items():
-        own = attempts.get((number,), empty)
+    for at, (number, run) in enumerate(runs.items()):
         summary = summaries.get(number, {})
-        joined = _join_verdicts(items, own, run.votes)
-        repeated = joined.filter(joined["duplicates"] > 0)
+        joined = items.hstack(columns.slice(at * items.height, items.height))
+        repeated: list[tuple[str, ...]] = []
+        if number in has_duplicates:
+            duplicates = verdicts["duplicates"].slice(at * items.height, items.height)
+            repeated = items.filter(duplicates > 0).select(_IDS).rows()
         stale = summary.get("stale", [])
         provenance = Provenance(
             served_models=tuple(summary.get("served_models", ())),
@@ -56,13 +63,11 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
             rubric_digest=summary.get("rubric_digest") or None,
             dropped=tuple(summary.get("dropped", ())),
             stale=joined["met"].gather(stale).null_count() if stale else 0,
-            duplicate_ids=tuple(map(" / ".join, repeated.select(_IDS).iter_rows())),
+            duplicate_ids=tuple(map(" / ".join, repeated)),
             unknown_ids=tuple(summary.get("unknown_ids", ())),
         )
-        spend = Spend(*own.select(SPEND_SUMS).row(0))
-        results.append(
-            RunResult(run.judge, run, dataset, joined.drop("duplicates"), own, spend, provenance)
-        )
+        own, spend = attempts.get((number,), empty), spends.get(number, Spend())
+        results.append(RunResult(run.judge, run, dataset, joined, own, spend, provenance))
     return results
 
 
@@ -124,44 +129,51 @@ def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
 def final_samples(attempts: pl.DataFrame) -> pl.DataFrame:
     """For each item and sample, the last verdict, or failing that the last failure."""
     return attempts.sort(_OK, maintain_order=True).unique(
-        ["item", "sample"], keep="last", maintain_order=True
+        ["run", "item", "sample"], keep="last", maintain_order=True
     )
 
 
-def _join_verdicts(items: pl.DataFrame, attempts: pl.DataFrame, votes: int) -> pl.DataFrame:
+def _counted(attempts: pl.DataFrame) -> pl.LazyFrame:
+    """For each run and item that has lines: its votes, and the details of one of them."""
     texts = [name for name in ("reason", "error") if name in attempts.columns]
-    details = ["status", "call_size", "shortened", "served_model", *texts]
+    details = [*_RUN_ITEM, "status", "call_size", "shortened", "served_model", *texts]
     met = pl.col("met")
-    if attempts["item"].n_unique() == attempts.height:
-        # The usual run has one line an item, and so nothing to group.
-        counted = attempts.lazy().select(
-            "item",
-            *details,
-            yes=met.cast(pl.Int32),
-            no=(~met).cast(pl.Int32),
-            drawn=1,
-            duplicates=0,
+    attempts = attempts.select(*details, "sample", "met")
+    # The usual item has one line, and so nothing to group.
+    key = pl.col("run").cast(pl.UInt64) * 2**32 + pl.col("item")
+    is_alone = attempts.select(key.is_unique()).to_series()
+    alone = attempts.lazy().filter(is_alone)
+    several = attempts.filter(~is_alone)
+    verdicts = several.group_by(_RUN_ITEM).agg(verdicts=met.count())
+    grouped = (
+        final_samples(several)
+        .lazy()
+        .with_columns(
+            yes=met.sum().over(key).cast(pl.Int32),
+            no=(~met).sum().over(key).cast(pl.Int32),
+            drawn=pl.len().over(key).cast(pl.Int32),
         )
-    else:
-        verdicts = attempts.group_by("item").agg(verdicts=met.count())
-        counted = (
-            final_samples(attempts)
-            .lazy()
-            .with_columns(
-                yes=met.sum().over("item").cast(pl.Int32),
-                no=(~met).sum().over("item").cast(pl.Int32),
-                drawn=pl.len().over("item").cast(pl.Int32),
-            )
-            # The details come from a sample that agrees with the majority.
-            .sort(met == (pl.col("yes") > pl.col("no")), maintain_order=True)
-            .unique("item", keep="last")
-            .join(verdicts.lazy(), on="item")
-            .select(
-                *("item", *details, "yes", "no", "drawn"),
-                duplicates=pl.col("verdicts") - pl.col("yes") - pl.col("no"),
-            )
+        # The details come from a sample that agrees with the majority.
+        .sort(met == (pl.col("yes") > pl.col("no")), maintain_order=True)
+        .unique(_RUN_ITEM, keep="last")
+        .join(verdicts.lazy(), on=_RUN_ITEM)
+        .select(
+            *(*details, "yes", "no", "drawn"),
+            duplicates=(pl.col("verdicts") - pl.col("yes") - pl.col("no")).cast(pl.Int32),
         )
-    yes, no, drawn = pl.col("yes"), pl.col("no"), pl.col("drawn")
+    )
+    votes = {"yes": met.cast(pl.Int32), "no": (~met).cast(pl.Int32)}
+    return pl.concat([alone.select(*details, **votes, drawn=1, duplicates=0), grouped])
+
+
+def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.DataFrame:
+    """A row for each item of each run, in that order. One query is far quicker than one a run."""
+    settings = pl.LazyFrame(
+        {"run": list(runs), "votes": [run.votes for run in runs.values()]},
+        schema={"run": pl.UInt32, "votes": pl.Int64},
+    )
+    items = pl.LazyFrame({"item": pl.int_range(size, dtype=pl.UInt32, eager=True)})
+    yes, no, drawn, votes = map(pl.col, ("yes", "no", "drawn", "votes"))
     is_settled = (yes - no).abs() > (votes - drawn).clip(lower_bound=0)
     status = (
         pl.when(drawn.is_null())
@@ -173,15 +185,14 @@ def _join_verdicts(items: pl.DataFrame, attempts: pl.DataFrame, votes: int) -> p
         .otherwise(pl.lit("tie"))
     )
     return (
-        items.lazy()
-        .drop("output_hash")
-        .join(counted, on="item", how="left", maintain_order="left")
+        settings.join(items, how="cross", maintain_order="left_right")
+        .join(_counted(attempts), on=_RUN_ITEM, how="left", maintain_order="left")
         .with_columns(pl.col("yes", "no").fill_null(0))
         .with_columns(
             met=pl.when(is_settled).then(yes > no),
             status=status.cast(pl.Categorical),
             shortened=pl.col("shortened").fill_null(False) & is_settled.fill_null(False),
         )
-        .drop("drawn")
+        .drop("item", "drawn", "votes")
         .collect()
     )
