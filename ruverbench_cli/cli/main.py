@@ -1,5 +1,7 @@
 """The entry point. A command's module is imported only when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import importlib
 import logging
 import sys
@@ -58,6 +60,11 @@ class _Commands(HelpGroup):
         except RuverbenchError as error:
             _say(f"Error: {error}", "bad")
             raise typer.Exit(2) from None
+        except OSError as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            _say(f"Error: {error}", "bad")
+            raise typer.Exit(2) from None
         except KeyboardInterrupt:
             _say("Interrupted. What was stored is safe; the same command resumes.", "warning")
             raise typer.Exit(130) from None
@@ -110,6 +117,9 @@ for _panel, _commands in COMMANDS.items():
 
 
 def main() -> None:
+    # Imports leave a large heap and little garbage: collect seldom, and not at all on the way out.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A console that cannot show Chinese should show escapes, not a traceback.
         if reconfigure := getattr(stream, "reconfigure", None):
