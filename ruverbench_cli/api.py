@@ -17,9 +17,11 @@ from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.judging.scheduler import run_jobs
 from ruverbench_cli.judging.tally import Tally
 from ruverbench_cli.records import Dataset
+from ruverbench_cli.stats.rubric import Clip
 from ruverbench_cli.studies.comparison import Comparisons, compare
-from ruverbench_cli.studies.loading import Selection, load_results, results_of_jobs
-from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.loading import load_results, results_of_jobs
+from ruverbench_cli.studies.results import Missing, RunResult
+from ruverbench_cli.studies.sources import Selection
 
 __all__ = [
     "Comparisons",
@@ -100,8 +102,8 @@ def score(
     subset: bool = False,
     limit: int = 0,
     data_dir: File | None = None,
-    missing: Literal["exclude", "not-met"] = "exclude",
-    clip: Literal["task", "mean"] = "task",
+    missing: Missing = "exclude",
+    clip: Clip = "task",
 ) -> list[RunResult]:
     """Every run in the prediction files, in the order of first appearance."""
     systems = [Path(path) for path in responses]

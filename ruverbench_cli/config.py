@@ -2,11 +2,12 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
@@ -17,6 +18,7 @@ from ruverbench_cli.files.text import MB, read_text
 CONFIG_FILE = Path("ruverbench.toml")
 OPENAI_URL = "https://api.openai.com/v1"
 MAX_VOTES = 99
+_SECRET_NAME = re.compile(r"api.?key|secret|password|authorization|(^|_)token$", re.IGNORECASE)
 
 Role = Literal["judge", "generate"]
 PromptStyle = Literal["standard", "strict", "semantic", "evidence_first"]
@@ -101,6 +103,8 @@ class Settings(BaseModel):
         if url is None:
             return None
         parts = urlsplit(url)
+        if not url.isprintable() or " " in url:
+            raise ValueError("must not hold spaces or control characters")
         if parts.scheme not in {"http", "https"} or not parts.hostname or parts.port == 0:
             raise ValueError("must be a URL such as http://localhost:8000/v1")
         if parts.username or parts.password:
@@ -142,11 +146,24 @@ class Settings(BaseModel):
         configured = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
         return self.endpoint in {OPENAI_URL, configured}
 
+    @property
+    def secrets(self) -> list[str]:
+        """What must never be shown or stored: the key, and keys passed in other ways."""
+        found = [value for _, value in parse_qsl(urlsplit(self.endpoint).query) if len(value) > 11]
+        found += [
+            v for k, v in self.extra_body.items() if _SECRET_NAME.search(k) and isinstance(v, str)
+        ]
+        return list(filter(None, [self.api_key.get_secret_value() if self.api_key else "", *found]))
+
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 
 _USER_SETTINGS = sorted(Settings.model_fields.keys() - {"alias", "api_key", "prices", "origins"})
+
+
+def without_secrets(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in parameters.items() if not _SECRET_NAME.search(name)}
 
 
 def load_settings(flags: Mapping[str, Any] | None = None, role: Role = "judge") -> Settings:

@@ -1,7 +1,14 @@
 """The one exception tree. Every message is written for the user, and names the fix if it can."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+_WARNINGS_SHOWN = 5
 
 
 class RuverbenchError(Exception):
@@ -54,3 +61,22 @@ def raise_fatal(problems: Sequence[Problem], shown: int = 10) -> None:
         fatal[shown:] = [f"... and {len(fatal) - shown} more; `ruverbench validate` lists them all"]
     if fatal:
         raise InputError("\n".join(fatal))
+
+
+def report(problems: list[Problem]) -> None:
+    """Raise the fatal problems, or warn of the first few others."""
+    raise_fatal(problems)
+    for problem in problems[:_WARNINGS_SHOWN]:
+        log.warning("%s", problem)
+    if len(problems) > _WARNINGS_SHOWN:
+        log.warning("... and %d more", len(problems) - _WARNINGS_SHOWN)
+
+
+@contextmanager
+def expecting_shape(path: Path, shape: str = "the release's file") -> Iterator[None]:
+    """For a file that a program wrote, where any surprise means that it is the wrong file."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        cause = f"no field {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{path}: is not shaped like {shape}: {cause}") from None

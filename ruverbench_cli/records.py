@@ -108,8 +108,8 @@ class Dataset:
     scope: Literal["full", "subset"] = "full"
     is_release: bool = False
     """True for a RuVerBench domain, whose weights are not meant for a rubric score."""
-    is_partial: bool = False
-    """True once `--limit` or `--shard` has left cases out."""
+    left_out: int = 0
+    """Cases that `--limit` or `--shard` has left out."""
     outputs_loaded: bool = True
     rubric_version: str | None = None
     rubric_digest: str = ""
@@ -124,6 +124,15 @@ class Dataset:
     def size(self) -> int:
         return sum(len(case.criteria) for case in self.cases)
 
+    @property
+    def is_partial(self) -> bool:
+        return self.left_out > 0
+
+    @property
+    def outputs_key(self) -> tuple[object, ...]:
+        """Equal for datasets that hold the same outputs."""
+        return self.name, self.system, self.tasks_path, self.responses_path
+
     def criterion(self, case_id: str, criterion_id: str) -> Criterion:
         return next(c for c in self.by_id[case_id].criteria if c.id == criterion_id)
 
@@ -133,7 +142,9 @@ class Dataset:
             return self
         ids = {case.id for case in kept}
         gold = {key: label for key, label in self.gold.items() if key[0] in ids}
-        return replace(self, cases=kept, gold=gold, is_partial=True)
+        return replace(
+            self, cases=kept, gold=gold, left_out=self.left_out + len(self.cases) - len(kept)
+        )
 
 
 def rubric_digest(cases: Iterable[Case]) -> str:

@@ -97,6 +97,7 @@ def test_a_wrong_file_is_named(cli, command, name, message):
         ("judge --domain sample --model lexical --save table.xlsx", ".csv"),
         ("judge --domain sample --model lexical --batch-api", "needs an endpoint's model"),
         ("judge --domain deepresearch --data-dir nowhere", "data fetch --data-dir nowhere"),
+        ("judge --domain sample --model lexical --out log.csv", "the log is JSONL"),
         ("strategy batch --sizes two", "whole numbers"),
         ("generate --domain sample", "needs a chat model"),
         ("data fetch --from nowhere", "neither a folder nor"),

@@ -48,6 +48,14 @@ def test_a_significant_drop_fails_the_gate_and_lists_what_flipped(cli, judge):
     ]
     assert pair["flips"][0]["candidate_reason"] == "because of c1"
     cli("compare", "--fail-on-regression", "--baseline", "new")
+    cli("compare", "--fail-on-regression", "--max-drop", "60%", code=1)
+
+
+def test_a_system_that_could_not_be_compared_does_not_pass(cli, judge):
+    judge("old", 12)
+    judge("same", 12)
+    judge("new", 0, "--max-tokens", 500)
+    assert "FAIL regression, new" in cli("compare", "--fail-on-regression", code=1).out
 
 
 def test_a_small_drop_passes_and_says_what_would_settle_it(cli, judge):
@@ -101,6 +109,7 @@ def test_a_change_of_served_model_is_said_first(cli, judge):
     judge("new", 12, served="scripted-2")
     assert "changed during the run" in cli("compare").out.partition("\n")[0]
     assert cli("compare", "--json").json["comparisons"][0]["compared"] == 10
+    cli("compare", "--fail-on-regression", code=1)
 
 
 def test_judges_are_compared_by_category_with_adjusted_p_values(cli):

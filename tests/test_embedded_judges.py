@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import httpx2
@@ -35,7 +36,8 @@ def criterion(text: str) -> Criterion:
 @pytest.fixture
 def tiny_model(tmp_path: Path) -> Path:
     """A one-layer T5 with random weights."""
-    vocabulary = {word: index for index, word in enumerate(["<unk>", "yes", "no", "refund"])}
+    words = re.findall(r"\w+", f"yes no Does Offers offer a is due A {REPLY} {FILLER}")
+    vocabulary = {word: index for index, word in enumerate(dict.fromkeys(["<unk>", *words]))}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.add_special_tokens(["<unk>"])

@@ -45,6 +45,7 @@ TRANSIENT = {
         ],
         429,
     ),
+    "quoted prompt": error(500, "Failed on billing_lookup: insufficient_quota"),
     "overloaded": error(529, "Overloaded"),
     "gateway page": Response("<html>Bad gateway</html>", 502),
     "html in a 200": Response("<html>Sign in</html>"),
@@ -101,6 +102,7 @@ THIS_ITEM_ONLY = {
     ),
     "refusal": (completion(None, refusal="I can't help with that."), "refused"),
     "cap spent on reasoning": (completion("", finish="length", usage=SPENT), "cut_off"),
+    "cut, with no usage": (completion("word " * 5000, finish="length"), "cut_off"),
     "cut after a draft": (completion(GOOD, finish="length", usage=SPENT), "cut_off"),
 }
 
@@ -342,3 +344,16 @@ def test_a_key_that_the_server_echoes_appears_nowhere(cli, server, tasks, monkey
     assert server.requests[0].headers["authorization"] == f"Bearer {key}"
     said = outcome.out + outcome.err + Path("predictions.jsonl").read_text()
     assert (key in said, "Bad [key]" in said) == (False, True)
+
+
+def test_a_key_in_the_url_or_the_extra_body_appears_nowhere(cli, server, one):
+    server.respond = lambda request: error(400, f"flagged {request.path} {request.body['api_key']}")
+    flags = [
+        "--base-url",
+        f"{server.url}?key=url-secret-123",
+        "--extra-body",
+        '{"api_key": "body-secret"}',
+    ]
+    outcome = cli("judge", *one, *server.flags, *flags, code=3)
+    assert server.requests[0].path == "/v1/chat/completions?key=url-secret-123"
+    assert "secret" not in outcome.out + outcome.err + Path("predictions.jsonl").read_text()

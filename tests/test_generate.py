@@ -74,6 +74,15 @@ def test_a_torn_line_and_an_edited_input_are_generated_again(
     assert len(server.requests) == 5 + 2
 
 
+def test_reasoning_is_no_part_of_a_response_and_an_image_is_not_quietly_dropped(generate, server):
+    server.respond = lambda request: completion("<think>Hmm.</think>\nHello")
+    generate()
+    assert {line["response"] for line in read_jsonl(OUT)} == {"Hello"}
+    picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
+    write_jsonl("tasks.jsonl", [{"id": "p", "input": picture, "criteria": ["x"]}])
+    assert "text only" in generate(code=2).err
+
+
 def test_one_file_is_one_system(generate):
     generate()
     before = OUT.read_bytes()

@@ -103,6 +103,14 @@ def test_too_few_labels_says_how_many_more(cli, judged):
     assert "label 3 more tasks" in scored.err
 
 
+def test_skipped_tasks_in_the_sample_get_a_warning(cli, judged):
+    judged()
+    cli("review", "--size", 25)
+    fill()
+    save_rows([row | {"label": ""} if at < 4 else row for at, row in enumerate(read_rows())])
+    assert "leaves 2 tasks unfinished" in cli("score", "--labels", SHEET).out
+
+
 def test_entered_labels_and_columns_survive_a_second_review(cli, judged):
     judged()
     cli("review")

@@ -204,3 +204,44 @@ def test_errors_by_kind_with_overlap_and_who_is_alone(cli, tasks):
     assert found["mean_overlap"] == pytest.approx(1 / 3)
     out = cli("errors", first, *tasks, "--kind", "fp").out
     assert ("claim 0.1" in out, "it seemed so" in out, "claim 0.0" in out) == (True, True, False)
+
+
+def judge_responses(cli, path, text):
+    Path(path).parent.mkdir(exist_ok=True)
+    write_jsonl(path, [{"id": f"t{n}", "response": text} for n in range(4)])
+    cli("judge", "--tasks", "tasks.jsonl", "--responses", path, "--model", "lexical")
+
+
+def test_files_of_one_name_in_two_folders_are_both_scored(cli, tasks):
+    judge_responses(cli, "v1/out.jsonl", "nothing")
+    judge_responses(cli, "v2/out.jsonl", "claim is true, claim is false")
+    runs = cli("score", "--json", "--min-score", "0.5", code=1).json["runs"]
+    assert [(run["name"], run["complete"]) for run in runs] == [
+        ("out [v1/out.jsonl]", True),
+        ("out [v2/out.jsonl]", True),
+    ]
+    assert cli("compare", "--json").json["comparisons"][0]["metric"] == "rubric"
+
+
+def test_responses_that_were_never_judged_are_not_passed_over(cli, tasks):
+    judge_responses(cli, "a.json", "claim")
+    Path("b.json").write_bytes(Path("a.json").read_bytes())
+    assert (
+        "no verdicts on b.json"
+        in cli("score", "--responses", "a.json", "--responses", "b.json", code=2).err
+    )
+    assert "inputs" in cli("score", "--save", "a.json", code=2).err
+
+
+def test_a_limit_is_shown_and_one_in_the_environment_does_not_narrow_a_gate(
+    cli, tasks, monkeypatch
+):
+    monkeypatch.setenv("LIMIT", "1")
+    assert "(1 of 4 cases)" in cli("judge", *tasks, "--model", "lexical").out
+    cli("score", "--min-coverage", "100%", code=1)
+    cli("score", "--min-coverage", "100%", "--limit", 1)
+
+
+def test_another_tools_status_and_system_do_not_hide_its_verdicts(cli, tasks):
+    path = log("j.jsonl", ["YNY", "NYN"] * 2, status="success", system="gpt")
+    assert cli("score", path, *tasks, "--json").run["agreement"]["macro_bal_acc"] == 1

@@ -96,6 +96,7 @@ def test_a_failed_sample_is_no_vote_and_a_tie_no_verdict(cli, server, samples, m
     cli("judge", *flags, "--votes", 5, code=3 if missing else 0)
     run = cli("score", "--json").run
     assert (run["missing"], run["rubric"]["score"]) == (missing, score)
+    assert ("could still change" in cli("score").out) == (samples == "YXNXY")
 
 
 def test_an_interrupted_vote_is_no_verdict(cli, server):

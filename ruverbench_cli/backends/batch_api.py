@@ -11,6 +11,7 @@ import openai
 
 from ruverbench_cli.backends.chat import open_client
 from ruverbench_cli.backends.completions import parse_body, read_response
+from ruverbench_cli.backends.dialect import redacted
 from ruverbench_cli.config import Settings
 from ruverbench_cli.errors import EndpointError
 
@@ -36,7 +37,7 @@ class JobState:
 
 class BatchClient:
     def __init__(self, settings: Settings) -> None:
-        self._key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._secrets = settings.secrets
         self._once = open_client(settings)
         # Everything but creating a job is safe to repeat.
         self._client = self._once.with_options(max_retries=min(settings.retries, 4))
@@ -89,13 +90,11 @@ class BatchClient:
         try:
             yield
         except (openai.APIError, ValueError, AttributeError) as error:
-            cause = str(error)[:300]
             if isinstance(error, openai.APIStatusError) and error.status_code != 404:
-                text = error.response.text
-                text = text.replace(self._key, "[key]") if self._key else text
                 # Raises the usual message for a bad key or a spent quota.
-                read_response(error.status_code, parse_body(text.encode()), {})
-            cause = cause.replace(self._key, "[key]") if self._key else cause
+                body = redacted(parse_body(error.response.content), self._secrets)
+                read_response(error.status_code, body, {})
+            cause = redacted(str(error), self._secrets)[:300]
             raise EndpointError(
                 f"Could not {action} ({cause}). Does this endpoint have a Batch API? "
                 "Jobs already submitted are remembered; the same command collects them."

@@ -9,14 +9,14 @@ from typing import Any
 
 import orjson
 
-from ruverbench_cli.backends.base import Reply, Request, Retry, Usage
+from ruverbench_cli.backends.base import Reply, Request, Retry, Usage, estimate_tokens
 from ruverbench_cli.errors import EndpointError
 from ruverbench_cli.files.json_records import loads
 
 _MESSAGE_CHARS = 500
 _REAL_LIMIT_TOKENS = 256
 _QUOTA = re.compile(
-    r"insufficient.(quota|balance|credits)|billing_|credit balance is too low", re.I
+    r"insufficient.(quota|balance|credits)|^billing_|credit balance is too low", re.I
 )
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|request too large|(prompt|input) is too long"
@@ -109,7 +109,8 @@ def _read_choice(choice: dict[str, Any], body: Any, max_tokens: int | None) -> R
     if finish in {"length", "max_tokens"}:
         reply = replace(reply, status="cut_off", error="the reply reached the token limit")
         # A real limit would cut it again at full price; a short one is the server's accident.
-        reached = reply.usage.completion_tokens >= min(max_tokens or 10**9, _REAL_LIMIT_TOKENS)
+        written = reply.usage.completion_tokens or estimate_tokens(reply.text)
+        reached = written >= min(max_tokens or 10**9, _REAL_LIMIT_TOKENS)
         return reply if reached else Retry(reply, "empty")
     if finish in {"error", "abort", "insufficient_system_resource"}:
         return Retry(replace(reply, status="error", error=f"the reply ended with {finish!r}"))
@@ -129,7 +130,7 @@ def _read_error(status: int, body: Any, headers: Mapping[str, str]) -> Reply | R
     # Only these parts of OpenRouter's metadata: the rest quotes the prompt, which can say anything.
     metadata = _object(details.get("metadata"))
     said = f"{code} {cause} {_brief(metadata.get('raw', ''))} {' '.join(metadata)}"
-    if status == 402 or _QUOTA.search(said):
+    if status == 402 or (status < 500 and _QUOTA.search(said)):
         raise EndpointError(f"The account is out of quota or credit ({message}). Top it up.")
     if status < 500 and (status == 413 or _TOO_LONG.search(said)):
         return Reply(status="too_long", error=message)

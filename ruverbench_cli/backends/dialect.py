@@ -10,7 +10,7 @@ import orjson
 
 from ruverbench_cli.backends.base import Reply, Request, Retry
 from ruverbench_cli.backends.completions import Rejection, read_response, withhold_if_cut
-from ruverbench_cli.config import OPENAI_URL, Settings
+from ruverbench_cli.config import OPENAI_URL, Settings, without_secrets
 from ruverbench_cli.errors import EndpointError
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,6 @@ _UNSUPPORTED = re.compile(
 class Dialect:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._key = settings.api_key.get_secret_value() if settings.api_key else ""
         is_openai = settings.endpoint == OPENAI_URL
         self._marks_prefix = settings.cache_hints == "breakpoint" or is_openai
         self._has_succeeded = False
@@ -82,7 +81,9 @@ class Dialect:
         headers: dict[str, str],
     ) -> Reply | Retry:
         """Interpret the response to a request that was sent with `parameters`."""
-        outcome = read_response(status, self._redact(body), headers, self._settings.max_tokens)
+        # A placeholder key such as "EMPTY" is no secret, and may well be a word in a reply.
+        secrets = [s for s in self._settings.secrets if len(s) >= (8 if status == 200 else 5)]
+        outcome = read_response(status, redacted(body, secrets), headers, self._settings.max_tokens)
         if isinstance(outcome, Rejection):
             failure = Reply(status="error", error=outcome.message)
             outcome = Retry(failure, "adapted") if self._adapt(outcome, parameters) else failure
@@ -93,20 +94,11 @@ class Dialect:
         self._marks_prefix |= outcome.usage.cache_write_tokens > 0
         return self._stamp(withhold_if_cut(outcome, request), parameters)
 
-    def _redact(self, body: Any) -> Any:
-        # A placeholder key such as "EMPTY" is no secret, and may well be a word in the reply.
-        if len(self._key) < 8:
-            return body
-        if isinstance(body, str):
-            return body.replace(self._key, "[key]")
-        if isinstance(body, list):
-            return [self._redact(item) for item in body]
-        if isinstance(body, dict):
-            return {name: self._redact(item) for name, item in body.items()}
-        return body
-
     def _stamp(self, reply: Reply, parameters: dict[str, Any]) -> Reply:
-        sent = {name: True if name in _EXTRAS else value for name, value in parameters.items()}
+        sent = {
+            name: True if name in _EXTRAS else value
+            for name, value in without_secrets(parameters).items()
+        }
         dropped = self.refused - {*_EXTRAS, *parameters}
         if "max_completion_tokens" not in dropped:
             dropped.discard("max_tokens")
@@ -136,6 +128,16 @@ class Dialect:
             instead = "sending max_completion_tokens" if name == "max_tokens" else "leaving it out"
             log.warning("The endpoint refused %s; %s. (%s)", name, instead, rejection.message)
         return bool(names)
+
+
+def redacted(body: Any, secrets: Collection[str]) -> Any:
+    if isinstance(body, list):
+        return [redacted(item, secrets) for item in body]
+    if isinstance(body, dict):
+        return {name: redacted(item, secrets) for name, item in body.items()}
+    for secret in secrets if isinstance(body, str) else ():
+        body = body.replace(secret, "[key]")
+    return body
 
 
 def _mentions(rejection: Rejection, name: str) -> bool:

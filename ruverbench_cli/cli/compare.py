@@ -42,10 +42,11 @@ def compare(
 
     Without --baseline, every pair is compared, with the earlier run as its baseline.
     """
-    output.check(reading.inputs, out, junit)
-    found = comparison.compare(reading.results(text=True), baseline)
     is_gated = fail_on_regression or max_drop is not None
+    results = reading.results(text=True, is_gated=is_gated)
+    output.check(reading.inputs(results), out, junit)
+    found = comparison.compare(results, baseline)
     if not found.pairs and not is_gated:
         raise UsageError("no two runs are comparable. " + " ".join(found.warnings))
-    gates = regression_gates(found, max_drop) if is_gated else []
+    gates = regression_gates(found, fail_on_regression, max_drop) if is_gated else []
     output.emit_gated(comparison_document(found, show or None), gates, out, junit)

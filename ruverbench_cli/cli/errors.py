@@ -39,8 +39,9 @@ def errors(
 
     With several judges, also shows how far their errors overlap and who alone is wrong.
     """
-    output.check(reading.inputs, out)
-    analyses = error_analyses(reading.results(text=True))
+    results = reading.results(text=True)
+    output.check(reading.inputs(results), out)
+    analyses = error_analyses(results)
     if not analyses:
         raise UsageError("these runs have no labels to be wrong about; give --labels")
     known = dict.fromkeys(name for analysis in analyses for name in analysis.dataset.categories)

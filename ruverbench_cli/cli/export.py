@@ -23,8 +23,8 @@ def export(
     out: Annotated[Path, option("Output", "The JSON file to write.", metavar="FILE")],
 ) -> None:
     """Write one run on a RuVerBench domain in the reference implementation's format."""
-    Output().check(reading.inputs, out)
     results = [result for result in reading.results(text=True) if result.dataset.is_release]
+    Output().check(reading.inputs(results), out)
     if len(results) != 1:
         found = "; ".join(f"{result.name} on {result.dataset.name}" for result in results)
         raise UsageError(

@@ -1,14 +1,17 @@
 """The options of every command that reads stored verdicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.config import Settings, load_settings
-from ruverbench_cli.studies.loading import Selection, load_results
-from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.stats.rubric import Clip
+from ruverbench_cli.studies.loading import load_results
+from ruverbench_cli.studies.results import Missing, RunResult
+from ruverbench_cli.studies.sources import Selection
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Reading:
         option("Data", "Only this run, system or judge; repeatable.", metavar="NAME"),
     ] = None
     clip: Annotated[
-        Literal["task", "mean"],
+        Clip,
         option(
             "Data", "Clip each task's score, or only the mean (HealthBench).", metavar="task|mean"
         ),
@@ -36,19 +39,22 @@ class Reading:
     def paths(self) -> list[Path]:
         return self.files or [DEFAULT_LOG]
 
-    @property
-    def inputs(self) -> list[Path | None]:
-        return [*self.paths, self.tasks, self.labels, *(self.responses or ())]
+    def inputs(self, results: Sequence[RunResult]) -> list[Path | None]:
+        """Every file that was read, those that the log pointed to included."""
+        found = [p for r in results for p in (r.dataset.tasks_path, r.dataset.responses_path)]
+        return [*self.paths, self.labels, *found]
 
     @property
     def settings(self) -> Settings:
         return load_settings({"limit": self.limit, "data_dir": self.data_dir})
 
     def results(
-        self, *, text: bool = False, missing: Literal["exclude", "not-met"] = "exclude"
+        self, *, text: bool = False, missing: Missing = "exclude", is_gated: bool = False
     ) -> list[RunResult]:
         selection = Selection(
             *(self.domain, self.subset, self.tasks, self.responses or (), self.labels),
             *(self.run or (), missing, self.clip),
         )
-        return load_results(self.paths, selection, self.settings, text=text)
+        # A LIMIT left in the environment must not quietly narrow what a gate checks.
+        settings = self.settings.but(limit=self.limit or 0) if is_gated else self.settings
+        return load_results(self.paths, selection, settings, text=text)

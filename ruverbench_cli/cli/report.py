@@ -5,7 +5,6 @@ import typer
 
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
-from ruverbench_cli.cli.output import refuse_overwriting
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import UsageError
@@ -20,7 +19,7 @@ app = new_app()
 @command(
     app,
     "report predictions.jsonl --out report.html",
-    "report predictions.jsonl --labels labels.csv --no-outputs --no-reasons",
+    "report predictions.jsonl --no-outputs --no-reasons",
 )
 def report(
     *,
@@ -41,7 +40,6 @@ def report(
     share a page without that text, give --no-outputs; a judge's reasons may quote it, so add
     --no-reasons if it is confidential. Criteria and ids always stay.
     """
-    refuse_overwriting([out], reading.inputs)
     if out.suffix.lower() not in {".html", ".htm"}:
         raise UsageError(f"{out}: end the name in .html, so that a browser opens it")
     results = reading.results(text=True)

@@ -16,8 +16,9 @@ from ruverbench_cli.errors import UsageError
 from ruverbench_cli.files.write import locked
 from ruverbench_cli.records import Dataset
 from ruverbench_cli.studies.judged_text import JudgedText, judged_text
-from ruverbench_cli.studies.loading import Selection, load_results
+from ruverbench_cli.studies.loading import load_results
 from ruverbench_cli.studies.review import LabelSheet
+from ruverbench_cli.studies.sources import Selection
 from ruverbench_cli.views.document import counted, visible
 
 app = new_app()

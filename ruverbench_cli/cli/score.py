@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, share, small_share
@@ -8,6 +8,7 @@ from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.studies.gates import Thresholds, score_gates
 from ruverbench_cli.studies.leaderboard import leaderboards, published_leaderboards
+from ruverbench_cli.studies.results import Missing
 from ruverbench_cli.views.scores import score_document
 
 app = new_app()
@@ -29,7 +30,7 @@ def score(
         bool, option("Data", "Rank among the paper's 18 judges.", "--published")
     ] = False,
     missing: Annotated[
-        Literal["exclude", "not-met"],
+        Missing,
         option("Data", "exclude (default), or not-met as the paper does.", metavar="HOW"),
     ] = "exclude",
     min_bacc: Annotated[float | None, _gate("Least balanced accuracy, as 0.8 or 80%.")] = None,
@@ -45,7 +46,6 @@ def score(
     Reads this tool's logs, any file with case_id, criterion_id and met, and the reference
     implementation's two formats. Several runs make a leaderboard. A failed gate exits with 1.
     """
-    output.check(reading.inputs, out, junit)
     release = Release(reading.settings.data_dir)
     thresholds = Thresholds(min_bacc, min_coverage, min_score, max_violations)
     if published and not reading.files:
@@ -53,6 +53,7 @@ def score(
             raise UsageError("a gate needs a prediction file to check")
         results, boards = [], published_leaderboards(release, reading.domain)
     else:
-        results = reading.results(missing=missing)
+        results = reading.results(missing=missing, is_gated=thresholds != Thresholds())
         boards = leaderboards(results, release if published else None)
+    output.check(reading.inputs(results), out, junit)
     output.emit_gated(score_document(boards, results), score_gates(results, thresholds), out, junit)

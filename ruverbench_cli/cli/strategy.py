@@ -184,9 +184,10 @@ def panel(
     output: Output,
 ) -> None:
     """Take the majority of stored judges, with no new calls, and set it beside the best of them."""
-    refuse_overwriting([out], reading.inputs)
-    output.check([*reading.inputs, out])
-    found = panels(reading.results())
+    results = reading.results()
+    refuse_overwriting([out], reading.inputs(results))
+    output.check([*reading.inputs(results), out])
+    found = panels(results)
     save_panels(found, out)
     output.emit(panel_document(found))
     say(f"Saved the panel's verdicts to {out}.")

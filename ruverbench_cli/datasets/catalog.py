@@ -9,7 +9,7 @@ from ruverbench_cli.datasets.domains import read_domain
 from ruverbench_cli.datasets.manifest import PACKAGED_DATA
 from ruverbench_cli.datasets.release import DOMAINS, OUTPUT_FILES, Release, label_files
 from ruverbench_cli.datasets.tasks import read_tasks
-from ruverbench_cli.errors import InputError, Problem, UsageError, raise_fatal
+from ruverbench_cli.errors import InputError, Problem, UsageError, report
 from ruverbench_cli.records import Dataset
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 SAMPLE = "sample"
 SAMPLE_PATH = PACKAGED_DATA / "sample.jsonl"
 BUILT_IN = (*DOMAINS, SAMPLE)
-_WARNINGS_SHOWN = 5
 
 
 def load_domain(
@@ -40,15 +39,6 @@ def load_tasks(path: Path, responses: Path | None = None) -> Dataset:
     dataset = read_tasks(path, problems, responses)
     report(problems)
     return replace(dataset, name=SAMPLE, tasks_path=None) if path == SAMPLE_PATH else dataset
-
-
-def report(problems: list[Problem]) -> None:
-    """Raise the fatal problems, or warn of the first few others."""
-    raise_fatal(problems)
-    for problem in problems[:_WARNINGS_SHOWN]:
-        log.warning("%s", problem)
-    if len(problems) > _WARNINGS_SHOWN:
-        log.warning("... and %d more", len(problems) - _WARNINGS_SHOWN)
 
 
 def narrow(dataset: Dataset, limit: int = 0, shard: tuple[int, int] = (1, 1)) -> Dataset:

@@ -1,7 +1,6 @@
 """The two RuVerBench domains: criteria joined to their labels, categories and outputs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 from ruverbench_cli.datasets.fields import FieldError, as_flag
 from ruverbench_cli.datasets.responses import Response, read_responses
-from ruverbench_cli.errors import InputError, Problem
+from ruverbench_cli.errors import Problem, expecting_shape
 from ruverbench_cli.files.json_records import read_json, read_json_records
 from ruverbench_cli.records import (
     Case,
@@ -102,15 +101,6 @@ def read_domain(
         outputs_loaded=outputs is not None,
         rubric_digest=rubric_digest(cases),
     )
-
-
-@contextmanager
-def expecting_shape(path: Path, shape: str = "the release's file") -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        cause = f"no field {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{path}: is not shaped like {shape}: {cause}") from None
 
 
 def _problem(path: Path, key: ItemKey, message: str) -> Problem:

@@ -63,6 +63,8 @@ def as_text(value: object, name: str) -> str:
     """Text from text or a number, so that the ids 7, 7.0 and "7" match."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise FieldError(f"{name!r} must be text, not {excerpt(value)}")
+    if isinstance(value, float) and abs(value) > 2**53:
+        raise FieldError(f"{name!r} is too large a number to keep exactly; put it in quotes")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ruverbench_cli.datasets.domains import expecting_shape
 from ruverbench_cli.datasets.release import DOMAIN_TITLES, Release
-from ruverbench_cli.errors import InputError
+from ruverbench_cli.errors import InputError, expecting_shape
 from ruverbench_cli.files.json_records import read_json
 from ruverbench_cli.files.sheets import read_sheet
 from ruverbench_cli.records import Dataset

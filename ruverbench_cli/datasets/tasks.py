@@ -51,7 +51,7 @@ _MISTAKEN = {
     **dict.fromkeys(["neg", "prohibition"], "negative"),
 }
 _PROHIBITION = re.compile(
-    r"((the|it) (\w+ )?)?((does|do|did|must|should) ?(not|n['’]t)|never)\b", re.IGNORECASE
+    r"((the|it) (\w+ ){0,2})?((does|do|did|must|should) ?(not|n['’]t)|never)\b", re.IGNORECASE
 )
 
 
@@ -79,6 +79,9 @@ def read_tasks(
             with reporting(record, problems, f"task {task_id!r}: "):
                 criteria, labels = _criteria(record, fields, problems)
                 criteria = tuple(_with_first_spelling(c, spellings) for c in criteria)
+                if unused := fields.keys() & {"points", "weight"}:
+                    message = f"{min(unused)!r} on a task is ignored: every task counts the same"
+                    problems.append(Problem(record.where, message, False))
                 own = _work(record.value)
                 load = partial(_load, record.getter(), None)
                 work = own

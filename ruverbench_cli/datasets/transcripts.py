@@ -4,6 +4,7 @@ Reads OpenAI chat messages, Anthropic content blocks (bare, or each under `messa
 that hold such a list under `messages` or `traj`.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "a
     **{role: role for role in ("system", "user", "assistant", "tool")},
 }
 _MEDIA = {"image", "image_url", "input_image", "input_audio", "file", "document"}
+MEDIA_NOTE = re.compile(rf"\[({'|'.join(_MEDIA)}) not shown\]")
 
 
 def as_content(value: object, name: str) -> Content:

@@ -69,8 +69,8 @@ def read_sheet(
                 f"put quotes around text that contains {delimiter!r}"
             )
         if any(cells) and _names(cells, aliases) != header:
-            named = zip(header, cells, strict=False)
-            yield Record({name: cell for name, cell in named if name and cell}, path, line)
+            named = enumerate(zip(header, cells, strict=False), 1)
+            yield Record({name or f"column_{at}": x for at, (name, x) in named if x}, path, line)
 
 
 def _names(cells: Sequence[str], aliases: Mapping[str, str]) -> list[str]:

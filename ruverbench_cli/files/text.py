@@ -19,6 +19,8 @@ MAX_DEPTH = 100
 
 @contextmanager
 def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
+    if re.search("[\\0\\ud800-\\udfff]", str(path)):
+        raise InputError(f"{str(path)!a}: its name is not UTF-8 text; rename it")
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: is a folder or a pipe, not a file")

@@ -47,10 +47,13 @@ def write_file(path: Path, content: str | bytes) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Be the only writer of `path`. The system frees the lock even after `kill -9`."""
+    target = path.resolve()
     try:
         if path.exists() and not path.is_file():
             raise StorageError(f"{path}: is not a regular file; name a file to write")
-        lock = filelock.FileLock(f"{path.resolve()}.lock", blocking=False, thread_local=False)
+        lock = filelock.FileLock(
+            target.with_name(f".{target.name}.lock"), blocking=False, thread_local=False
+        )
         lock.acquire()
     except filelock.Timeout:
         raise StorageError(

@@ -14,8 +14,14 @@ from ruverbench_cli.backends.base import Reply, Request, Retry
 from ruverbench_cli.backends.budget import Budget
 from ruverbench_cli.backends.dialect import Dialect
 from ruverbench_cli.backends.prices import Pricing, find_pricing
-from ruverbench_cli.datasets.catalog import report
-from ruverbench_cli.errors import BudgetError, EndpointError, InputError, Problem, UsageError
+from ruverbench_cli.errors import (
+    BudgetError,
+    EndpointError,
+    InputError,
+    Problem,
+    UsageError,
+    report,
+)
 from ruverbench_cli.files.json_records import read_json_records
 from ruverbench_cli.files.text import first_line
 from ruverbench_cli.files.write import write_file
@@ -31,6 +37,7 @@ log = logging.getLogger(__name__)
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 _SUBMISSIONS = 3
+_REQUEST_LINE = re.compile(rb'{"custom_id":"[^"]*","method"')
 _CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
 
 
@@ -192,7 +199,7 @@ def export_requests(jobs: Sequence[Job], log_path: Path, path: Path) -> dict[Pat
 
 
 def _write_requests(path: Path, lines: list[bytes]) -> None:
-    if (line := first_line(path)) and not line.startswith(b'{"custom_id"'):
+    if (line := first_line(path)) and not _REQUEST_LINE.match(line):
         raise UsageError(f"{path}: exists and is not a file of requests; choose another name")
     write_file(path, b"".join(lines))
 

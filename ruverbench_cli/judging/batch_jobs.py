@@ -11,8 +11,7 @@ import orjson
 
 from ruverbench_cli.backends.batch_api import QUEUE_FULL, BatchClient, JobState
 from ruverbench_cli.backends.prices import find_pricing
-from ruverbench_cli.datasets.domains import expecting_shape
-from ruverbench_cli.errors import EndpointError
+from ruverbench_cli.errors import EndpointError, expecting_shape
 from ruverbench_cli.files.json_records import read_json
 from ruverbench_cli.files.write import write_file
 from ruverbench_cli.judging.batch_files import BatchExchange

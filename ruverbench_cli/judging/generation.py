@@ -1,5 +1,7 @@
 """Producing a candidate's responses. The responses file is its own resume state."""
 
+import logging
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -16,6 +18,7 @@ from ruverbench_cli.backends.embedded import is_embedded
 from ruverbench_cli.backends.prices import Pricing
 from ruverbench_cli.config import Settings
 from ruverbench_cli.datasets.responses import GENERATED_LINE_START
+from ruverbench_cli.datasets.transcripts import MEDIA_NOTE
 from ruverbench_cli.errors import InputError, Problem, UsageError, raise_fatal
 from ruverbench_cli.files.json_records import read_json_records
 from ruverbench_cli.files.write import Appender, has_torn_end, locked
@@ -24,7 +27,11 @@ from ruverbench_cli.judging.plan import usage_fields
 from ruverbench_cli.judging.tally import Tally
 from ruverbench_cli.records import Case, Dataset, Message, digest
 
+log = logging.getLogger(__name__)
+
 _TYPICAL_RESPONSE_TOKENS = 500
+# Some servers leave a model's reasoning in its answer; the user of that model would not see it.
+_THINKING = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
 class Generation:
@@ -74,6 +81,9 @@ class Generation:
 
     def _unanswered(self) -> list[Case]:
         latest = {line["id"]: line for line in self._stored_lines()}
+        endpoints = {line["endpoint"] for line in latest.values() if line["status"] == "ok"}
+        if others := endpoints - {self._settings.shown_endpoint}:
+            log.warning("%s keeps its responses from %s", self._path, ", ".join(map(str, others)))
         return [
             case
             for case in self._dataset.cases
@@ -95,13 +105,17 @@ class Generation:
                     f"{record.where}: holds responses of {line.get('model')} under another model, "
                     "system prompt or settings. One file is one system; choose another --out."
                 )
-            yield {name: line.get(name) for name in ("id", "status", "request_hash")}
+            yield {name: line.get(name) for name in ("id", "status", "request_hash", "endpoint")}
         raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
 
     def _request(self, case: Case) -> Request:
         work, system_prompt = case.load(), self._settings.system_prompt
         turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
         turns = (Message("system", system_prompt), *turns) if system_prompt else turns
+        if any(MEDIA_NOTE.search(turn.text) for turn in turns):
+            raise InputError(
+                f"task {case.id!r}: has an image, audio or a file; generate sends text only"
+            )
         request = Request("", list(map(_wire_message, turns)), self._settings.temperature)
         try:
             tools = orjson.loads(work.tools or "[]")
@@ -111,7 +125,7 @@ class Generation:
 
     def _line(self, case: Case, reply: Reply) -> dict[str, Any]:
         work = case.load()
-        response: object = reply.text
+        response: object = _THINKING.sub("", reply.text)
         if reply.tool_calls:
             response = [
                 {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls}
@@ -123,6 +137,7 @@ class Generation:
             "error": reply.error,
             "partial": "" if reply.status == "ok" else reply.text,
             "model": self._settings.model,
+            "endpoint": self._settings.shown_endpoint,
             "served_model": reply.served_model,
             "sent": reply.sent,
             "settings_hash": self._settings_hash,

@@ -8,7 +8,7 @@ import orjson
 
 from ruverbench_cli.backends.base import Request
 from ruverbench_cli.backends.embedded import LOCAL, assessor, is_embedded
-from ruverbench_cli.config import Settings
+from ruverbench_cli.config import Settings, without_secrets
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.judging.prompts import CasePrompts
 from ruverbench_cli.judging.rendering import plain
@@ -56,7 +56,7 @@ class Judge:
             "max_tokens": settings.max_tokens,
             "reasoning_effort": settings.reasoning_effort,
             "seed": settings.seed,
-            "extra_body": settings.extra_body or None,
+            "extra_body": without_secrets(settings.extra_body) or None,
             "structured": None if settings.structured else False,
             "max_prompt_chars": settings.max_prompt_chars,
             "shorten": settings.shorten if settings.max_prompt_chars else None,

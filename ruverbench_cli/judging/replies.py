@@ -29,7 +29,16 @@ _LEADING_WORD = re.compile(
 )
 _BEFORE_ANSWER = re.compile(rf"(?:^|```(?:json)?|{_LABEL}|<answer>)[\s*_`]*$", re.IGNORECASE)
 _AFTER_ANSWER = re.compile(r"[ \t`*.,]*(?:$|[\r\n{]|</answer>)")
-_HEDGE = re.compile(r"\W*(?:and|or) (?:yes|no)\b", re.IGNORECASE)
+_WORDY = re.compile(r"\w \w")
+_HEDGE = re.compile(r"\W*(?:if|unless|or|maybe|perhaps|and (?:yes|no))\b", re.IGNORECASE)
+_UNSURE = re.compile(
+    r"\b(?:can ?not|can['’]t|unable to) (?:tell|say|decide|determine|evaluate|judge|assess)\b",
+    re.IGNORECASE,
+)
+_LATER_ANSWER = re.compile(
+    rf"\b{_LABEL}[ \t*_]*(yes|no)\b[ \t*_.!]*$", re.IGNORECASE | re.MULTILINE
+)
+_CONCLUSION = re.compile(r"\b(?:criterion|requirement) is (not met|met)\b", re.IGNORECASE)
 
 
 def read_verdicts(reply: str, ids: Sequence[str]) -> dict[str, Verdict]:
@@ -40,14 +49,18 @@ def read_verdicts(reply: str, ids: Sequence[str]) -> dict[str, Verdict]:
     for entry in _entries(answer):
         name = str(entry.get("id", entry.get("criterion_id", entry.get("check_id", only)))).strip()
         found[name if name in ids else html.unescape(name)].append(_verdict(entry))
-    word = _LEADING_WORD.match(answer)
-    if only is not None and word and not _HEDGE.match(answer, word.end()):
-        reason = _clean(answer[word.end() :].lstrip(" \t\r\n.,:;!-–—，。：；！"))
-        found[only].append(Verdict(_WORDS[word[1].lower()], reason=reason))
+    if only is not None:
+        prose = _outside_json(answer)
+        found[only] += _spoken_verdicts(prose)
+        # A conclusion in passing can overrule a verdict, but is too loose to be one.
+        if found[only]:
+            found[only] += [Verdict(_WORDS[said.lower()]) for said in _CONCLUSION.findall(prose)]
 
     def settle(verdicts: list[Verdict]) -> Verdict:
         if not verdicts:
-            return _unreadable("its id is missing from the reply" if found else "no verdict found")
+            return _unreadable(
+                "its id is missing from the reply" if any(found.values()) else "no verdict found"
+            )
         if only is None and len(verdicts) > 1:
             return _unreadable("its id is repeated in the reply")
         if len({verdict.met for verdict in verdicts}) > 1:
@@ -67,6 +80,21 @@ def _without_thinking(reply: str) -> str:
     return "" if _THINK_OPEN.match(answer) else answer
 
 
+def _outside_json(answer: str) -> str:
+    edges = [0, *(edge for _, *span in find_json(answer) for edge in span), len(answer)]
+    return "{}".join(answer[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _spoken_verdicts(prose: str) -> list[Verdict]:
+    """A leading yes or no, and any that a label announces later."""
+    word = _LEADING_WORD.match(prose)
+    if _UNSURE.search(prose) or (word and _HEDGE.match(prose, word.end())):
+        return []
+    reason = _clean(prose[word.end() if word else 0 :].lstrip(" \t\r\n.,:;!-–—，。：；！"))
+    words = [*([word[1]] if word else []), *_LATER_ANSWER.findall(prose)]
+    return [Verdict(_WORDS[said.lower()], reason=reason) for said in words]
+
+
 def _entries(answer: str) -> Iterator[dict[str, Any]]:
     """The verdict objects that stand on their own. One inside a sentence is a quotation."""
     for value, start, end in find_json(answer):
@@ -75,6 +103,7 @@ def _entries(answer: str) -> Iterator[dict[str, Any]]:
         stands_alone = follows_object or _BEFORE_ANSWER.search(before)
         if not stands_alone or not _AFTER_ANSWER.match(answer, end):
             continue
+        is_amid_prose = all(_WORDY.search(side) for side in (answer[:start], answer[end:]))
         if value is None and re.search(r"""["']met["']""", answer[start:end]):
             # An answer that cannot be read might overrule a draft that can.
             yield {"met": None}
@@ -83,7 +112,8 @@ def _entries(answer: str) -> Iterator[dict[str, Any]]:
         )
         for entry in listed if isinstance(listed, list) else [listed]:
             fields = {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {}
-            if fields.keys() & _VERDICT_KEYS:
+            is_bare = not fields.keys() & {*_REASON_KEYS, "id"}
+            if fields.keys() & _VERDICT_KEYS and not (is_bare and is_amid_prose):
                 yield fields
 
 

@@ -5,6 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ruverbench_cli.errors import UsageError
+from ruverbench_cli.files.read import is_sheet
 from ruverbench_cli.files.write import Appender, locked
 from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Call
@@ -52,6 +54,10 @@ class OpenLog:
 
 @contextmanager
 def open_log(path: Path, jobs: Sequence[Job], tally: Tally) -> Iterator[OpenLog]:
+    if is_sheet(path) or path.suffix.lower() in {".yaml", ".yml"}:
+        raise UsageError(
+            f"{path}: the log is JSONL; name a .jsonl file, and use --save for a table"
+        )
     with locked(path), closing(Appender(path, LINE_START)) as appender:
         history = History(path, [job.judge for job in jobs], [job.dataset for job in jobs])
         log = OpenLog(history, appender, tally)

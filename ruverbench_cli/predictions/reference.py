@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.datasets.domains import expecting_shape, grouped_checks
+from ruverbench_cli.datasets.domains import grouped_checks
 from ruverbench_cli.datasets.fields import as_flag
+from ruverbench_cli.errors import expecting_shape
 from ruverbench_cli.records import Case, Dataset, ItemKey, Verdict
 
 POINT_PREFIX = "point: "

@@ -59,6 +59,8 @@ class Comparisons:
     pairs: list[Comparison]
     warnings: list[str]
     """What makes runs less than comparable. A reader should see these before any number."""
+    unmatched: list[RunResult]
+    """Systems that were set against no other, because their judges differ."""
 
 
 def compare(results: Sequence[RunResult], baseline: str | None = None) -> Comparisons:
@@ -85,7 +87,19 @@ def compare(results: Sequence[RunResult], baseline: str | None = None) -> Compar
         replace(pair, overall=total, categories={n: next(by_category) for n in pair.categories})
         for pair, total in zip(found, overall, strict=True)
     ]
-    return Comparisons(found, list(dict.fromkeys(warnings)))
+    apart = [r for pair in pairs if not _have_same_outputs(*pair) for r in pair]
+    matched = {
+        result
+        for pair in found
+        if not _have_same_outputs(pair.baseline, pair.candidate)
+        for result in (pair.baseline, pair.candidate)
+    }
+    unmatched = [result for result in dict.fromkeys(apart) if result not in matched]
+    return Comparisons(found, list(dict.fromkeys(warnings)), unmatched)
+
+
+def _have_same_outputs(first: RunResult, second: RunResult) -> bool:
+    return first.dataset.outputs_key == second.dataset.outputs_key
 
 
 def _share_cases(first: RunResult, second: RunResult) -> bool:
@@ -93,9 +107,7 @@ def _share_cases(first: RunResult, second: RunResult) -> bool:
 
 
 def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparison | None:
-    same_outputs = all(
-        getattr(base.dataset, name) == getattr(other.dataset, name) for name in ("name", "system")
-    )
+    same_outputs = _have_same_outputs(base, other)
     same_judge = base.run.grader == other.run.grader
     if not same_outputs and not same_judge:
         judges = " and ".join(sorted({judge_label(base.run), judge_label(other.run)}))
@@ -118,6 +130,10 @@ def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparis
         warnings.append(
             "Different judges graded the same outputs. Without labels, the difference shows how "
             "far they disagree, not which is right."
+        )
+    elif base.has_label_file:
+        warnings.append(
+            "Systems are compared on the judge's verdicts; labels correct only their own scores."
         )
     return _compare_systems(base, other, pairs)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ruverbench_cli.stats.intervals import ALPHA
+from ruverbench_cli.stats.paired import Difference
 from ruverbench_cli.studies.comparison import Comparison, Comparisons
 from ruverbench_cli.studies.leaderboard import dataset_label
 from ruverbench_cli.studies.results import RunResult
@@ -74,34 +75,44 @@ def _at_least(what: str, value: float | None, least: float) -> tuple[bool, str]:
     return value >= least - _ROUNDING, f"{what} {value:.2%}, at least {least:.2%} required"
 
 
-def regression_gates(comparisons: Comparisons, max_drop: float | None) -> list[GateResult]:
-    """A regression is a significant drop; with `max_drop`, any drop beyond that."""
-    if not comparisons.pairs:
-        return [GateResult("regression", "all runs", False, "no two runs are comparable")]
-    return [
-        GateResult(
-            "regression",
-            f"{pair.candidate.name} against {pair.baseline.name}",
-            *_regression(pair, max_drop),
-        )
-        for pair in comparisons.pairs
+def regression_gates(
+    comparisons: Comparisons, significant: bool, max_drop: float | None
+) -> list[GateResult]:
+    """`significant` fails a drop that is unlikely to be chance; `max_drop`, any larger one."""
+    gates = [
+        GateResult("regression", result.name, False, "no other system was graded by its judge")
+        for result in comparisons.unmatched
     ]
+    for pair in comparisons.pairs:
+        subject = f"{pair.candidate.name} against {pair.baseline.name}"
+        obstacle, change = _obstacle(pair), pair.overall
+        if obstacle or change is None:
+            gates.append(GateResult("regression", subject, False, obstacle or "nothing comparable"))
+            continue
+        if significant:
+            gates.append(GateResult("regression", subject, *_no_real_drop(change)))
+        if max_drop is not None:
+            message = f"change {100 * change.estimate:+.2f} points, {-100 * max_drop:.2f} allowed"
+            passed = change.estimate >= -max_drop - _ROUNDING
+            gates.append(GateResult("max-drop", subject, passed, message))
+    return gates or [GateResult("regression", "all runs", False, "no two runs are comparable")]
 
 
-def _regression(pair: Comparison, max_drop: float | None) -> tuple[bool, str]:
-    change = pair.overall
-    for result in (pair.baseline, pair.candidate):
-        if not result.is_complete:
-            return False, f"{result.name} is incomplete"
-    if change is None:
-        return False, "the runs have nothing comparable"
-    message = f"change {100 * change.estimate:+.2f} points"
-    if max_drop is not None:
-        message += f", a drop of at most {100 * max_drop:.2f} allowed"
-        return change.estimate >= -max_drop - _ROUNDING, message
+def _obstacle(pair: Comparison) -> str | None:
+    runs = (pair.baseline, pair.candidate)
+    if incomplete := next((result for result in runs if not result.is_complete), None):
+        return f"{incomplete.name} is incomplete"
+    served = {model for result in runs for model in result.provenance.served_models}
+    if pair.baseline.run.grader == pair.candidate.run.grader and len(served) > 1:
+        return "the served model changed; judge both systems again, into a new log"
+    return None
+
+
+def _no_real_drop(change: Difference) -> tuple[bool, str]:
+    low, high = (f"{100 * end:+.1f}" for end in change.interval)
+    message = f"change {100 * change.estimate:+.2f} points ({low} to {high})"
     if change.estimate < 0 and 2 / 2**change.cases >= ALPHA:
         return False, f"{message}, and {change.cases} tasks are too few to test it; use --max-drop"
     # With few changed tasks the test has no power, however far they fell; the interval still does.
     is_regression = (change.estimate < 0 and change.is_significant) or change.interval[1] < 0
-    low, high = (f"{100 * end:+.1f}" for end in change.interval)
-    return not is_regression, f"{message} ({low} to {high}), p = {change.p_adjusted:.3f}"
+    return not is_regression, f"{message}, p = {change.p_adjusted:.3f}"

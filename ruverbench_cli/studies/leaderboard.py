@@ -48,7 +48,9 @@ class Leaderboard:
 
 
 def dataset_label(dataset: Dataset) -> str:
-    return dataset.name + " (subset)" * (dataset.scope == "subset")
+    cases = len(dataset.cases)
+    part = f" ({cases} of {cases + dataset.left_out} cases)" * dataset.is_partial
+    return dataset.name + " (subset)" * (dataset.scope == "subset") + part
 
 
 def by_dataset(results: Sequence[RunResult]) -> list[list[RunResult]]:
@@ -64,9 +66,9 @@ def by_dataset(results: Sequence[RunResult]) -> list[list[RunResult]]:
 def by_outputs(results: Sequence[RunResult]) -> list[list[RunResult]]:
     """Groups of runs that judged the same outputs, and so differ in the judge alone."""
     return [
-        [result for result in group if result.dataset.system == system]
+        [result for result in group if result.dataset.outputs_key == key]
         for group in by_dataset(results)
-        for system in dict.fromkeys(result.dataset.system for result in group)
+        for key in dict.fromkeys(result.dataset.outputs_key for result in group)
     ]
 
 
@@ -74,18 +76,27 @@ def leaderboards(results: Sequence[RunResult], release: Release | None = None) -
     """One for each dataset. With a `release`, the paper's judges join those of its domains."""
     if release and not any(result.dataset.is_release for result in results):
         raise UsageError("--published needs a run on deepresearch or agenticcoding")
-    groups = [part for group in by_dataset(results) for part in _comparable(group)]
-    # Where a log has a domain in full and its subset too, the paper belongs beside the full one.
-    hosts = {
-        g[0].dataset.name: g for g in sorted(groups, key=lambda g: g[0].dataset.scope == "full")
-    }
-    boards = []
-    for group in groups:
-        dataset, paper = group[0].dataset, None
-        if release and dataset.is_release and hosts[dataset.name] is group:
-            (paper,) = published_leaderboards(release, dataset.name)
-        boards.append(_leaderboard(group, paper))
-    return boards
+    domains = {result.dataset.name for result in results if release and result.dataset.is_release}
+    boards = [
+        _beside(paper, [result for result in results if result.dataset.name == domain])
+        for domain in DOMAINS
+        if release and domain in domains
+        for paper in published_leaderboards(release, domain)
+    ]
+    groups = by_dataset([result for result in results if result.dataset.name not in domains])
+    return boards + [_leaderboard(part) for group in groups for part in _comparable(group)]
+
+
+def _beside(paper: Leaderboard, results: Sequence[RunResult]) -> Leaderboard:
+    """Only a run on the whole domain can be ranked among the paper's judges."""
+    whole = [r for r in results if r.dataset.scope == "full" and not r.dataset.is_partial]
+    board = _ranked(paper.dataset, "agreement", [*(_entry(r, True) for r in whole), *paper.entries])
+    partial = [
+        replace(_entry(result, True), name=f"{result.name} (on part of the domain)")
+        for result in results
+        if result not in whole
+    ]
+    return replace(board, entries=board.entries + partial)
 
 
 def published_leaderboards(release: Release, domain: str | None = None) -> list[Leaderboard]:
@@ -103,23 +114,20 @@ def published_leaderboards(release: Release, domain: str | None = None) -> list[
 
 def _comparable(results: list[RunResult]) -> list[list[RunResult]]:
     """Systems are ranked only against those that the same judge graded."""
-    if len({result.dataset.system for result in results}) == 1:
+    if len({result.dataset.outputs_key for result in results}) == 1:
         return [results]
     graders = dict.fromkeys(result.run.grader for result in results)
     return [[result for result in results if result.run.grader == grader] for grader in graders]
 
 
-def _leaderboard(results: Sequence[RunResult], paper: Leaderboard | None) -> Leaderboard:
+def _leaderboard(results: Sequence[RunResult]) -> Leaderboard:
     dataset = results[0].dataset
-    ranks_judges = len({result.dataset.system for result in results}) == 1 and all(
+    ranks_judges = len({result.dataset.outputs_key for result in results}) == 1 and all(
         result.agreement for result in results
     )
     entries = [_entry(result, ranks_judges) for result in results]
     metric = "agreement" if ranks_judges else "rubric"
-    if paper and (dataset.is_partial or dataset.scope != "full"):
-        entries = [replace(e, name=f"{e.name} (on part of the domain)") for e in entries]
-        return replace(paper, entries=paper.entries + entries)
-    return _ranked(dataset, metric, [*entries, *(paper.entries if paper else ())])
+    return _ranked(dataset, metric, entries)
 
 
 def _entry(result: RunResult, ranks_judges: bool) -> Entry:

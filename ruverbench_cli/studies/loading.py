@@ -1,10 +1,8 @@
-"""From prediction files and a user's options to results: finding each run's dataset and labels."""
+"""From prediction files and a user's options to results, with their labels and prices."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -13,44 +11,16 @@ from ruverbench_cli.backends.base import Usage
 from ruverbench_cli.backends.prices import own_cost
 from ruverbench_cli.config import Settings
 from ruverbench_cli.datasets import catalog
-from ruverbench_cli.datasets.labels import labels_for, read_labels
-from ruverbench_cli.datasets.release import DOMAINS, Release
-from ruverbench_cli.errors import InputError, Problem, UsageError
+from ruverbench_cli.datasets.labels import labels_for, read_labels, rows_for
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.errors import InputError, Problem, UsageError, report
 from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.predictions.lines import Run
-from ruverbench_cli.predictions.runs import Predictions, StoredRun, read_predictions
-from ruverbench_cli.records import Dataset
-from ruverbench_cli.stats.rubric import Clip
+from ruverbench_cli.predictions.runs import read_predictions
 from ruverbench_cli.studies.matching import match_runs
 from ruverbench_cli.studies.naming import named
-from ruverbench_cli.studies.results import Missing, RunResult
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which runs to score, against what, and by which conventions. All of it is optional."""
-
-    domain: str | None = None
-    subset: bool = False
-    tasks: Path | None = None
-    responses: Sequence[Path] = ()
-    labels: Path | None = None
-    only: Sequence[str] = ()
-    missing: Missing = "exclude"
-    clip: Clip = "task"
-
-
-@dataclass(frozen=True, slots=True)
-class _Source:
-    """What it takes to load one dataset."""
-
-    domain: str | None = None
-    subset: bool = False
-    tasks: Path | None = None
-    responses: Path | None = None
-    system: str = ""
+from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.sources import Finder, Selection, Source
 
 
 def load_results(
@@ -61,9 +31,9 @@ def load_results(
         raise UsageError("give --domain or --tasks, not both")
     problems: list[Problem] = []
     predictions = read_predictions(paths, problems, text=text)
-    catalog.report(problems)
-    finder = _Finder(predictions, selection, Release(settings.data_dir))
-    wanted: defaultdict[_Source, dict[int, Run]] = defaultdict(dict)
+    report(problems)
+    finder = Finder(predictions, selection, Release(settings.data_dir))
+    wanted: defaultdict[Source, dict[int, Run]] = defaultdict(dict)
     for number, stored in enumerate(predictions.runs):
         for source in finder.sources(number, stored):
             wanted[source][number] = stored.run
@@ -76,6 +46,11 @@ def load_results(
     if not results:
         held = ", ".join(sorted({s.run.dataset or "unnamed" for s in predictions.runs}))
         raise UsageError(f"{files}: no run matches these options; the runs are on {held}")
+    for path in selection.responses:
+        if not any(result.dataset.responses_path == path for result in results):
+            raise UsageError(f"{files}: has no verdicts on {path}; run `judge` on it first")
+    if selection.subset and not any(result.dataset.is_release for result in results):
+        raise UsageError("--subset is for a RuVerBench domain; for a task file, use --limit")
     if all(not result.attempts.height and result.provenance.unknown_ids for result in results):
         raise InputError(
             f"{files}: none of its ids is in {results[0].dataset.name}, "
@@ -88,7 +63,6 @@ def results_of_jobs(
     path: Path,
     jobs: Sequence[Job],
     settings: Settings,
-    labels: Path | None = None,
     text: bool = False,
 ) -> list[RunResult]:
     """The results of jobs that have just run, in their order, whatever else the log holds."""
@@ -100,7 +74,7 @@ def results_of_jobs(
     for job in jobs:
         run = job.judge.run(job.dataset)
         results += match_runs(predictions.lines, {numbers.get(run, len(numbers)): run}, job.dataset)
-    return _finish(named(results), Selection(labels=labels), settings)
+    return _finish(named(results), Selection(), settings)
 
 
 def find_run(results: Sequence[RunResult], name: str) -> list[RunResult]:
@@ -119,85 +93,13 @@ def _pick(results: list[RunResult], names: Sequence[str]) -> list[RunResult]:
     return list(picked) if names else results
 
 
-class _Finder:
-    def __init__(self, predictions: Predictions, selection: Selection, release: Release) -> None:
-        self._lines, self._selection, self._release = predictions.lines, selection, release
-        self._datasets = {stored.run.dataset for stored in predictions.runs}
-        self._responses = {path.stem: path for path in selection.responses}
-        on_subset = (pl.col("scope") == "subset").all()
-        self._on_subset = dict(self._lines.group_by("run").agg(on_subset).iter_rows())
-        self._shared: set[_Source] = set()
-        self.load = cache(self._load)
-
-    def sources(self, number: int, stored: StoredRun) -> Iterator[_Source]:
-        selection, run = self._selection, stored.run
-        domain = run.dataset.lower() if run.dataset.lower() in catalog.BUILT_IN else None
-        subset = selection.subset or self._on_subset[number]
-        if domain == catalog.SAMPLE and run.system:
-            if selection.domain in {None, domain} and not selection.tasks:
-                yield from self._task_sources(stored, catalog.SAMPLE_PATH)
-        elif domain or selection.domain:
-            is_chosen = selection.domain in {None, domain} or not run.dataset
-            if is_chosen and not selection.tasks:
-                yield _Source(domain or selection.domain, subset)
-        elif tasks := selection.tasks or stored.tasks_path:
-            # A task file that the log never names is taken to be a renamed one.
-            if run.dataset in {"", tasks.name} or tasks.name not in self._datasets:
-                yield from self._task_sources(stored, tasks)
-        else:
-            yield from self._detected(number, stored, subset)
-
-    def lines_for(self, source: _Source) -> pl.DataFrame:
-        """Without the cases that belong to another domain in a file that mixes them."""
-        others = self._shared - {source} if source in self._shared else set()
-        foreign = [case_id for other in others for case_id in self.load(other).by_id]
-        return self._lines.filter(~pl.col("case_id").is_in(foreign)) if foreign else self._lines
-
-    def _task_sources(self, stored: StoredRun, tasks: Path) -> Iterator[_Source]:
-        if not self._selection.tasks and not tasks.is_file():
-            raise InputError(f"{stored.file}: its task file {tasks} is not there; give --tasks")
-        system = stored.run.system
-        if not system and stored.run.source_file and len(self._responses) == 1:
-            (system,) = self._responses
-        if not self._responses or system in self._responses:
-            responses = self._responses.get(system, stored.responses_path)
-            yield _Source(tasks=tasks, responses=responses, system=system)
-
-    def _detected(self, number: int, stored: StoredRun, subset: bool) -> list[_Source]:
-        ids = set(self._lines.filter(run=number)["case_id"].unique())
-        sources = [_Source(catalog.SAMPLE)]
-        if not ids & self.load(sources[0]).by_id.keys():
-            sources = [_Source(domain, subset) for domain in DOMAINS]
-            sources = [source for source in sources if ids & self.load(source).by_id.keys()]
-        if not sources:
-            raise UsageError(
-                f"{stored.file}: its ids are in neither RuVerBench domain; "
-                "name their task file with --tasks"
-            )
-        self._shared.update(sources if len(sources) > 1 else ())
-        return sources
-
-    def _load(self, source: _Source) -> Dataset:
-        if source.tasks is None:
-            return catalog.load_domain(source.domain or "", self._release, subset=source.subset)
-        responses = source.responses
-        if responses and (responses.is_file() or responses in self._selection.responses):
-            return catalog.load_tasks(source.tasks, responses)
-        dataset = catalog.load_tasks(source.tasks)
-        if not source.system:
-            return dataset
-        if responses:
-            log.warning("%s is not there, so changes to it cannot be noticed", responses)
-        return replace(dataset, system=source.system, outputs_loaded=False, gold={})
-
-
 def _finish(results: list[RunResult], selection: Selection, settings: Settings) -> list[RunResult]:
-    several_systems = len({result.dataset.system for result in results}) > 1
+    systems = {result.dataset.system for result in results}
+    several_systems = len(systems) > 1
     problems: list[Problem] = []
     rows = read_labels(selection.labels, problems) if selection.labels else None
     if rows and several_systems and (row := next((r for r in rows if not r.system), None)):
         problems.append(Problem(row.where, "there are several systems, so a label needs `system`"))
-    systems = {result.dataset.system for result in results}
     if rows and None not in systems and not any(r.system in {None, *systems} for r in rows):
         problems.append(Problem(rows[0].where, f"no run is of the system {rows[0].system!r}"))
     finished = []
@@ -209,17 +111,20 @@ def _finish(results: list[RunResult], selection: Selection, settings: Settings) 
             keys = items.select("case_id", "criterion_id").iter_rows()
             gold = [label.met if (label := dataset.gold.get(key)) else None for key in keys]
             items = items.with_columns(gold=pl.Series(gold, dtype=pl.Boolean))
+        sample = {row.key for row in rows_for(rows or [], dataset)}
+        unlabelled = {case_id for case_id, _ in sample - dataset.gold.keys()} & dataset.by_id.keys()
         finished.append(
             replace(
                 _priced(result, settings),
                 dataset=dataset,
                 items=items,
                 has_label_file=rows is not None,
+                unlabelled_in_sample=len(unlabelled),
                 missing=selection.missing,
                 clip=selection.clip,
             )
         )
-    catalog.report(list(dict.fromkeys(problems)))
+    report(list(dict.fromkeys(problems)))
     return finished
 
 

@@ -1,6 +1,6 @@
 """Short names that tell the runs of one table apart."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -31,17 +31,27 @@ def named(results: Sequence[RunResult]) -> list[RunResult]:
         return run.system if one_judge else f"{run.system} / {judge_label(run)}"
 
     names = [(result.dataset.name, name(result.run)) for result in results]
-    uses, stems = Counter(names), Counter(_origin(result.run) for result in results)
-
-    def suffix(run: Run) -> str:
-        is_ambiguous = run.source_file and stems[_origin(run)] > 1
-        return f" [{run.source_file if is_ambiguous else _origin(run)}]"
-
+    namesakes: defaultdict[tuple[str, str], list[RunResult]] = defaultdict(list)
+    for key, result in zip(names, results, strict=True):
+        namesakes[key].append(result)
     return [
-        replace(result, name=key[1] + suffix(result.run) * (uses[key] > 1))
+        replace(result, name=key[1] + _suffix(result, namesakes[key]))
         for result, key in zip(results, names, strict=True)
     ]
 
 
-def _origin(run: Run) -> str:
-    return Path(run.source_file).stem if run.source_file else run.prompt_hash[:6]
+def _suffix(result: RunResult, namesakes: Sequence[RunResult]) -> str:
+    """The first detail that tells this run from all the others of its name."""
+    if len(namesakes) == 1:
+        return ""
+    others = [_details(other) for other in namesakes if other is not result]
+    own = _details(result)
+    telling = (d for at, d in enumerate(own) if d and all(other[at] != d for other in others))
+    return f" [{next(telling, ' '.join(filter(None, own[1:])))}]"
+
+
+def _details(result: RunResult) -> list[str]:
+    run, dataset = result.run, result.dataset
+    paths = [str(path or "") for path in (dataset.responses_path, dataset.tasks_path)]
+    prompt = "" if run.source_file else run.prompt_hash[:6]
+    return [Path(run.source_file).stem, run.source_file, *paths, prompt]

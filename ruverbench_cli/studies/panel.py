@@ -44,11 +44,12 @@ def _panel(members: list[RunResult]) -> Panel:
         no=pl.sum_horizontal(~pl.all()).cast(pl.Int32),
     )
     yes, no = pl.col("yes"), pl.col("no")
+    is_decided = (yes != no) & (2 * (yes + no) > len(members))
     items = first.items.with_columns(counts).with_columns(
-        met=pl.when(yes != no).then(yes > no),
-        status=pl.when(yes != no)
+        met=pl.when(is_decided).then(yes > no),
+        status=pl.when(is_decided)
         .then(pl.lit("ok"))
-        .when(yes > 0)
+        .when((yes > 0) & (yes == no))
         .then(pl.lit("tie"))
         .otherwise(pl.lit("not_judged")),
         shortened=False,
@@ -91,7 +92,7 @@ def _lines(panel: Panel, path: Path) -> Iterator[Line]:
     """The panel's verdicts as the lines of a log at `path`."""
     run, dataset = panel.result.run, panel.result.dataset
     origin = origin_fields(dataset, path)
-    for item in panel.result.items.filter(pl.col("yes") + pl.col("no") > 0).iter_rows(named=True):
+    for item in panel.result.items.filter(pl.col("status") != "not_judged").iter_rows(named=True):
         output_hash = dataset.by_id[item["case_id"]].output_hash if dataset.outputs_loaded else ""
         yield Line(
             dataset=run.dataset,

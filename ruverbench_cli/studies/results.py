@@ -101,6 +101,8 @@ class RunResult:
     spend: Spend = field(default_factory=Spend)
     provenance: Provenance = field(default_factory=Provenance)
     has_label_file: bool = False
+    unlabelled_in_sample: int = 0
+    """Tasks that the label file lists but does not label in full."""
     missing: Missing = "exclude"
     clip: Clip = "task"
 

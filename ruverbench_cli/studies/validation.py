@@ -11,8 +11,9 @@ from ruverbench_cli.errors import InputError, Problem, UsageError
 from ruverbench_cli.files.text import MB, opened
 from ruverbench_cli.predictions.runs import read_predictions
 from ruverbench_cli.records import Dataset
-from ruverbench_cli.studies.loading import Selection, load_results
+from ruverbench_cli.studies.loading import load_results
 from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.sources import Selection
 
 _TASK_WORDS = (b"criteria", b"rubrics", b"desc")
 _PREDICTION_WORDS = (b"criterion_id", b"coverage_results", b"check_id")

@@ -72,11 +72,30 @@ def _warnings(result: RunResult) -> Iterator[str]:
         yield f"the server refused {', '.join(origin.dropped)} and used its own default."
     if result.shortened:
         yield f"{counted(result.shortened, 'verdict')} on shortened text."
+    if thin := _thin_votes(result):
+        yield (
+            f"{counted(thin, 'verdict')} could still change, since samples failed; "
+            "run `judge` again to redraw those."
+        )
+    if result.missing_by_cause.get("tie") and result.run.votes % 2 == 0:
+        yield "a tie stays a tie; an odd number of votes avoids them."
+    if rubric and rubric.corrected and result.unlabelled_in_sample:
+        yield (
+            f"the label file leaves {counted(result.unlabelled_in_sample, 'task')} unfinished; "
+            "if they were skipped for a reason, the corrected score is biased."
+        )
     if rubric and rubric.labels_needed:
         yield (
             f"no corrected score yet; label {counted(rubric.labels_needed, 'more task')} in full "
             "(`ruverbench review` draws them)."
         )
+
+
+def _thin_votes(result: RunResult) -> int:
+    if result.run.votes == 1:
+        return 0
+    yes, no = (result.items.drop_nulls("met")[side] for side in ("yes", "no"))
+    return int(((yes - no).abs() <= result.run.votes - yes - no).sum())
 
 
 def _incomplete(result: RunResult) -> str:

@@ -36,6 +36,8 @@ def run_data(result: RunResult) -> dict[str, Any]:
         "judge": run.judge,
         "dataset": result.dataset.name,
         "scope": result.dataset.scope,
+        "cases": len(result.dataset.cases),
+        "cases_left_out": result.dataset.left_out,
         "system": result.dataset.system,
         "settings": None
         if run.source_file

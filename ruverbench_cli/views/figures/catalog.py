@@ -1,11 +1,11 @@
 """Which figures some runs and the published tables support, and what the others would need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ruverbench_cli.datasets.published import PublishedPoint, published_points
-from ruverbench_cli.datasets.release import DOMAINS, Release
-from ruverbench_cli.studies.leaderboard import Leaderboard, leaderboards, published_leaderboards
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.studies.leaderboard import leaderboards, published_leaderboards
 from ruverbench_cli.studies.mistakes import error_analyses
 from ruverbench_cli.studies.results import RunResult
 from ruverbench_cli.studies.strategies import batch_studies, prompt_studies, vote_studies
@@ -49,7 +49,7 @@ def gallery(
     if release and not results:
         boards = published_leaderboards(release, domain)
     else:
-        boards = _joined(leaderboards(results, release))
+        boards = leaderboards(results, release)
     domains = {board.dataset.name for board in boards if board.has_published}
 
     def published(table: str) -> list[PublishedPoint]:
@@ -68,17 +68,3 @@ def gallery(
         cost.accuracy_vs_cost(results),
     ]
     return Gallery([chart for chart in charts if chart])
-
-
-def _joined(boards: Sequence[Leaderboard]) -> list[Leaderboard]:
-    """Runs on a domain and on its subset each come with the paper's judges; show those once."""
-    paper: dict[str, Leaderboard] = {}
-    with_paper = [board for board in boards if board.has_published]
-    # The board that ranks a run of the user's is the one to add the others to.
-    for board in sorted(with_paper, key=lambda b: -sum(bool(entry.rank) for entry in b.entries)):
-        if first := paper.get(board.dataset.name):
-            own = [entry for entry in board.entries if entry.result]
-            board = replace(first, entries=first.entries + own)
-        paper[board.dataset.name] = board
-    others = [board for board in boards if not board.has_published]
-    return [*(paper[domain] for domain in DOMAINS if domain in paper), *others]

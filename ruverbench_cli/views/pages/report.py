@@ -104,7 +104,7 @@ def _sections(results: Sequence[RunResult], scores: list[Block]) -> list[Section
 def _comparison_blocks(results: Sequence[RunResult]) -> Iterator[Block]:
     """Three or more judges of one system are compared by the leaderboard's ties instead."""
     for group in by_dataset(results):
-        if len(group) == 2 or len({result.dataset.system for result in group}) > 1:
+        if len(group) == 2 or len({result.dataset.outputs_key for result in group}) > 1:
             yield from comparison_document(compare(group), flips_shown=None).blocks
 
 
