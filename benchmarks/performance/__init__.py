@@ -1,0 +1,1 @@
+"""Speed, memory and failure benchmarks. `docs/performance.md` gives the commands."""

@@ -1,0 +1,95 @@
+"""The coding domain beside a bare `openai` loop and Inspect, and the time that `--help` takes."""
+
+import argparse
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import orjson
+
+from benchmarks.performance import harness
+from benchmarks.performance.harness import CLI, Figures, Measured, measure, median, serving
+from benchmarks.performance.server import Script
+from benchmarks.performance.workloads import filled
+from ruverbench_cli.config import Settings
+from ruverbench_cli.datasets.catalog import load_judgeable
+from ruverbench_cli.datasets.release import Release
+from ruverbench_cli.judging.judge import Call, CaseRequests, Judge
+
+CONCURRENCY = 32
+LATENCY, SHORT_LATENCY = 0.5, 0.02
+HERE = Path(__file__).parent
+
+
+def write_prompts(data: Path, path: Path) -> int:
+    """The other clients get the very prompts that `judge` builds. Returns how many there are."""
+    (dataset,) = load_judgeable(Release(data), "agenticcoding", None, (), False)
+    judge = Judge(Settings(model="scripted"))
+    with path.open("wb") as file:
+        for case in dataset.cases:
+            builder = CaseRequests(judge, case)
+            requests = [builder.build(Call(case, (criterion,))) for criterion in case.criteria]
+            split = requests[0].shared_chars
+            endings = [request.texts[0][split:] for request in requests]
+            record = {"shared": requests[0].texts[0][:split], "endings": endings}
+            file.write(orjson.dumps(record) + b"\n")
+    return dataset.size
+
+
+def benchmark(options: argparse.Namespace, scratch: Path, figures: Figures) -> None:
+    figures.add(
+        "--help: s", median([measure([*CLI, "--help"]) for _ in range(9)]).seconds, most=0.3
+    )
+    data, prompts = filled(options.release, scratch / "data"), scratch / "prompts.jsonl"
+    total = write_prompts(data, prompts)
+    others = {"bare loop": [sys.executable, HERE / "bare_loop.py"]}
+    if options.inspect_python:
+        others["Inspect"] = [options.inspect_python, HERE / "inspect_eval.py"]
+
+    def attempt(client: str, latency: float, out: Path) -> tuple[Measured, float]:
+        with serving(Script(latency)) as server:
+            if client in others:
+                measured = measure([*others[client], prompts, server.url, CONCURRENCY, out])
+            else:
+                flags = ("--concurrency", CONCURRENCY)
+                measured = measure(server.judge(data, "agenticcoding", out, *flags))
+            counts = server.counts()
+        assert counts.calls == total, f"{client} made {counts.calls} calls of {total}"
+        return measured, counts.cached_tokens / counts.prompt_tokens
+
+    for latency in (LATENCY, SHORT_LATENCY):
+        attempts = defaultdict(list)
+        # The clients take turns, so that a busy spell of the machine falls on all of them.
+        for repeat in range(options.repeats):
+            for client in ("ruverbench", *others):
+                out = scratch / f"{client}-{latency}-{repeat}.jsonl"
+                attempts[client].append(attempt(client, latency, out))
+        report(attempts, latency, figures)
+
+
+def report(
+    attempts: dict[str, list[tuple[Measured, float]]], latency: float, figures: Figures
+) -> None:
+    seconds = {}
+    for client, runs in attempts.items():
+        measured, cached = sorted(runs)[len(runs) // 2]
+        name, is_ours = f"{latency} s a call, {client}", client == "ruverbench"
+        seconds[client] = measured.seconds
+        figures.add(f"{name}: s", measured.seconds)
+        figures.add(f"{name}: CPU s", measured.cpu_seconds)
+        figures.add(f"{name}: MB", measured.megabytes, most=400 if is_ours else None)
+        figures.add(f"{name}: cached share", cached, least=0.72 if is_ours else None)
+    name, ours = f"{latency} s a call", seconds["ruverbench"]
+    is_main = latency == LATENCY
+    ratio = ours / seconds["bare loop"]
+    figures.add(f"{name}: ruverbench / bare loop", ratio, most=1.1 if is_main else None)
+    if "Inspect" in seconds:
+        ratio = seconds["Inspect"] / ours
+        figures.add(f"{name}: Inspect / ruverbench", ratio, least=3 if is_main else None)
+
+
+if __name__ == "__main__":
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--inspect-python", help="a Python that has inspect-ai and openai")
+    parser.add_argument("--repeats", type=int, default=3, help="the median is reported")
+    harness.run("overhead", benchmark, parser)
