@@ -173,6 +173,19 @@ def test_an_endpoint_that_fails_everything_stops_the_run(cli, server, monkeypatc
     assert len(server.requests) < 100
 
 
+def test_requests_that_are_always_rejected_do_not_block_a_resumed_run(cli, server):
+    flags = [
+        "--tasks",
+        write_jsonl("t.jsonl", labelled_tasks(8, 1)),
+        *server.flags,
+        "--concurrency",
+        1,
+    ]
+    cli("judge", *flags, "--limit", 1)
+    server.respond = lambda r: verdicts(r) if "claim 7" in r.prompt else error(400, "Odd")
+    assert cli("judge", *flags, "--json", code=3).run["missing"] == {"error": 6}
+
+
 def test_retries_are_bounded_and_the_next_run_repeats_only_the_failure(cli, server, tasks):
     server.respond = lambda r: error(500, "Oops") if "claim 1.1" in r.prompt else verdicts(r)
     assert (

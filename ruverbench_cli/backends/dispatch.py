@@ -29,14 +29,14 @@ _Job = TypeVar("_Job")
 class Dispatcher:
     """Once something stops the run, calls in flight finish and no other call starts."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, is_resuming: bool = False) -> None:
         model = settings.model or ""
         self._settings = settings
         self.budget = Budget(settings, find_pricing(settings))
         self._backend = _open_backend(settings)
         concurrency = 1 if is_embedded(model) else settings.concurrency
         self._throttle = Throttle(concurrency, settings.rpm, settings.timeout)
-        self._health = Health()
+        self._health = Health(has_worked=is_resuming)
         self._stopped, self._call_ended = asyncio.Event(), asyncio.Event()
         self.stop_cause: RuverbenchError | None = None
         self.retries = 0

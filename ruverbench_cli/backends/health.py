@@ -15,7 +15,9 @@ _FAILING_REQUESTS = 3
 class Health:
     """Watches the failures since the last good answer. One bad request never stops a run."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_worked: bool) -> None:
+        """After a run that `has_worked`, what is left may be just the requests that never will."""
+        self._has_worked = has_worked
         self._has_answered = False
         self._failing_since: float | None = None
         self._failing: set[str] = set()
@@ -38,7 +40,8 @@ class Health:
         self._failing.add(request_id)
         self._failing_since = self._failing_since or started
         if kind == "rejected":
-            if not self._has_answered and len(self._failing) >= _REJECTED_REQUESTS:
+            is_untried = not (self._has_answered or self._has_worked)
+            if is_untried and len(self._failing) >= _REJECTED_REQUESTS:
                 raise EndpointError(f"The endpoint rejects every request ({reply.error}).")
             return
         patience = _PATIENCE_LATER if self._has_answered else _PATIENCE_AT_START

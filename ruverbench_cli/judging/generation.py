@@ -62,7 +62,7 @@ class Generation:
             tally.total = len(cases)
             if not cases:
                 return
-            dispatcher = Dispatcher(self._settings)
+            dispatcher = Dispatcher(self._settings, len(cases) < len(self._dataset.cases))
 
             async def answer(case: Case, priority: int) -> None:
                 reply = await dispatcher.call(partial(self._request, case), priority)

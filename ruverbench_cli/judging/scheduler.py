@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,10 @@ async def run_jobs(jobs: Sequence[Job], path: Path, tally: Tally) -> None:
             return
         if ledger_path(path).exists():
             log.warning("Batch jobs for %s are outstanding; --batch-api collects them.", path)
-        dispatcher = Dispatcher(jobs[0].judge.settings)
+        criteria = sum(len(c.criteria) for job in jobs for c in job.dataset.cases if c.output_hash)
+        dispatcher = Dispatcher(jobs[0].judge.settings, is_resuming=tally.total < criteria)
+        # Loading a model is no part of the rate.
+        tally.started = time.monotonic()
         try:
             # Find out that the log cannot be written before anything is paid for.
             opened.appender.open()

@@ -1,5 +1,6 @@
 """The running account of one command, for its progress bar and its closing summary."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -23,6 +24,7 @@ class Tally:
     cost: float | None = None
     price_source: str = ""
     waiting_on: str = ""
+    started: float = field(default_factory=time.monotonic)
     stop_cause: RuverbenchError | None = None
 
     def fail(self, status: str, message: str) -> None:

@@ -87,7 +87,7 @@ def _warnings(result: RunResult) -> Iterator[str]:
     if rubric and rubric.labels_needed:
         yield (
             f"no corrected score yet; label {counted(rubric.labels_needed, 'more task')} in full "
-            "(`ruverbench review` draws them)."
+            "(`ruverbench review` draws them, and --size extends a sheet)."
         )
 
 

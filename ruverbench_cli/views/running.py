@@ -105,10 +105,9 @@ def estimate_document(estimate: Estimate, model: str, is_judging: bool = True) -
 @contextmanager
 def showing_progress(tally: Tally, console: Console, unit: str) -> Iterator[None]:
     """A bar in a terminal; elsewhere, as in a CI log, a line now and then."""
-    started = time.monotonic()
 
     def line() -> str:
-        rate = (tally.done - tally.reused) / max(time.monotonic() - started, 1e-9)
+        rate = (tally.done - tally.reused) / max(time.monotonic() - tally.started, 1e-9)
         left = timedelta(seconds=round((tally.total - tally.done) / rate)) if rate > 0 else "?"
         tokens = compact(tally.usage.prompt_tokens + tally.usage.completion_tokens)
         parts = [f"{tally.done:,}/{tally.total:,} {unit}"]
