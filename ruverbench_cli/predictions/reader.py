@@ -1,15 +1,17 @@
 """Reading a log into polars, a block at a time so that memory does not grow with the text."""
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import MISSING, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
 import numpy as np
 import orjson
 import polars as pl
+from numpy.typing import NDArray
 
 from ruverbench_cli.datasets.fields import (
     FieldError,
@@ -29,6 +31,7 @@ from ruverbench_cli.records import Status
 
 _BLOCK_BYTES = 16 * limits.MB
 _BLOCKS_AHEAD = 2
+_CACHE_BYTES = 2**18
 _MAX_PROBLEMS = 1000
 _DTYPES: dict[object, Any] = {
     int: pl.Int64,
@@ -51,13 +54,20 @@ class _Block:
 
 
 def read_blocks(
-    path: Path, columns: Collection[str], problems: list[Problem]
+    path: Path,
+    columns: Collection[str],
+    problems: list[Problem],
+    is_wanted: Callable[[bytes], bool] = bool,
 ) -> Iterator[pl.DataFrame]:
-    """The log's lines in order, with defaults filled in. Bad lines go to `problems`."""
+    """The log's lines in order, with defaults filled in. Bad lines go to `problems`.
+
+    A block that is not wanted is skipped unparsed, and left out of the line numbers.
+    """
     schema = {name: SCHEMA[name] for name in dict.fromkeys([*_ESSENTIAL, *columns])}
     number = 1
     with opened(path, limits.MAX_STREAMED_BYTES) as file:
-        for block in _read_ahead(file, path, schema):
+        wanted = filter(is_wanted, iter(partial(_whole_lines, file), b""))
+        for block in _read_ahead(wanted, path, schema):
             frame = block.frame
             if frame is None:
                 frame = rows_to_frame(_parse_carefully(block.data, path, number, problems), schema)
@@ -106,11 +116,11 @@ def rows_to_frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.Data
     return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema=schema)
 
 
-def _read_ahead(file: BinaryIO, path: Path, schema: dict[str, Any]) -> Iterator[_Block]:
+def _read_ahead(blocks: Iterator[bytes], path: Path, schema: dict[str, Any]) -> Iterator[_Block]:
     """Threads parse the next blocks while the caller works on this one."""
     ahead: deque[Future[_Block]] = deque()
     with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
-        while data := _whole_lines(file):
+        for data in blocks:
             ahead.append(pool.submit(_read_block, data, path, schema))
             if len(ahead) > _BLOCKS_AHEAD:
                 yield ahead.popleft().result()
@@ -128,16 +138,25 @@ def _whole_lines(file: BinaryIO) -> bytes:
 
 
 def _read_block(data: bytes, path: Path, schema: dict[str, Any]) -> _Block:
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
+    ends, brackets = _line_ends_and_brackets(data)
     bounds = np.concatenate([[0], ends + 1, [len(data)]])
     # Polars has no limit on nesting, so lines with enough of `[` and `{` are checked first.
-    brackets = np.flatnonzero(codes | 0x20 == ord("{"))
     suspects = np.flatnonzero(np.diff(np.searchsorted(brackets, bounds)) > limits.MAX_DEPTH)
     is_within_limits = np.diff(bounds).max() <= limits.MAX_RECORD_BYTES and all(
         _can_parse(data[bounds[at] : bounds[at + 1]], path) for at in suspects
     )
     return _Block(data, len(ends), _parse_quickly(data, schema) if is_within_limits else None)
+
+
+def _line_ends_and_brackets(data: bytes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Found a piece at a time, which keeps the masks in the processor's cache."""
+    codes, found = np.frombuffer(data, np.uint8), []
+    for start in range(0, len(codes), _CACHE_BYTES):
+        piece = codes[start : start + _CACHE_BYTES]
+        found.append(start + np.flatnonzero((piece == ord("\n")) | (piece | 0x20 == ord("{"))))
+    marks = np.concatenate(found)
+    is_end = codes[marks] == ord("\n")
+    return marks[is_end], marks[~is_end]
 
 
 def _can_parse(line: bytes, path: Path) -> bool:

@@ -1,7 +1,9 @@
 """Prediction files of every kind, read into one frame and grouped into runs."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -54,9 +56,13 @@ def read_predictions(
     problems: list[Problem],
     *,
     text: bool = False,
-    judges: Collection[str] = (),
+    only: Collection[Run] = (),
 ) -> Predictions:
-    """Several files read as their concatenation would. `text` keeps reasons and errors."""
+    """Several files read as their concatenation would. `text` keeps reasons and errors.
+
+    With `only`, the lines of other runs may be left out, and go unchecked.
+    """
+    judges, is_wanted = {run.judge for run in only}, partial(_may_hold, only)
     kept = [*_LABELS, *_COUNTS, *_VALUES, *(_TEXT if text else ())]
     indexes: dict[Run, int] = {}
     stored: dict[int, StoredRun] = {}
@@ -64,7 +70,7 @@ def read_predictions(
     frames = [pl.DataFrame(schema={"run": pl.UInt32, **schema})]
     for path in dict.fromkeys(paths):
         line_count, problem_count = 0, len(problems)
-        for block in _blocks(path, [*_KEY, *kept], problems):
+        for block in _blocks(path, [*_KEY, *kept], problems, is_wanted):
             line_count += block.height
             if judges:
                 block = block.filter(pl.col("judge").is_in(list(judges)))
@@ -99,9 +105,19 @@ def _beside(log: Path, relative: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), candidates[0])
 
 
-def _blocks(path: Path, columns: list[str], problems: list[Problem]) -> Iterator[pl.DataFrame]:
+def _may_hold(runs: Collection[Run], block: bytes) -> bool:
+    def may_name(name: str) -> bool:
+        # Another tool may have rewritten the log with escapes, but not for these characters.
+        return max(re.split(r"[^\w.-]", name, flags=re.ASCII), key=len).encode() in block
+
+    return not runs or any(may_name(run.dataset) and may_name(run.judge) for run in runs)
+
+
+def _blocks(
+    path: Path, columns: list[str], problems: list[Problem], is_wanted: Callable[[bytes], bool]
+) -> Iterator[pl.DataFrame]:
     if not is_sheet(path) and is_json_lines(path) and not _is_one_line_document(path):
-        yield from read_blocks(path, columns, problems)
+        yield from read_blocks(path, columns, problems, is_wanted)
         return
     records = list(read_records(path, problems, ("case_id", "criterion_id", "met"), {}))
     rows = reference_rows([record.value for record in records], path)

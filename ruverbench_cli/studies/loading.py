@@ -67,12 +67,11 @@ def results_of_jobs(
 ) -> list[RunResult]:
     """The results of jobs that have just run, in their order, whatever else the log holds."""
     has_lines = path.exists() and path.stat().st_size > 0
-    judges = {job.judge.model for job in jobs}
-    predictions = read_predictions([path] * has_lines, [], text=text, judges=judges)
+    runs = [job.judge.run(job.dataset) for job in jobs]
+    predictions = read_predictions([path] * has_lines, [], text=text, only=runs)
     numbers = {stored.run: number for number, stored in enumerate(predictions.runs)}
     results = []
-    for job in jobs:
-        run = job.judge.run(job.dataset)
+    for job, run in zip(jobs, runs, strict=True):
         results += match_runs(predictions.lines, {numbers.get(run, len(numbers)): run}, job.dataset)
     return _finish(named(results), Selection(), settings)
 
