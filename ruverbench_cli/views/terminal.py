@@ -1,6 +1,7 @@
 """A document in the terminal. Nothing here is ever parsed as rich markup."""
 
 import os
+from collections.abc import Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -13,6 +14,7 @@ from ruverbench_cli.views.document import Document, Listing, Note, Table, one_li
 
 _TONES = {"plain": "", "warning": "yellow", "good": "green", "bad": "bold red"}
 _PIPED_WIDTH = 200
+_LONG_TABLE_ROWS = 200
 
 
 def open_console(stderr: bool = False) -> Console:
@@ -32,7 +34,7 @@ def print_document(document: Document, console: Console) -> None:
             continue
         console.print(_text(block.title, "bold"), soft_wrap=True)
         if isinstance(block, Table):
-            console.print(_table(block, console.width))
+            _print_table(block, console)
         else:
             _print_listing(block, console)
 
@@ -45,12 +47,34 @@ def _text(text: str, style: str = "") -> Text:
     return Text(visible(text), style=style)
 
 
-def _table(table: Table, width: int) -> RichTable:
+def _print_table(table: Table, console: Console) -> None:
+    columns = list(zip(table.columns, *table.rows, strict=True))
+    widths = [max(map(cell_len, column)) for column in columns]
+    width = sum(widths) + 2 * len(widths) - 2
+    if len(table.rows) <= _LONG_TABLE_ROWS or width > console.width:
+        console.print(_table(table, columns, fits=width <= console.width))
+        return
+    # Rich takes a second to lay out a thousand rows, and where nothing wraps, padding will do.
+    header, *rows = (_padded(row, widths, table) for row in (table.columns, *table.rows))
+    console.print(_text(header, "bold"), soft_wrap=True)
+    console.print(
+        _text("\n".join([("-" if console.options.ascii_only else "─") * width, *rows])),
+        soft_wrap=True,
+    )
+
+
+def _padded(row: Sequence[str], widths: list[int], table: Table) -> str:
+    cells = []
+    for at, cell in enumerate(map(one_line, row)):
+        gap = " " * (widths[at] - cell_len(cell))
+        cells.append(cell + gap if at in table.text_columns else gap + cell)
+    return "  ".join(cells)
+
+
+def _table(table: Table, columns: list[tuple[str, ...]], fits: bool) -> RichTable:
     drawn = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), highlight=False
     )
-    columns = list(zip(table.columns, *table.rows, strict=True))
-    fits = sum(max(map(cell_len, column)) + 2 for column in columns) - 2 <= width
     for at, (name, *cells) in enumerate(columns):
         # Headers and names wrap when space is short; a number is never cut.
         is_text = at in table.text_columns
