@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,12 @@ _CASE_LISTS = {
 
 def filled(release: Path, target: Path, *, times: int = 1, long: bool = True) -> Path:
     """With `long`, the outputs are about as long as the real ones."""
+    # Linux reports a child's peak memory as at least its parent's, so this process must stay small.
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(_fill, release, target, times, long).result()
+
+
+def _fill(release: Path, target: Path, times: int, long: bool) -> Path:
     source = target.with_name(f"{target.name}-labels")
     folder = source / BENCHMARK
     folder.mkdir(parents=True)
