@@ -29,7 +29,7 @@ from ruverbench_cli.files.write import is_torn
 from ruverbench_cli.predictions.lines import FORMAT_VERSION, LINE_START, Line
 from ruverbench_cli.records import Status
 
-_BLOCK_BYTES = 16 * limits.MB
+_BLOCK_BYTES = 30 * limits.MB
 _BLOCKS_AHEAD = 2
 _CACHE_BYTES = 2**18
 _MAX_PROBLEMS = 1000
