@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from ruverbench_cli import api
+from ruverbench_cli.studies.strategies import batch_studies
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.filler import MARKER, gold_labels
 from tests.support.server import Response, completion, error, verdicts
@@ -173,6 +175,21 @@ def test_studies_default_to_both_subsets_and_share_calls_with_judge(
         ("agenticcoding", 177),
     ]
     assert cli("judge", "--domain", "agenticcoding", *flags, "--dry-run").json["calls"] == 843 - 177
+
+
+def test_a_study_is_still_found_once_its_baseline_covers_the_whole_domain(
+    cli, server, filled_release, release
+):
+    server.respond = oracle(release)
+    flags = ["--domain", "agenticcoding", "--data-dir", filled_release, *server.flags]
+    cli("strategy", "batch", "--sizes", "4", *flags)
+    cli("judge", *flags)
+    (study,) = batch_studies(api.score(data_dir=release))
+    assert [(arm.setting, arm.criteria, arm.score) for arm in study.arms] == [
+        ("1", 177, 1),
+        ("4", 177, 1),
+    ]
+    assert study.arms[0].spend.calls == 177
 
 
 def test_reference_examples_are_read_and_their_domain_detected(cli, release):

@@ -18,6 +18,7 @@ from ruverbench_cli.backends.lexical import LexicalJudge
 from ruverbench_cli.backends.local import DEFAULT_MODEL, LocalJudge
 from ruverbench_cli.errors import DownloadError, UsageError
 from ruverbench_cli.records import Criterion
+from tests.support.files import read_jsonl, write_jsonl
 
 REPLY = "I am sorry about the kettle. We will refund the full price within five days."
 FILLER = "Our shop opened in the spring and sells many kinds of tea.\n" * 100
@@ -218,3 +219,21 @@ def test_real_model_verdicts(real_judge: LocalJudge, text: str, met: bool) -> No
 def test_real_model_admits_that_it_cannot_read_chinese(real_judge: LocalJudge) -> None:
     with pytest.raises(CannotReadError):
         real_judge.assess(criterion("全额退款"), "我们将全额退款。")
+
+
+def test_the_local_judge_logs_its_probability_and_votes_are_draws_from_it(cli, tiny_model):
+    tasks = [
+        {"id": n, "input": "q", "output": REPLY, "criteria": ["Offers a refund"]} for n in range(4)
+    ]
+    flags = ["--tasks", write_jsonl("t.jsonl", tasks), "--model", f"local:{tiny_model}"]
+    cli("judge", *flags, "--votes", 99, "--all-votes")
+    lines = read_jsonl()
+    (probability,) = {line["probability"] for line in lines}
+    assert 0 < sum(line["met"] for line in lines) < len(lines)
+    assert sum(line["met"] for line in lines) / len(lines) == pytest.approx(probability, abs=0.08)
+
+
+def test_with_no_model_set_the_embedded_judge_is_used_and_named(cli):
+    planned = cli("judge", "--domain", "sample", "--dry-run", "--json")
+    assert "the embedded judge runs" in planned.err
+    assert (planned.json["calls"], planned.json["cost"]) == (61, 0)

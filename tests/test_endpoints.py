@@ -300,6 +300,16 @@ def test_a_refused_parameter_is_adapted_once_and_recorded(cli, server, long_task
     assert len(server.requests) == 7
 
 
+def test_a_layer_that_takes_only_strict_schemas_and_no_low_temperature(cli, server, one):
+    refusal = error(
+        400, "`temperature` is deprecated for this model.", type="invalid_request_error"
+    )
+    server.respond = lambda r: refusal if r.body.get("temperature", 1) < 1 else verdicts(r)
+    assert cli("judge", *one, *server.flags, "--json").run["dropped"] == ["temperature"]
+    body = server.requests[-1].body
+    assert (body["response_format"]["json_schema"]["strict"], "n" in body) == (True, False)
+
+
 def test_a_refusal_that_names_nothing_drops_only_what_was_not_asked_for(cli, server, one):
     server.respond = lambda r: (
         error(400, "Bad request") if "response_format" in r.body else verdicts(r)

@@ -28,7 +28,6 @@ _COLUMNS = {
 @dataclass(frozen=True)
 class PublishedJudge:
     name: str
-    model_id: str
     macro_bal_acc: float
     counts: pl.DataFrame
     """`category`, `tp`, `fn`, `tn`, `fp`."""
@@ -68,9 +67,7 @@ def published_judges(release: Release, dataset: Dataset) -> list[PublishedJudge]
                 tp, tn = round(tp), round(tn)
                 counts.append((category, tp, positives - tp, tn, negatives - tn))
             frame = pl.DataFrame(counts, schema=["category", "tp", "fn", "tn", "fp"], orient="row")
-            judges.append(
-                PublishedJudge(row["display_name"], row["model_id"], row["macro_bal_acc"], frame)
-            )
+            judges.append(PublishedJudge(row["display_name"], row["macro_bal_acc"], frame))
     return judges
 
 

@@ -109,13 +109,31 @@ def _families(
     results: Sequence[RunResult], without: Callable[[Run], Run], at_least: int = 2
 ) -> list[tuple[Run, list[RunResult]]]:
     """Labelled runs that differ only in what `without` blanks out."""
+    labelled = [result for result in results if result.agreement]
     families = []
-    for group in by_outputs([result for result in results if result.agreement]):
+    for group in by_outputs(labelled):
         members: defaultdict[Run, list[RunResult]] = defaultdict(list)
         for result in group:
             members[without(result.run)].append(result)
+        # A study's baseline is often a run that `judge` has taken on to the whole domain.
+        for whole in labelled if group[0].dataset.scope == "subset" else ():
+            if whole.dataset.scope == "full" and without(whole.run) in members:
+                members[without(whole.run)] += _narrowed(whole, group[0])
         families += [(run, family) for run, family in members.items() if len(family) >= at_least]
     return families
+
+
+def _narrowed(whole: RunResult, part: RunResult) -> list[RunResult]:
+    """`whole` on the items of `part`; nothing if a limit has left some of those out."""
+    ids = ["case_id", "criterion_id"]
+    wider = whole.items.rename({"item": "was"}).drop("case")
+    items = part.items.select("item", "case", *ids).join(wider, on=ids, maintain_order="left")
+    if items.height < part.items.height:
+        return []
+    attempts = whole.attempts.rename({"item": "was"})
+    attempts = attempts.join(items.select("was", "item"), on="was", maintain_order="left")
+    spend = Spend(*attempts.select(SPEND_SUMS).row(0))
+    return [replace(whole, dataset=part.dataset, items=items, attempts=attempts, spend=spend)]
 
 
 def _arm(setting: str, pairs: pl.DataFrame, is_baseline: bool = False) -> Arm:

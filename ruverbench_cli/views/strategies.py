@@ -65,14 +65,14 @@ def study_blocks(study: Study) -> Iterator[Block]:
             for arm in study.arms
         ],
     )
-    columns = [setting, "Pos. recall change", "Neg. recall change", "Calls", "Tokens", "Cost"]
+    columns = [setting, "Pos. recall", "Neg. recall", "Calls", "Tokens", "Cost"]
     rows = [_details(arm) for arm in study.arms]
     if study.kind == "batch":
-        columns.append("Lost in reply %")
+        columns.append("Ids lost %")
         rows = [
             [*row, percent(arm.lost_share, 1)] for row, arm in zip(rows, study.arms, strict=True)
         ]
-    yield Table("Recalls and spending", columns, rows)
+    yield Table("Change in each recall, and spending", columns, rows)
     if study.by_call_size:
         yield Table(
             "By the number of criteria really in the call, against single verdicts on the same (%)",
