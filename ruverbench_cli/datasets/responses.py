@@ -54,10 +54,8 @@ def read_responses(path: Path, problems: list[Problem]) -> dict[str, Response]:
             if "id" not in fields and isinstance(meta, dict) and "session_id" in meta:
                 # One agent session has several records; the main one has the tools.
                 task_id = as_text(meta["session_id"], "session_id")
-                rank = (
-                    bool(fields.get("tools")),
-                    len(as_content(fields.get("response"), "messages")),
-                )
+                turns = fields.get("response")
+                rank = (bool(fields.get("tools")), len(turns) if isinstance(turns, list) else 0)
                 if rank < ranks.get(task_id, rank):
                     continue
                 ranks[task_id] = rank
