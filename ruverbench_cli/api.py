@@ -12,6 +12,7 @@ from ruverbench_cli.config import PromptStyle, load_settings
 from ruverbench_cli.datasets import catalog
 from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import BudgetError, RuverbenchError
+from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Judge
 from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.judging.scheduler import run_jobs
@@ -87,10 +88,10 @@ def judge(
     """Judge what the log at `out` lacks. Check `is_complete` before trusting the result."""
     resolved, tally = load_settings(settings), Tally()
     jobs = [Job(Judge(resolved), dataset)]
-    _run_to_end(run_jobs(jobs, Path(out), tally))
+    history = _run_to_end(run_jobs(jobs, Path(out), tally))
     if tally.stop_cause and not isinstance(tally.stop_cause, BudgetError):
         raise tally.stop_cause
-    return results_of_jobs(Path(out), jobs, resolved, text=True)[0]
+    return results_of_jobs(history, jobs, resolved, text=True)[0]
 
 
 def score(
@@ -117,12 +118,12 @@ def _path(file: File | None) -> Path | None:
     return None if file is None else Path(file)
 
 
-def _run_to_end(work: Coroutine[Any, Any, None]) -> None:
+def _run_to_end(work: Coroutine[Any, Any, History]) -> History:
     """In a thread of its own, since a notebook's thread already runs an event loop."""
     with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
         task = loop.create_task(work)
         try:
-            pool.submit(loop.run_until_complete, task).result()
+            return pool.submit(loop.run_until_complete, task).result()
         finally:
             # After an interrupt, this stops the calls rather than leaving them to run unseen.
             loop.call_soon_threadsafe(task.cancel)

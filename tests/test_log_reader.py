@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from ruverbench_cli.errors import InputError
-from ruverbench_cli.predictions.lines import Line, Run
+from ruverbench_cli.predictions.lines import Line
 from ruverbench_cli.predictions.runs import read_predictions
 
 
@@ -31,13 +31,6 @@ def test_interleaved_runs_keep_their_lines_in_order():
     found, _ = read(*(line(at, judge) for at, judge in enumerate(judges)))
     assert "".join(found.runs[run].run.judge for run in found.lines["run"]) == judges
     assert found.lines["case_id"].to_list() == [f"t{at}" for at in range(len(judges))]
-
-
-def test_a_wanted_run_is_found_however_its_name_is_escaped():
-    escaped = line(20, "org/modèle").replace("/modè".encode(), rb"\/mod\u00e8")
-    read(*map(line, range(20)), escaped)
-    found = read_predictions([Path("log.jsonl")], [], only=[Run(judge="org/modèle")])
-    assert found.lines["case_id"].to_list() == ["t20"]
 
 
 def test_a_long_leaderboard_lines_up(cli, tasks):

@@ -171,3 +171,19 @@ def test_a_project_folder_can_be_moved(cli, tasks, tmp_path):
 def test_a_newer_format_is_refused_by_name(cli, tasks):
     LOG.write_text(json.dumps({"v": 2, "case_id": "t0", "criterion_id": "c1", "met": True}) + "\n")
     assert "predictions.jsonl:1: has format version 2" in cli("score", *tasks, code=2).err
+
+
+def test_judge_prints_the_score_that_the_log_gives(cli, server):
+    """With another run's answers reused, an edited output, a failure and a limit."""
+    cases = labelled_tasks()
+    tasks = ["--tasks", write_jsonl("tasks.jsonl", cases)]
+    sampling = [*server.flags, "--temperature", 1]
+    cli("judge", *tasks, *sampling)
+    cli("judge", *tasks, *sampling, "--votes", 3, "--limit", 2)
+    cases[0]["output"] += " Edited."
+    write_jsonl("tasks.jsonl", cases)
+    server.respond = lambda r: completion("Hmm.") if "Edited." in r.prompt else verdicts(r)
+    printed = cli("judge", *tasks, *sampling, "--votes", 3, "--limit", 3, "--json", code=3).run
+    stored = cli("score", LOG, "--limit", 3, "--json").json["runs"][1]
+    assert printed["agreement"]["coverage"] == pytest.approx(2 / 3)
+    assert printed == stored | {"name": printed["name"]}

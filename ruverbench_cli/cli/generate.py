@@ -61,7 +61,7 @@ def generate(
         estimate = generation.estimate(find_pricing(settings))
         output.emit(estimate_document(estimate, settings.model or "", is_judging=False))
         return
-    tally = drive(generation.run, "tasks")
+    tally, _ = drive(generation.run, "tasks")
     total = len(dataset.cases)
     answered = total - tally.total + tally.done - tally.failures.total()
     data = {"file": str(out), "tasks": total, "answered": answered, "cost": tally.cost}

@@ -13,6 +13,7 @@ from ruverbench_cli.datasets.catalog import load_judgeable, narrow
 from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.judging.batch_files import export_requests, import_results
+from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Judge
 from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.judging.scheduler import run_jobs
@@ -57,15 +58,14 @@ class Route:
             raise UsageError(f"--shard {self.shard}: write it as i/n, with i from 1 to n")
         return int(match[1]), int(match[2])
 
-    async def run(self, jobs: list[Job], out: Path, tally: Tally) -> None:
+    async def run(self, jobs: list[Job], out: Path, tally: Tally) -> History:
         if self.batch_api:
             from ruverbench_cli.judging.batch_jobs import run_batch_jobs  # imports openai
 
-            await run_batch_jobs(jobs, out, tally, wait=not self.no_wait)
-        elif self.import_batch:
-            import_results(jobs, out, tally, self.import_batch)
-        else:
-            await run_jobs(jobs, out, tally)
+            return await run_batch_jobs(jobs, out, tally, wait=not self.no_wait)
+        if self.import_batch:
+            return import_results(jobs, out, tally, self.import_batch)
+        return await run_jobs(jobs, out, tally)
 
 
 @command(
@@ -126,7 +126,7 @@ def judge(
         for path, count in written.items():
             say(f"Wrote {counted(count, 'request')} to {path}.")
     else:
-        tally = drive(partial(route.run, jobs, out))
-        results = results_of_jobs(out, jobs, settings)
+        tally, history = drive(partial(route.run, jobs, out))
+        results = results_of_jobs(history, jobs, settings)
         output.emit(score_document(leaderboards(results), results))
         finish(tally, results)

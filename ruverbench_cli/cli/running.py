@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 
@@ -26,6 +26,7 @@ from ruverbench_cli.views.running import (
 from ruverbench_cli.views.terminal import open_console
 
 MISSING_VERDICTS = 3
+_Outcome = TypeVar("_Outcome")
 
 
 def announce(settings: Settings, jobs: Sequence[Job], out: Path) -> None:
@@ -52,16 +53,18 @@ def print_estimate(jobs: Sequence[Job], out: Path, output: Output, batch: bool =
     output.emit(estimate_document(estimate, judge.model))
 
 
-def drive(work: Callable[[Tally], Coroutine[Any, Any, None]], unit: str = "criteria") -> Tally:
+def drive(
+    work: Callable[[Tally], Coroutine[Any, Any, _Outcome]], unit: str = "criteria"
+) -> tuple[Tally, _Outcome]:
     """Run with progress, and sum up. A spent budget still leaves a score to show."""
     tally = Tally()
     with showing_progress(tally, open_console(stderr=True), unit):
-        asyncio.run(work(tally))
+        outcome = asyncio.run(work(tally))
     for note in summary_notes(tally):
         say(note.text, note.tone)
     if tally.stop_cause and not isinstance(tally.stop_cause, BudgetError):
         raise tally.stop_cause
-    return tally
+    return tally, outcome
 
 
 def finish(tally: Tally, results: Sequence[RunResult]) -> None:

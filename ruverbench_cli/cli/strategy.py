@@ -93,8 +93,8 @@ class _Setup:
         if self.model.dry_run:
             print_estimate(jobs, out, self.output)
             return
-        tally = drive(partial(run_jobs, jobs, out))
-        results = results_of_jobs(out, jobs, settings)
+        tally, history = drive(partial(run_jobs, jobs, out))
+        results = results_of_jobs(history, jobs, settings)
         notes = [*dataset_caveats(results), *(n for r in results for n in run_caveats(r))]
         self.output.emit(studies_document(analyse(results), notes))
         finish(tally, results)

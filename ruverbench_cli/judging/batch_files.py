@@ -25,6 +25,7 @@ from ruverbench_cli.errors import (
 from ruverbench_cli.files.json_records import read_json_records
 from ruverbench_cli.files.text import first_line
 from ruverbench_cli.files.write import write_file
+from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Call, CaseRequests
 from ruverbench_cli.judging.plan import NO_ROOM_REPLY, Job, Plan
 from ruverbench_cli.judging.prompts import NoRoomError
@@ -206,7 +207,7 @@ def _write_requests(path: Path, lines: list[bytes]) -> None:
 
 def import_results(
     jobs: Sequence[Job], log_path: Path, tally: Tally, paths: Sequence[Path]
-) -> None:
+) -> History:
     with open_log(log_path, jobs, tally) as opened:
         exchange = BatchExchange(jobs, opened, find_pricing(jobs[0].judge.settings, batch=True))
         for path in paths:
@@ -221,6 +222,7 @@ def import_results(
             plan.refresh(opened.history)
             for case in plan.cases:
                 opened.unpaid_calls(plan, case)
+    return opened.history
 
 
 def _custom_id(plan: Plan, call: Call) -> str:

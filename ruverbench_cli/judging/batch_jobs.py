@@ -15,6 +15,7 @@ from ruverbench_cli.errors import EndpointError, expecting_shape
 from ruverbench_cli.files.json_records import read_json
 from ruverbench_cli.files.write import write_file
 from ruverbench_cli.judging.batch_files import BatchExchange
+from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.judging.store import ledger_path, open_log
 from ruverbench_cli.judging.tally import Tally
@@ -56,13 +57,15 @@ class _Ledger:
         self.save()
 
 
-async def run_batch_jobs(jobs: Sequence[Job], path: Path, tally: Tally, wait: bool = True) -> None:
+async def run_batch_jobs(
+    jobs: Sequence[Job], path: Path, tally: Tally, wait: bool = True
+) -> History:
     """Collect what is outstanding, submit what is missing, and repeat until nothing is."""
     settings = jobs[0].judge.settings
     with open_log(path, jobs, tally) as opened:
         ledger = _Ledger(path)
         if not tally.total and not ledger.entries:
-            return
+            return opened.history
         pricing = find_pricing(settings, batch=True)
         exchange = BatchExchange(jobs, opened, pricing)
         client = BatchClient(settings)
@@ -73,6 +76,7 @@ async def run_batch_jobs(jobs: Sequence[Job], path: Path, tally: Tally, wait: bo
             tally.stop_cause = error
         finally:
             await client.close()
+    return opened.history
 
 
 class _Rounds:

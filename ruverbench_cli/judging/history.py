@@ -11,6 +11,7 @@ import polars as pl
 from ruverbench_cli.judging.judge import Judge
 from ruverbench_cli.predictions.lines import RUN_FIELDS, Line, Run
 from ruverbench_cli.predictions.reader import SCHEMA, read_own_log, rows_to_frame
+from ruverbench_cli.predictions.runs import scored_columns
 from ruverbench_cli.records import Dataset
 
 ContentKey = tuple[str, str, str, str]
@@ -23,48 +24,56 @@ REUSED_FIELDS = (
     *("met", "reason", "probability", "shortened", "dropped", "sent", "served_model"),
     *("calls", "prompt_tokens", "cached_tokens", "completion_tokens", "cost"),
 )
-_COLUMNS = (*RUN_FIELDS, *_CONTENT, "sample", "request_hash", *REUSED_FIELDS)
+_COLUMNS = list(dict.fromkeys([*RUN_FIELDS, "request_hash", *REUSED_FIELDS, *scored_columns(True)]))
 _LABELS = [name for name in _COLUMNS if SCHEMA[name] == pl.String and name != "reason"]
 
 
 class History:
-    """The verdicts that these judges could use on these datasets, read in one pass."""
+    """These judges' lines on these datasets or outputs. One read serves the plan and the score."""
 
     def __init__(self, path: Path, judges: Sequence[Judge], datasets: Sequence[Dataset]) -> None:
         outputs = [case.output_hash or "" for dataset in datasets for case in dataset.cases]
+        names = [dataset.name for dataset in datasets]
         keep = (
-            (pl.col("status") == "ok")
-            & pl.col("judge").is_in([judge.model for judge in judges])
+            pl.col("judge").is_in([judge.model for judge in judges])
             & pl.col("prompt_hash").is_in([judge.prompt_hash for judge in judges])
             & pl.col("temperature").is_in([judge.temperature for judge in judges])
             & pl.col("params").is_in([judge.params for judge in judges])
-            & pl.col("output_hash").is_in(outputs)
+            & (pl.col("output_hash").is_in(outputs) | pl.col("dataset").is_in(names))
         )
         self._frame = read_own_log(path, _COLUMNS, keep, _LABELS)
         self._added: list[dict[str, Any]] = []
 
     def add(self, lines: Iterable[Line]) -> None:
-        self._added += [vars(line) for line in lines if line.status == "ok"]
+        self._added += map(vars, lines)
         if len(self._added) > 5000:
             self._lines()
 
+    def attempts(self, run: Run, text: bool) -> pl.DataFrame:
+        """The run's lines, failures included, as scoring takes them."""
+        return self._lines().lazy().filter(**asdict(run)).select(scored_columns(text)).collect()
+
     def samples(self, run: Run) -> dict[ContentKey, dict[int, bool | None]]:
-        own = self._lines().lazy().filter(**asdict(run)).group_by(_CONTENT).agg("sample", "met")
+        own = self._verdicts().filter(**asdict(run)).group_by(_CONTENT).agg("sample", "met")
         # A group keeps the order of its lines, so the last verdict on a sample stands.
         return {row[:4]: dict(zip(*row[4:], strict=True)) for row in own.collect().iter_rows()}
 
     def answers(self, outputs: Collection[str]) -> Answers:
         """Verdicts on these outputs from any run, for requests that turn out to be the same."""
         lines = (
-            self._lines()
+            self._verdicts()
             .filter(pl.col("output_hash").is_in(list(outputs)))
             .unique(["request_hash", "sample", "criterion_id"], keep="first")
+            .collect()
         )
         answers: Answers = defaultdict(dict)
         for row in lines.iter_rows(named=True):
             stored = {name: row[name] for name in REUSED_FIELDS}
             answers[row["request_hash"], row["sample"]][row["criterion_id"]] = stored
         return answers
+
+    def _verdicts(self) -> pl.LazyFrame:
+        return self._lines().lazy().filter(status="ok")
 
     def _lines(self) -> pl.DataFrame:
         if self._added:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ruverbench_cli.backends.base import Request
 from ruverbench_cli.backends.dispatch import Dispatcher
+from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Call, CaseRequests
 from ruverbench_cli.judging.plan import NO_ROOM_REPLY, Job, Plan
 from ruverbench_cli.judging.prompts import NoRoomError
@@ -20,11 +21,11 @@ from ruverbench_cli.records import Case
 log = logging.getLogger(__name__)
 
 
-async def run_jobs(jobs: Sequence[Job], path: Path, tally: Tally) -> None:
+async def run_jobs(jobs: Sequence[Job], path: Path, tally: Tally) -> History:
     """The jobs share one endpoint and one budget. `tally.stop_cause` says if it ended early."""
     with open_log(path, jobs, tally) as opened:
         if not tally.total:
-            return
+            return opened.history
         if ledger_path(path).exists():
             log.warning("Batch jobs for %s are outstanding; --batch-api collects them.", path)
         criteria = sum(len(c.criteria) for job in jobs for c in job.dataset.cases if c.output_hash)
@@ -44,6 +45,7 @@ async def run_jobs(jobs: Sequence[Job], path: Path, tally: Tally) -> None:
         finally:
             tally.sync(dispatcher)
             await dispatcher.close()
+    return opened.history
 
 
 @dataclass(frozen=True)

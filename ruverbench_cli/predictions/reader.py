@@ -1,7 +1,7 @@
 """Reading a log into polars, a block at a time so that memory does not grow with the text."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import MISSING, dataclass, fields
 from functools import partial
@@ -54,20 +54,13 @@ class _Block:
 
 
 def read_blocks(
-    path: Path,
-    columns: Collection[str],
-    problems: list[Problem],
-    is_wanted: Callable[[bytes], bool] = bool,
+    path: Path, columns: Collection[str], problems: list[Problem]
 ) -> Iterator[pl.DataFrame]:
-    """The log's lines in order, with defaults filled in. Bad lines go to `problems`.
-
-    A block that is not wanted is skipped unparsed, and left out of the line numbers.
-    """
+    """The log's lines in order, with defaults filled in. Bad lines go to `problems`."""
     schema = {name: SCHEMA[name] for name in dict.fromkeys([*_ESSENTIAL, *columns])}
     number = 1
     with opened(path, limits.MAX_STREAMED_BYTES) as file:
-        wanted = filter(is_wanted, iter(partial(_whole_lines, file), b""))
-        for block in _read_ahead(wanted, path, schema):
+        for block in _read_ahead(iter(partial(_whole_lines, file), b""), path, schema):
             frame = block.frame
             if frame is None:
                 frame = rows_to_frame(_parse_carefully(block.data, path, number, problems), schema)
@@ -169,7 +162,7 @@ def _can_parse(line: bytes, path: Path) -> bool:
 
 def _parse_quickly(block: bytes, schema: dict[str, Any]) -> pl.DataFrame | None:
     try:
-        frame = pl.read_ndjson(block, schema=schema)
+        frame = pl.read_ndjson(block, schema=schema).rechunk()
     except pl.exceptions.PolarsError:
         return None
     met, status = pl.col("met"), pl.col("status")

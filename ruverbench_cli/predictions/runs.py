@@ -1,9 +1,7 @@
 """Prediction files of every kind, read into one frame and grouped into runs."""
 
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -51,29 +49,24 @@ class Predictions:
     """In file order; the `run` column indexes `runs`."""
 
 
-def read_predictions(
-    paths: Sequence[Path],
-    problems: list[Problem],
-    *,
-    text: bool = False,
-    only: Collection[Run] = (),
-) -> Predictions:
-    """Several files read as their concatenation would. `text` keeps reasons and errors.
+def scored_columns(text: bool) -> list[str]:
+    """What scoring needs of a line. `text` adds reasons and errors."""
+    return [*_LABELS, *_COUNTS, *_VALUES, *(_TEXT if text else ())]
 
-    With `only`, the lines of other runs may be left out, and go unchecked.
-    """
-    judges, is_wanted = {run.judge for run in only}, partial(_may_hold, only)
-    kept = [*_LABELS, *_COUNTS, *_VALUES, *(_TEXT if text else ())]
+
+def read_predictions(
+    paths: Sequence[Path], problems: list[Problem], *, text: bool = False
+) -> Predictions:
+    """Several files read as their concatenation would."""
+    kept = scored_columns(text)
     indexes: dict[Run, int] = {}
     stored: dict[int, StoredRun] = {}
     schema = compact_schema(kept, _LABELS)
     frames = [pl.DataFrame(schema={"run": pl.UInt32, **schema})]
     for path in dict.fromkeys(paths):
         line_count, problem_count = 0, len(problems)
-        for block in _blocks(path, [*_KEY, *kept], problems, is_wanted):
+        for block in _blocks(path, [*_KEY, *kept], problems):
             line_count += block.height
-            if judges:
-                block = block.filter(pl.col("judge").is_in(list(judges)))
             # A run's lines mostly come together, so only the first of each stretch is looked up.
             is_first = block.select(_STARTS_STRETCH).to_series()
             firsts = block.select(_KEY).filter(is_first)
@@ -105,19 +98,9 @@ def _beside(log: Path, relative: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), candidates[0])
 
 
-def _may_hold(runs: Collection[Run], block: bytes) -> bool:
-    def may_name(name: str) -> bool:
-        # Another tool may have rewritten the log with escapes, but not for these characters.
-        return max(re.split(r"[^\w.-]", name, flags=re.ASCII), key=len).encode() in block
-
-    return not runs or any(may_name(run.dataset) and may_name(run.judge) for run in runs)
-
-
-def _blocks(
-    path: Path, columns: list[str], problems: list[Problem], is_wanted: Callable[[bytes], bool]
-) -> Iterator[pl.DataFrame]:
+def _blocks(path: Path, columns: list[str], problems: list[Problem]) -> Iterator[pl.DataFrame]:
     if not is_sheet(path) and is_json_lines(path) and not _is_one_line_document(path):
-        yield from read_blocks(path, columns, problems, is_wanted)
+        yield from read_blocks(path, columns, problems)
         return
     records = list(read_records(path, problems, ("case_id", "criterion_id", "met"), {}))
     rows = reference_rows([record.value for record in records], path)

@@ -14,6 +14,7 @@ from ruverbench_cli.datasets import catalog
 from ruverbench_cli.datasets.labels import labels_for, read_labels, rows_for
 from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import InputError, Problem, UsageError, report
+from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.plan import Job
 from ruverbench_cli.predictions.lines import Run
 from ruverbench_cli.predictions.runs import read_predictions
@@ -60,19 +61,14 @@ def load_results(
 
 
 def results_of_jobs(
-    path: Path,
-    jobs: Sequence[Job],
-    settings: Settings,
-    text: bool = False,
+    history: History, jobs: Sequence[Job], settings: Settings, text: bool = False
 ) -> list[RunResult]:
     """The results of jobs that have just run, in their order, whatever else the log holds."""
-    has_lines = path.exists() and path.stat().st_size > 0
-    runs = [job.judge.run(job.dataset) for job in jobs]
-    predictions = read_predictions([path] * has_lines, [], text=text, only=runs)
-    numbers = {stored.run: number for number, stored in enumerate(predictions.runs)}
     results = []
-    for job, run in zip(jobs, runs, strict=True):
-        results += match_runs(predictions.lines, {numbers.get(run, len(numbers)): run}, job.dataset)
+    for number, job in enumerate(jobs):
+        run = job.judge.run(job.dataset)
+        lines = history.attempts(run, text).with_columns(run=pl.lit(number, pl.UInt32))
+        results += match_runs(lines, {number: run}, job.dataset)
     return _finish(named(results), Selection(), settings)
 
 
