@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from benchmarks.performance import harness
-from benchmarks.performance.harness import CLI, DOMAINS, Figures, Server, measure, serving
+from benchmarks.performance.harness import CLI, DOMAINS, Figures, Server, measure, median, serving
 from benchmarks.performance.server import Script
 from benchmarks.performance.workloads import filled
 
@@ -62,7 +62,7 @@ def benchmark(options: argparse.Namespace, scratch: Path, figures: Figures) -> N
                 "resume": server.judge(data, "deepresearch", log, *flags),
             }
             for action, command in commands.items():
-                measured = measure(command)
+                measured = median([measure(command) for _ in range(3)])
                 figures.add(f"{name}, {action}: s", measured.seconds, most=10)
                 figures.add(f"{name}, {action}: MB", measured.megabytes, most=1000)
             figures.add(f"{name}, resume: calls sent", server.counts().calls - calls, most=0)

@@ -17,7 +17,7 @@ from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.judging.judge import Call, CaseRequests, Judge
 
 CONCURRENCY = 32
-LATENCY, SHORT_LATENCY = 0.5, 0.02
+LATENCY, SHORTER_LATENCIES = 0.5, (0.25, 0.02)
 HERE = Path(__file__).parent
 
 
@@ -57,7 +57,7 @@ def benchmark(options: argparse.Namespace, scratch: Path, figures: Figures) -> N
         assert counts.calls == total, f"{client} made {counts.calls} calls of {total}"
         return measured, counts.cached_tokens / counts.prompt_tokens
 
-    for latency in (LATENCY, SHORT_LATENCY):
+    for latency in (LATENCY, *SHORTER_LATENCIES):
         attempts = defaultdict(list)
         # The clients take turns, so that a busy spell of the machine falls on all of them.
         for repeat in range(options.repeats):
