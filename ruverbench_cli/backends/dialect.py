@@ -28,6 +28,7 @@ _UNSUPPORTED = re.compile(
 class Dialect:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._secrets = settings.secrets
         is_openai = settings.endpoint == OPENAI_URL
         self._marks_prefix = settings.cache_hints == "breakpoint" or is_openai
         self._has_succeeded = False
@@ -82,7 +83,7 @@ class Dialect:
     ) -> Reply | Retry:
         """Interpret the response to a request that was sent with `parameters`."""
         # A placeholder key such as "EMPTY" is no secret, and may well be a word in a reply.
-        secrets = [s for s in self._settings.secrets if len(s) >= (8 if status == 200 else 5)]
+        secrets = [s for s in self._secrets if len(s) >= (8 if status == 200 else 5)]
         outcome = read_response(status, redacted(body, secrets), headers, self._settings.max_tokens)
         if isinstance(outcome, Rejection):
             failure = Reply(status="error", error=outcome.message)

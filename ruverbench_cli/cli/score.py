@@ -48,12 +48,13 @@ def score(
     """
     release = Release(reading.settings.data_dir)
     thresholds = Thresholds(min_bacc, min_coverage, min_score, max_violations)
+    is_gated = thresholds != Thresholds()
     if published and not reading.files:
-        if thresholds != Thresholds():
+        if is_gated:
             raise UsageError("a gate needs a prediction file to check")
         results, boards = [], published_leaderboards(release, reading.domain)
     else:
-        results = reading.results(missing=missing, is_gated=thresholds != Thresholds())
+        results = reading.results(missing=missing, is_gated=is_gated)
         boards = leaderboards(results, release if published else None)
     output.check(reading.inputs(results), out, junit)
     output.emit_gated(score_document(boards, results), score_gates(results, thresholds), out, junit)

@@ -12,16 +12,19 @@ def is_sheet(path: Path) -> bool:
     return path.suffix.lower() in {".csv", ".tsv", ".txt"}
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in {".yaml", ".yml"}
+
+
 def read_records(
     path: Path, problems: list[Problem], columns: Collection[str], aliases: Mapping[str, str]
 ) -> Iterator[Record]:
     """`columns` and their `aliases` identify a sheet's header row."""
-    suffix = path.suffix.lower()
-    if suffix in {".xlsx", ".xls", ".ods", ".numbers"}:
+    if path.suffix.lower() in {".xlsx", ".xls", ".ods", ".numbers"}:
         raise InputError(f"{path}: is a workbook; save the sheet as CSV (UTF-8)")
     if is_sheet(path):
         return read_sheet(path, columns, aliases)
-    if suffix in {".yaml", ".yml"}:
+    if is_yaml(path):
         from ruverbench_cli.files.yaml_records import read_yaml_records  # slow to import
 
         return read_yaml_records(path)

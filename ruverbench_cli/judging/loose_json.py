@@ -13,12 +13,14 @@ _FIXABLE = re.compile(rf"{_STRING}|\b(?:True|False|None)\b|,(?=\s*[}}\]])", re.D
 _IN_STRING = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\\'|\\|"')
 _BARE = {"True": "true", "False": "false", "None": "null", ",": ""}
 
+Piece = tuple[Any, int, int]
+
 
 class Repeated(list[Any]):
     """The values of a key that one object has more than once."""
 
 
-def find_json(text: str) -> Iterator[tuple[Any, int, int]]:
+def find_json(text: str) -> Iterator[Piece]:
     """Each outermost object or array, with its span. One that cannot be parsed gives None."""
     position = 0
     while opening := _OPENING.search(text, position):

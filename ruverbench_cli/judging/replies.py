@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ruverbench_cli.judging.loose_json import find_json
+from ruverbench_cli.judging.loose_json import Piece, find_json
 from ruverbench_cli.records import Verdict
 
 _MAX_REPLY_CHARS = 500_000
@@ -46,11 +46,12 @@ def read_verdicts(reply: str, ids: Sequence[str]) -> dict[str, Verdict]:
     answer = _without_thinking(reply) if len(reply) <= _MAX_REPLY_CHARS else ""
     found: defaultdict[str, list[Verdict]] = defaultdict(list)
     only = ids[0] if len(ids) == 1 else None
-    for entry in _entries(answer):
+    pieces = list(find_json(answer))
+    for entry in _entries(answer, pieces):
         name = str(entry.get("id", entry.get("criterion_id", entry.get("check_id", only)))).strip()
         found[name if name in ids else html.unescape(name)].append(_verdict(entry))
     if only is not None:
-        prose = _outside_json(answer)
+        prose = _outside_json(answer, pieces)
         found[only] += _spoken_verdicts(prose)
         # A conclusion in passing can overrule a verdict, but is too loose to be one.
         if found[only]:
@@ -80,8 +81,8 @@ def _without_thinking(reply: str) -> str:
     return "" if _THINK_OPEN.match(answer) else answer
 
 
-def _outside_json(answer: str) -> str:
-    edges = [0, *(edge for _, *span in find_json(answer) for edge in span), len(answer)]
+def _outside_json(answer: str, pieces: Sequence[Piece]) -> str:
+    edges = [0, *(edge for _, *span in pieces for edge in span), len(answer)]
     return "{}".join(answer[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
 
 
@@ -95,9 +96,9 @@ def _spoken_verdicts(prose: str) -> list[Verdict]:
     return [Verdict(_WORDS[said.lower()], reason=reason) for said in words]
 
 
-def _entries(answer: str) -> Iterator[dict[str, Any]]:
+def _entries(answer: str, pieces: Sequence[Piece]) -> Iterator[dict[str, Any]]:
     """The verdict objects that stand on their own. One inside a sentence is a quotation."""
-    for value, start, end in find_json(answer):
+    for value, start, end in pieces:
         before = answer[max(0, start - 200) : start].rpartition("\n")[2]
         follows_object = before.rstrip(" ,").endswith("}")
         stands_alone = follows_object or _BEFORE_ANSWER.search(before)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.read import is_sheet
+from ruverbench_cli.files.read import is_sheet, is_yaml
 from ruverbench_cli.files.write import Appender, locked
 from ruverbench_cli.judging.history import History
 from ruverbench_cli.judging.judge import Call
@@ -54,7 +54,7 @@ class OpenLog:
 
 @contextmanager
 def open_log(path: Path, jobs: Sequence[Job], tally: Tally) -> Iterator[OpenLog]:
-    if is_sheet(path) or path.suffix.lower() in {".yaml", ".yml"}:
+    if is_sheet(path) or is_yaml(path):
         raise UsageError(
             f"{path}: the log is JSONL; name a .jsonl file, and use --save for a table"
         )

@@ -83,7 +83,7 @@ def read_predictions(
             keys = keys.with_columns(run=pl.Series(numbers, dtype=pl.UInt32))
             run_of = firsts.join(keys, on=_KEY, maintain_order="left")["run"]
             run_column = run_of.gather(is_first.cum_sum() - 1)
-            frames.append(block.select(run_column, *kept).cast(schema).rechunk())
+            frames.append(block.select(run_column, *kept).cast(schema))
         if not line_count and not any(problem.fatal for problem in problems[problem_count:]):
             problems.append(Problem(str(path), "holds no predictions"))
     lines = pl.concat(frames, rechunk=False)

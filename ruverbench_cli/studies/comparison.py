@@ -18,7 +18,7 @@ from ruverbench_cli.stats.paired import (
 from ruverbench_cli.stats.rubric import Clip, clipped_mean, task_scores
 from ruverbench_cli.studies.loading import find_run
 from ruverbench_cli.studies.naming import judge_label
-from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.results import RunResult, have_same_outputs
 
 _SAME_ITEM = ["case_id", "criterion_id", "criterion_hash", "points"]
 
@@ -87,19 +87,15 @@ def compare(results: Sequence[RunResult], baseline: str | None = None) -> Compar
         replace(pair, overall=total, categories={n: next(by_category) for n in pair.categories})
         for pair, total in zip(found, overall, strict=True)
     ]
-    apart = [r for pair in pairs if not _have_same_outputs(*pair) for r in pair]
+    apart = [r for pair in pairs if not have_same_outputs(*pair) for r in pair]
     matched = {
         result
         for pair in found
-        if not _have_same_outputs(pair.baseline, pair.candidate)
+        if not have_same_outputs(pair.baseline, pair.candidate)
         for result in (pair.baseline, pair.candidate)
     }
     unmatched = [result for result in dict.fromkeys(apart) if result not in matched]
     return Comparisons(found, list(dict.fromkeys(warnings)), unmatched)
-
-
-def _have_same_outputs(first: RunResult, second: RunResult) -> bool:
-    return first.dataset.outputs_key == second.dataset.outputs_key
 
 
 def _share_cases(first: RunResult, second: RunResult) -> bool:
@@ -107,7 +103,7 @@ def _share_cases(first: RunResult, second: RunResult) -> bool:
 
 
 def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparison | None:
-    same_outputs = _have_same_outputs(base, other)
+    same_outputs = have_same_outputs(base, other)
     same_judge = base.run.grader == other.run.grader
     if not same_outputs and not same_judge:
         judges = " and ".join(sorted({judge_label(base.run), judge_label(other.run)}))

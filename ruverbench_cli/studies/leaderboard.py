@@ -16,7 +16,7 @@ from ruverbench_cli.stats.agreement import Agreement, Confusion, from_counts
 from ruverbench_cli.stats.intervals import ALPHA, Floats, Interval
 from ruverbench_cli.stats.paired import holm, sign_flip, weighted
 from ruverbench_cli.stats.rubric import task_scores
-from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.results import RunResult, have_same_outputs
 
 ALL_PAIRS_UP_TO = 30
 
@@ -114,7 +114,7 @@ def published_leaderboards(release: Release, domain: str | None = None) -> list[
 
 def _comparable(results: list[RunResult]) -> list[list[RunResult]]:
     """Systems are ranked only against those that the same judge graded."""
-    if len({result.dataset.outputs_key for result in results}) == 1:
+    if have_same_outputs(*results):
         return [results]
     graders = dict.fromkeys(result.run.grader for result in results)
     return [[result for result in results if result.run.grader == grader] for grader in graders]
@@ -122,9 +122,7 @@ def _comparable(results: list[RunResult]) -> list[list[RunResult]]:
 
 def _leaderboard(results: Sequence[RunResult]) -> Leaderboard:
     dataset = results[0].dataset
-    ranks_judges = len({result.dataset.outputs_key for result in results}) == 1 and all(
-        result.agreement for result in results
-    )
+    ranks_judges = have_same_outputs(*results) and all(result.agreement for result in results)
     entries = [_entry(result, ranks_judges) for result in results]
     metric = "agreement" if ranks_judges else "rubric"
     return _ranked(dataset, metric, entries)

@@ -176,3 +176,8 @@ class RunResult:
             float(labelled["step"].to_numpy().mean()),
         )
         return corrected, 0
+
+
+def have_same_outputs(*results: RunResult) -> bool:
+    """Whether these runs judged the same outputs, and so can differ in the judge alone."""
+    return len({result.dataset.outputs_key for result in results}) == 1

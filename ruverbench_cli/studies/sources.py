@@ -65,14 +65,14 @@ class Finder:
             is_chosen = selection.domain in {None, domain} or not run.dataset
             if is_chosen and not selection.tasks:
                 yield Source(domain or selection.domain, subset)
-        elif not selection.tasks and not stored.origins[-1][0]:
-            yield from self._detected(number, stored, subset)
-        elif not (tasks := selection.tasks):
-            yield from self._task_sources(stored, None)
-        else:
+        elif tasks := selection.tasks:
             # A task file that the log never names is taken to be a renamed one.
             if run.dataset in {"", tasks.name} or tasks.name not in self._datasets:
                 yield from self._task_sources(stored, tasks)
+        elif stored.origins[-1][0]:
+            yield from self._task_sources(stored, None)
+        else:
+            yield from self._detected(number, stored, subset)
 
     def lines_for(self, source: Source) -> pl.DataFrame:
         """Without the cases that belong to another domain in a file that mixes them."""
@@ -96,13 +96,13 @@ class Finder:
             if (paths := list(filter(None, [source.tasks, source.responses])))
             and all(path.is_file() for path in paths)
         }
-        if sources and not present and not tasks and not (sources[-1].tasks or Path()).is_file():
+        if present:
+            return [self._spelt.setdefault((*key, system), s) for key, s in present.items()]
+        if sources and not tasks and not (sources[-1].tasks or Path()).is_file():
             raise InputError(
                 f"{stored.file}: its task file {sources[-1].tasks} is not there; give --tasks"
             )
-        return [self._spelt.setdefault((*key, system), s) for key, s in present.items()] or sources[
-            -1:
-        ]
+        return sources[-1:]
 
     def _detected(self, number: int, stored: StoredRun, subset: bool) -> list[Source]:
         ids = set(self._lines.filter(run=number)["case_id"].unique())

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from ruverbench_cli.studies.comparison import compare
 from ruverbench_cli.studies.judged_text import JudgedText
 from ruverbench_cli.studies.leaderboard import Leaderboard, by_dataset, dataset_label, leaderboards
-from ruverbench_cli.studies.results import RunResult
+from ruverbench_cli.studies.results import RunResult, have_same_outputs
 from ruverbench_cli.studies.strategies import all_studies
 from ruverbench_cli.views.comparisons import comparison_document
 from ruverbench_cli.views.document import Block, Note
@@ -104,7 +104,7 @@ def _sections(results: Sequence[RunResult], scores: list[Block]) -> list[Section
 def _comparison_blocks(results: Sequence[RunResult]) -> Iterator[Block]:
     """Three or more judges of one system are compared by the leaderboard's ties instead."""
     for group in by_dataset(results):
-        if len(group) == 2 or len({result.dataset.outputs_key for result in group}) > 1:
+        if len(group) == 2 or not have_same_outputs(*group):
             yield from comparison_document(compare(group), flips_shown=None).blocks
 
 
