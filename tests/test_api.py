@@ -18,6 +18,7 @@ def test_load_judge_score(cli, server, tasks):
         0.5,
     )
     assert result.items["reason"][0] == "because of c1"
+    assert result.items.schema == api.score("predictions.jsonl")[0].items.schema
     api.judge(api.load("tasks.jsonl"), model="lexical")
     (pair,) = api.compare(api.score("predictions.jsonl")).pairs
     assert pair.overall.estimate == pytest.approx(-0.5)

@@ -11,7 +11,7 @@ import polars as pl
 from ruverbench_cli.judging.judge import Judge
 from ruverbench_cli.predictions.lines import RUN_FIELDS, Line, Run
 from ruverbench_cli.predictions.reader import SCHEMA, read_own_log, rows_to_frame
-from ruverbench_cli.predictions.runs import scored_columns
+from ruverbench_cli.predictions.runs import FREE_TEXT, scored_columns
 from ruverbench_cli.records import Dataset
 
 ContentKey = tuple[str, str, str, str]
@@ -25,7 +25,7 @@ REUSED_FIELDS = (
     *("calls", "prompt_tokens", "cached_tokens", "completion_tokens", "cost"),
 )
 _COLUMNS = list(dict.fromkeys([*RUN_FIELDS, "request_hash", *REUSED_FIELDS, *scored_columns(True)]))
-_LABELS = [name for name in _COLUMNS if SCHEMA[name] == pl.String and name != "reason"]
+_LABELS = [name for name in _COLUMNS if SCHEMA[name] == pl.String and name not in FREE_TEXT]
 
 
 class History:

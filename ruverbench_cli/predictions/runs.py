@@ -29,7 +29,7 @@ _LABELS = (
 )
 _COUNTS = ("sample", "call_size", "calls", "prompt_tokens", "cached_tokens", "completion_tokens")
 _VALUES = ("met", "shortened", "reused", "cost")
-_TEXT = ("reason", "error")
+FREE_TEXT = ("reason", "error")
 _STARTS_STRETCH = pl.any_horizontal(pl.col(_KEY).ne_missing(pl.col(_KEY).shift()))
 
 
@@ -51,7 +51,7 @@ class Predictions:
 
 def scored_columns(text: bool) -> list[str]:
     """What scoring needs of a line. `text` adds reasons and errors."""
-    return [*_LABELS, *_COUNTS, *_VALUES, *(_TEXT if text else ())]
+    return [*_LABELS, *_COUNTS, *_VALUES, *(FREE_TEXT if text else ())]
 
 
 def read_predictions(
