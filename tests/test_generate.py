@@ -83,6 +83,14 @@ def test_reasoning_is_no_part_of_a_response_and_an_image_is_not_quietly_dropped(
     assert "text only" in generate(code=2).err
 
 
+def test_reasoning_is_no_part_of_a_response_that_calls_a_tool(generate, server):
+    call = {"id": "1", "type": "function", "function": {"name": "read_file", "arguments": "{}"}}
+    text = "<think>Hmm.</think>\nLooking."
+    server.respond = lambda request: completion(text, finish="tool_calls", tool_calls=[call])
+    generate()
+    assert {line["response"][0]["content"] for line in read_jsonl(OUT)} == {"Looking."}
+
+
 def test_one_file_is_one_system(generate):
     generate()
     before = OUT.read_bytes()

@@ -127,9 +127,7 @@ class Generation:
         work = case.load()
         response: object = _THINKING.sub("", reply.text)
         if reply.tool_calls:
-            response = [
-                {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls}
-            ]
+            response = [{"role": "assistant", "content": response, "tool_calls": reply.tool_calls}]
         return {
             "id": case.id,
             "response": response if reply.status == "ok" else None,
