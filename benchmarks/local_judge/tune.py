@@ -9,9 +9,10 @@ in --answers, so it resumes.
 
 import argparse
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from ruverbench_cli.records import Criterion, Dataset
 
 Body = dict[str, Any]
 Chat = Callable[[Body], Body]
+Row = tuple[float, int, bool]
 
 
 def as_written(chat: Chat, case: str, criterion: Criterion) -> float:
@@ -70,23 +72,30 @@ WAYS = {
 }
 
 
-def answers(chat: Chat, dataset: Dataset, way: str) -> Iterator[tuple[float, int, bool]]:
-    """For each item: the log-odds of what was asked, -1 if that was inverted, and the label."""
+def answer(chat: Chat, case: str, criterion: Criterion, way: str) -> tuple[float, int]:
+    """The log-odds of what was asked, and -1 if that was the criterion's opposite."""
     ask, inverts = WAYS[way]
+    claim = positive_claim(criterion)
+    if inverts and claim.inverted:
+        return ask(chat, case, replace(criterion, text=claim.text)), -1
+    return ask(chat, case, criterion), 1
+
+
+def answers(chat: Chat, dataset: Dataset, ways: list[str]) -> dict[str, list[Row]]:
+    """Case by case, so that each output is read once for all the ways."""
+    rows: dict[str, list[Row]] = {way: [] for way in ways}
     for case in dataset.cases:
         work = case.load()
         text = questions.case_text(
             plain(work.output or ""), Briefing(plain(work.input), work.tools)
         )
-        for criterion in case.criteria:
-            claim, label = positive_claim(criterion), dataset.gold[case.id, criterion.id].met
-            if inverts and claim.inverted:
-                yield ask(chat, text, replace(criterion, text=claim.text)), -1, label
-            else:
-                yield ask(chat, text, criterion), 1, label
+        for criterion, way in product(case.criteria, ways):
+            label = dataset.gold[case.id, criterion.id].met
+            rows[way].append((*answer(chat, text, criterion, way), label))
+    return rows
 
 
-def fit(by_set: dict[str, list[tuple[float, int, bool]]]) -> tuple[float, float]:
+def fit(by_set: dict[str, list[Row]]) -> tuple[float, float]:
     """The threshold, which applies before an answer is inverted, and the scale of the log-odds."""
     sets = [np.array(rows).T for rows in by_set.values()]
 
@@ -104,7 +113,7 @@ def fit(by_set: dict[str, list[tuple[float, int, bool]]]) -> tuple[float, float]
     return threshold, 1 / logistic.fit((signs * (odds - threshold))[:, None], labels).coef_[0, 0]
 
 
-def report(way: str, by_set: dict[str, list[tuple[float, int, bool]]]) -> None:
+def report(way: str, by_set: dict[str, list[Row]]) -> None:
     threshold, scale = fit(by_set)
     print(f"{way}: fitted threshold {threshold:.2f}, scale {scale:.1f}")
     for name, rows in by_set.items():
@@ -149,8 +158,10 @@ def main() -> None:
     arguments.answers.parent.mkdir(parents=True, exist_ok=True)
     with closing(Engine(judge.weights.file(), 8192, judge.threads)) as engine:
         chat = remembering(engine, judge.weights.revision, arguments.answers)
-        for way in arguments.way or ["in-use"]:
-            report(way, {name: list(answers(chat, d, way)) for name, d in datasets.items()})
+        ways = arguments.way or ["in-use"]
+        by_set = {name: answers(chat, dataset, ways) for name, dataset in datasets.items()}
+    for way in ways:
+        report(way, {name: rows[way] for name, rows in by_set.items()})
 
 
 if __name__ == "__main__":
