@@ -12,7 +12,7 @@ from ruverbench_cli import api
 from ruverbench_cli.tuning.logistic import fit_logistic
 from ruverbench_cli.tuning.search import choose, folds_of
 from tests.support.files import labelled_tasks, read_jsonl, write, write_jsonl
-from tests.support.server import completion, verdicts
+from tests.support.server import completion, error, verdicts
 from tests.support.team import read_sheet, save_sheet
 from tests.support.tuning import chance, erring, truth, write_recorded, write_tasks
 
@@ -327,3 +327,39 @@ def test_on_prisma_a_judge_at_a_twentieth_of_the_cost_is_preferred(cli, shared):
     assert done.json["chosen"]["cost"] == pytest.approx(0.017, abs=0.001)
     assert done.json["plain"]["cost"] == pytest.approx(0.56, abs=0.01)
     assert "10 labelled tasks can settle little" in done.err
+
+
+@pytest.fixture
+def priced(server):
+    """Each call costs a cent. `good` is always right, and any other model often wrong."""
+    prices = (f"[prices.{name}]\ninput = 10\noutput = 0\n" for name in ("good", "poor"))
+    write("ruverbench.toml", f'base_url = "{server.url}"\n' + "".join(prices))
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1}
+    server.respond = lambda r: verdicts(
+        r, erring("poor", 0 if r.body["model"] == "good" else 0.1), usage=usage
+    )
+    return write_tasks(10, 4)
+
+
+def test_criteria_that_a_judge_was_never_asked_are_not_its_errors(cli, priced):
+    cli("judge", *priced, "--model", "good", "--max-calls", 32, code=3)
+    done = cli("tune", "--try", "poor", "--json")
+    assert (done.json["chosen"]["name"], done.json["plain"]["held_out_bacc"]) == ("good", 1)
+    assert (done.json["labelled_criteria"], done.json["criteria_set_aside"]) == (32, 8)
+    assert "a call to good failed or was never made" in done.err
+
+
+def test_a_failed_call_is_neither_a_verdict_nor_a_saving(cli, server, priced, no_backoff):
+    working = server.respond
+    server.respond = lambda r: error(500, "down") if "claim 3.1" in r.prompt else working(r)
+    tune = ["tune", *priced, "--try", "good", "--retries", 0]
+    chosen = cli(*tune, "--json", code=3).json["chosen"]
+    assert (chosen["held_out_bacc"], chosen["cost"]) == (1, pytest.approx(0.04))
+    assert "Nothing was drafted" in cli(*tune, "--learn", code=3).err
+
+
+def test_no_other_judge_is_passed_off_as_todays(cli, priced):
+    cli("judge", *priced, "--model", "good", "--max-calls", 8, code=3)
+    assert "good, has verdicts on only 20%" in cli("tune", "--try", "poor", code=2).err
+    cli("judge", *priced, "--model", "poor")
+    assert "only 20%" in cli("tune", "--baseline", "good", code=2).err

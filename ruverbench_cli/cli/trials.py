@@ -60,6 +60,7 @@ class Trials:
         self._reading, self._trying, self._log = reading, trying, log
         self._is_learning = is_learning
         self._context, self._has_run = Context(context).names, False
+        self.has_failed_calls = False
         self._general = trying.settings(**flags, model=None)
         self._judges = list(map(Judge, trying.each_settings(**flags))) if trying.model else []
         self._budget = Budget.of([self._general, *(judge.settings for judge in self._judges)])
@@ -113,6 +114,7 @@ class Trials:
         announce(assignments[0].judge.settings, assignments, self._log)
         tally, _ = drive(partial(run_assignments, assignments, self._log, budget=self._budget))
         self._has_run = True
+        self.has_failed_calls |= bool(tally.failures["error"])
         if tally.stop_cause:
             raise tally.stop_cause
 

@@ -1,11 +1,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, share
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.cli.trials import Trials, Trying, default_log
 from ruverbench_cli.config import is_judge_file
 from ruverbench_cli.errors import RuverbenchError, UsageError
@@ -87,6 +90,10 @@ def tune(
         trials.estimate(output, baseline)
         return
     trials.try_judges()
+    if learn and trials.has_failed_calls:
+        # The mended verdicts would change the draft, and its test would be paid for again.
+        say("Nothing was drafted, since calls failed. Without --try, it learns from the others.")
+        raise typer.Exit(MISSING_VERDICTS)
     tuning = trials.tuned(baseline, target)
     output.check(reading.inputs([r for j in tuning.material.judges for r in j.results]))
     if learn:
@@ -98,6 +105,8 @@ def tune(
     if chart := tuning_chart(summary):
         write_file(figure, chart.render(figure.suffix[1:].lower()))
         say(f"Drew accuracy against cost in {figure}.")
+    if trials.has_failed_calls:
+        raise typer.Exit(MISSING_VERDICTS)
 
 
 def _check_targets(out: Path, figure: Path) -> None:

@@ -28,9 +28,12 @@ def bills(result: RunResult, cases: set[str], price: Price | None) -> dict[str, 
     if not has_usage(result):
         return {name: _from_text(result.dataset.by_id[name], price) for name in cases if price}
     calls = _calls(result).join(result.items["item", "case_id"], on="item")
-    judged = result.items.filter(pl.col("status") != "not_judged")["case_id"].value_counts()
+    # Another tool's line without a verdict may share a call that was billed.
+    unpaid = ["not_judged"] if result.run.source_file else ["not_judged", "error"]
+    judged = result.items.filter(~pl.col("status").is_in(unpaid))["case_id"].value_counts()
     sizes = dict(judged.iter_rows())
-    by_case = calls.filter(pl.col("case_id").is_in(cases)).group_by("case_id").agg("cost", *_TOKENS)
+    calls = calls.filter(pl.col("case_id").is_in(cases & sizes.keys()))
+    by_case = calls.group_by("case_id").agg("cost", *_TOKENS)
     found = {}
     for name, costs, *tokens in by_case.iter_rows():
         usages = list(map(Usage, *tokens))

@@ -23,7 +23,7 @@ class FittedPanel:
 
 
 def fitted_panel(members: Sequence[RunResult]) -> FittedPanel | None:
-    material = gather(members, {}, least_coverage=0)
+    material = gather(members, {}, keeps_gaps=True)
     table, judges = material.table, range(len(material.judges))
     if not has_enough_labels(table):
         return None

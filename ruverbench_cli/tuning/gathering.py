@@ -26,6 +26,7 @@ _LEAST_COVERAGE = 0.75
 _LEAST_WITH_PROBABILITY = 0.95
 _ITEM = ["outputs", "case_id", "criterion_id"]
 _ANSWER = ["met", "met_na", "probability", "yes", "no", "na", "status"]
+_IS_UNHEARD = pl.col("status").is_in(["not_judged", "error", "unsettled"]).fill_null(True)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Stored:
     reads: Reads
     draws_all: bool
     is_cost_estimated: bool
+    coverage: float
+    """Of the labelled items."""
+    unheard: int
+    """The labelled items that running it again would ask about. Another tool's gaps are final."""
 
     @property
     def run(self) -> Run:
@@ -62,8 +67,10 @@ class Material:
     items: list[Labelled]
     table: Table
     tariff: Tariff
-    left_out: dict[str, float]
-    """The judges that lack too many of the labelled items, with the share that they have."""
+    left_out: list[Stored]
+    """The judges that lack too many of the labelled items."""
+    set_aside: int
+    """The labelled items that are not in the table, since a judge has yet to be heard on them."""
 
     def rows(self, chosen: Flags) -> Self:
         items = [item for item, is_kept in zip(self.items, chosen, strict=True) if is_kept]
@@ -74,8 +81,10 @@ def gather(
     results: Sequence[RunResult],
     prices: Mapping[str, Price],
     without_tasks: frozenset[str] = frozenset(),
-    least_coverage: float = _LEAST_COVERAGE,
+    *,
+    keeps_gaps: bool = False,
 ) -> Material:
+    """With `keeps_gaps`, no judge and no item is left out for lack of verdicts."""
     outputs = {key: n for n, key in enumerate(dict.fromkeys(map(_outputs_key, results)))}
     groups = _by_judge(results)
     frames = {
@@ -89,17 +98,21 @@ def gather(
         name: rows.join(frame[*_ITEM, *_ANSWER], on=_ITEM, how="left", maintain_order="left")
         for name, frame in frames.items()
     }
-    coverage = {name: _coverage(frame) for name, frame in answers.items()}
-    judges = [
-        _stored(name, groups[name], answers[name], prices)
-        for name in groups
-        if coverage[name] >= least_coverage
-    ]
-    if not judges:
+    stored = [_stored(name, groups[name], answers[name], prices) for name in groups]
+    least = 0 if keeps_gaps else _LEAST_COVERAGE
+    judges = [judge for judge in stored if judge.coverage >= least]
+    # A call that failed or was never made is no answer, right or wrong, to fit or to score.
+    is_heard = np.full(rows.height, bool(judges))
+    for judge in judges:
+        if judge.unheard and not keeps_gaps:
+            is_heard &= ~answers[judge.name].select(_IS_UNHEARD).to_series().to_numpy()
+    if not is_heard.any():
         raise UsageError(
-            f"no judge has verdicts on {least_coverage:.0%} of the labelled criteria; "
-            "run `judge` again, or give --try MODEL"
+            f"no judge has verdicts on {_LEAST_COVERAGE:.0%} of the labelled criteria, or the "
+            "judges have none in common; run `judge` again, or give --try MODEL"
         )
+    rows = rows.filter(is_heard)
+    answers = {name: frame.filter(is_heard) for name, frame in answers.items()}
     datasets = {outputs[_outputs_key(each)]: each.dataset for each in _smallest_first(results)}
     items = [
         Labelled(datasets[at], datasets[at].by_id[case], datasets[at].criterion(case, name))
@@ -114,8 +127,8 @@ def gather(
     )
     cases = dict(sorted(zip(table.output.tolist(), items, strict=True), key=lambda pair: pair[0]))
     tariff = _tariff(judges, list(cases.values()), prices)
-    left_out = {name: share for name, share in coverage.items() if share < least_coverage}
-    return Material(judges, items, table, tariff, left_out)
+    left_out = [judge for judge in stored if judge.coverage < least]
+    return Material(judges, items, table, tariff, left_out, int((~is_heard).sum()))
 
 
 def _outputs_key(result: RunResult | Labelled) -> tuple[object, ...]:
@@ -169,7 +182,9 @@ def _stored(
     unanimous = judged.filter(pl.min_horizontal("yes", "no") == 0)
     drawn = unanimous.select((pl.max_horizontal("yes", "no") == run.votes).mean()).item()
     is_estimated = _price(run, prices) is not None and not has_usage(results[0])
-    return Stored(name, results, reads, run.votes > 2 and (drawn or 0) > 0.5, is_estimated)
+    draws_all = run.votes > 2 and (drawn or 0) > 0.5
+    unheard = 0 if run.source_file else answers.filter(_IS_UNHEARD).height
+    return Stored(name, results, reads, draws_all, is_estimated, _coverage(answers), unheard)
 
 
 def _signal(reads: Reads, answers: pl.DataFrame) -> Floats:

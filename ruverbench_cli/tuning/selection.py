@@ -37,7 +37,18 @@ def taking_part(results: Sequence[RunResult], context: tuple[str, ...] = ()) -> 
 
 def todays_judge(material: Material, baseline: str | None, configured: Settings) -> int | None:
     """The one that is named, or configured, or the only one that was not merely tried."""
-    judges = material.judges
+    judges = [*material.judges, *material.left_out]
+    today = _todays(judges, baseline, configured)
+    if today is not None and today >= len(material.judges):
+        raise UsageError(
+            f"today's judge, {judges[today].name}, has verdicts on only "
+            f"{judges[today].coverage:.0%} of the labelled criteria; fill them in with `judge` or "
+            "--try, or name another --baseline"
+        )
+    return today
+
+
+def _todays(judges: Sequence[Stored], baseline: str | None, configured: Settings) -> int | None:
     if baseline is not None:
         if len(found := _called(judges, baseline)) != 1:
             names = ", ".join(repr(judge.name) for judge in judges)

@@ -54,7 +54,8 @@ def tuning_document(summary: Summary) -> Document:
         "labelled_tasks": summary.tasks,
         "labelled_criteria": len(tuning.material.items),
         "candidates": list(map(_data, summary.rows)),
-        "left_out": tuning.material.left_out,
+        "left_out": {judge.name: judge.coverage for judge in tuning.material.left_out},
+        "criteria_set_aside": tuning.material.set_aside,
         "guidance": tuning.lesson and _lesson_data(tuning.lesson),
         "criteria_to_reword": list(map(asdict, weak)),
     }
@@ -128,9 +129,16 @@ def _caveats(summary: Summary) -> Iterator[Note]:
         yield Note("A missing verdict counts as not met.")
     yield from _cost_notes(tuning)
     if left_out := tuning.material.left_out:
-        names = ", ".join(f"{name} (has {share:.0%})" for name, share in left_out.items())
+        names = ", ".join(f"{judge.name} (has {judge.coverage:.0%})" for judge in left_out)
         text = f"Left out for lack of verdicts on the labelled criteria: {names}."
         yield Note(f"{text} --try MODEL fills them in.", "warning")
+    if count := tuning.material.set_aside:
+        names = ", ".join(judge.name for judge in tuning.material.judges if judge.unheard)
+        yield Note(
+            f"Set aside: {counted(count, 'labelled criterion', 'labelled criteria')} on which a "
+            f"call to {names} failed or was never made. `judge` or --try fills them in.",
+            "warning",
+        )
 
 
 def _doubts(summary: Summary, low: float, high: float) -> Iterator[Note]:
