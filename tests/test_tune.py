@@ -297,8 +297,9 @@ def test_the_labels_that_taught_a_judge_do_not_measure_it(cli, server, learning)
     assert result.agreement.total == 4 * lesson["tested_tasks"]
     assert result.rubric.corrected.labelled_tasks == lesson["tested_tasks"]
     assert "wrote its guidance" in cli("score", "--labels", "labels.csv").out
-    again = cli("tune", "--labels", "labels.csv", "--json").json
-    assert [each["name"] for each in again["candidates"]] == ["scripted"]
+    again = cli("tune", "--labels", "labels.csv", "--json")
+    assert [each["name"] for each in again.json["candidates"]] == ["scripted"]
+    assert "are left out; see --learn" in again.err
 
 
 def test_guidance_that_does_not_help_is_dropped(cli, server, learning):
@@ -363,3 +364,14 @@ def test_no_other_judge_is_passed_off_as_todays(cli, priced):
     assert "good, has verdicts on only 20%" in cli("tune", "--try", "poor", code=2).err
     cli("judge", *priced, "--model", "poor")
     assert "only 20%" in cli("tune", "--baseline", "good", code=2).err
+
+
+def test_another_log_for_new_verdicts_keeps_todays_judge_and_its_cost(cli, priced):
+    cli("judge", *priced, "--model", "poor")
+    found = cli("tune", "--try", "good", "--try", "poor", "--log", "new.jsonl", "--json").json
+    assert (found["plain"]["name"], found["plain"]["is_baseline"]) == ("poor", True)
+    assert found["plain"]["cost"] == pytest.approx(0.04)
+
+
+def test_a_dry_run_prices_no_learning_that_cannot_happen(cli, learning):
+    assert "too few labels" in cli(*learning, "--limit", 1, "--dry-run", code=2).err

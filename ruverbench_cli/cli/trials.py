@@ -105,6 +105,9 @@ class Trials:
             )
         elif self._is_learning:
             split = Split(self.tuned(baseline, None))
+            if split.obstacle:
+                cause = split.obstacle.outcome.replace("_", " ")
+                raise UsageError(f"--learn would make no call: there are {cause}")
             assignments = split.trials(_guided(self._student(split), "x" * MAX_GUIDANCE_CHARS))
             say("This is with the longest guidance. --learn adds one call that drafts it.")
         announce(assignments[0].judge.settings, assignments, self._log)
@@ -151,7 +154,7 @@ class Trials:
         reading = self._reading
         paths, selection = reading.paths, reading.selection(with_outdated=True)
         if self._has_run:
-            paths = [*(reading.files or ()), self._log]
+            paths = [*filter(Path.exists, paths), self._log]
             tried = [judge.grader.alias or judge.model for judge in self.members.tried]
             selection = replace(selection, only=[*selection.only, *tried] if selection.only else ())
         results = load_results(paths, selection, reading.settings, text=self._is_learning)
@@ -159,6 +162,8 @@ class Trials:
         usable = [
             r for r in results if "guidance" not in r.run.parameters or self.members.judge(r.run)
         ]
+        if len(usable) < len(results) and not self._is_learning:
+            say("Runs with guidance that no setting gives are left out; see --learn.", "warning")
         return taking_part(usable, self._context)
 
     def _material(self, without_tasks: frozenset[str] = frozenset()) -> Material:

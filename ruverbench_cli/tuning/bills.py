@@ -8,7 +8,7 @@ from ruverbench_cli.backends.flow.budget import TYPICAL_REPLY_TOKENS
 from ruverbench_cli.backends.prices import own_cost
 from ruverbench_cli.config import Price
 from ruverbench_cli.judging.rendering import plain
-from ruverbench_cli.records import Case
+from ruverbench_cli.records import ANSWERED, Case
 from ruverbench_cli.results.run_result import RunResult
 
 Bill = tuple[float, float, float]
@@ -52,7 +52,10 @@ def _calls(result: RunResult) -> pl.DataFrame:
         pl.col("cost").is_not_null() & (pl.col("cost").sum() == 0)
     )
     is_unreported = pl.col("met").is_not_null() & (pl.col("calls") > 0)
-    return result.attempts.filter(is_billed | is_free | is_unreported)
+    # Two logs may both hold an answer, and a run needs it once.
+    is_answer = pl.col("status").cast(pl.String).is_in(ANSWERED)
+    is_needed = ~is_answer | pl.struct("item", "sample", is_answer).is_last_distinct()
+    return result.attempts.filter(is_needed, is_billed | is_free | is_unreported)
 
 
 def _bill(costs: list[float], cached: list[int], criteria: int, result: RunResult) -> Bill:
