@@ -375,3 +375,12 @@ def test_another_log_for_new_verdicts_keeps_todays_judge_and_its_cost(cli, price
 
 def test_a_dry_run_prices_no_learning_that_cannot_happen(cli, learning):
     assert "too few labels" in cli(*learning, "--limit", 1, "--dry-run", code=2).err
+
+
+def test_tuning_again_keeps_an_endpoint_and_replaces_no_edit(cli, server):
+    cli("tune", *write_tasks(2), "--try", "m", "--base-url", server.url)
+    cli("tune")
+    assert judge_file()["members"]["m"]["base_url"] == server.url
+    edited = Path("judge.toml").read_text("utf-8").replace("\nmodel", "\nconcurrency = 2\nmodel")
+    write("judge.toml", edited)
+    assert "is not as `tune` wrote it" in cli("tune", code=2).err

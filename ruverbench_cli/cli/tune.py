@@ -11,10 +11,9 @@ from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.cli.trials import Trials, Trying, default_log
 from ruverbench_cli.config import is_judge_file
-from ruverbench_cli.errors import RuverbenchError, UsageError
+from ruverbench_cli.errors import UsageError
 from ruverbench_cli.files.write import write_file
-from ruverbench_cli.judging.composed.file import judge_file_text, read_judge_file
-from ruverbench_cli.judging.composed.judge import ComposedJudge
+from ruverbench_cli.judging.composed.file import is_unedited, judge_file_text
 from ruverbench_cli.tuning.members import Members
 from ruverbench_cli.tuning.result import judge_file
 from ruverbench_cli.tuning.summary import Summary
@@ -114,13 +113,7 @@ def _check_targets(out: Path, figure: Path) -> None:
         raise UsageError(f"--out {out}: name a .toml file of its own, such as judge.toml")
     if figure.suffix[1:].lower() not in FORMATS:
         raise UsageError(f"--figure {figure}: end the name in .{', .'.join(FORMATS)}")
-    try:
-        is_replaceable = (
-            not out.exists() or ComposedJudge(out, read_judge_file(out), {}).is_as_tuned
-        )
-    except RuverbenchError:
-        is_replaceable = False
-    if not is_replaceable:
+    if out.exists() and not is_unedited(out):
         raise UsageError(f"{out}: is not as `tune` wrote it; delete it, or choose another --out")
 
 

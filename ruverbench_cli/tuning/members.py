@@ -9,7 +9,7 @@ from typing import Any
 from ruverbench_cli.config import OF_ENDPOINT, VERDICT_SETTINGS, Settings
 from ruverbench_cli.errors import RuverbenchError
 from ruverbench_cli.identities import guidance_hash
-from ruverbench_cli.judging.composed.file import MemberTable
+from ruverbench_cli.judging.composed.file import MemberTable, read_judge_file
 from ruverbench_cli.judging.composed.judge import member_judge
 from ruverbench_cli.judging.judge import Judge
 from ruverbench_cli.predictions.lines import Run
@@ -78,7 +78,13 @@ class Members:
         # Left to the config where that agrees, since the config's may hold a key as well.
         if (body := values.get("extra_body", {})) != without_secrets(named.extra_body):
             own["extra_body"] = body
-        return (_endpoint(tried) if tried else {}) | own
+        return ((_endpoint(tried) if tried else {}) or self._earlier_endpoint(run)) | own
+
+    def _earlier_endpoint(self, run: Run) -> dict[str, Any]:
+        """From the file that is being replaced, which may be the only record of it."""
+        tables = read_judge_file(self.path).members.values() if self.path.exists() else ()
+        own = next((t.model_dump() for t in tables if t.model == (run.alias or run.judge)), {})
+        return {name: own[name] for name in OF_ENDPOINT if name in own}
 
 
 def _endpoint(settings: Settings) -> dict[str, Any]:

@@ -11,9 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ruverbench_cli.errors import InputError
 from ruverbench_cli.files.text import MB, read_text
+from ruverbench_cli.identities import digest
 from ruverbench_cli.judging.composed.rule import Reads, Stage
 
 _Number = Annotated[float, Field(allow_inf_nan=False, strict=True)]
+_SEAL = "# `tune` replaces this file only while it matches: "
 
 
 class _Table(BaseModel):
@@ -111,7 +113,14 @@ def judge_file_text(file: JudgeFile, remarks: Sequence[str]) -> str:
         ),
         _toml({"held_out": held_out}),
     ]
-    return "\n".join(parts)
+    text = "\n".join(parts)
+    return f"{text}\n{_SEAL}{digest(text)}\n"
+
+
+def is_unedited(path: Path) -> bool:
+    """By its text, since an endpoint or a comment is a person's work too."""
+    text, _, seal = read_text(path, 10 * MB).rpartition(f"\n{_SEAL}")
+    return seal.strip() == digest(text)
 
 
 def _stage_text(stage: dict[str, Any]) -> str:
