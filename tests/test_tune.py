@@ -384,3 +384,19 @@ def test_tuning_again_keeps_an_endpoint_and_replaces_no_edit(cli, server):
     edited = Path("judge.toml").read_text("utf-8").replace("\nmodel", "\nconcurrency = 2\nmodel")
     write("judge.toml", edited)
     assert "is not as `tune` wrote it" in cli("tune", code=2).err
+
+
+def test_a_tuned_judge_lends_a_panel_none_of_its_answers(cli, priced):
+    cli("tune", *priced, "--try", "poor")
+    cli("judge", *priced, "--model", "judge.toml", "--model", "good", "--model", "poor")
+    done = cli("strategy", "panel", "--json")
+    assert [run["judge"] for run in done.json["panels"][0]["members"]] == ["good", "poor"]
+    assert "takes no part" in done.err
+
+
+def test_the_fitted_panel_counts_missing_verdicts_as_its_members_do(cli):
+    flags = recorded(a=(0, 1), b=(0, 1))
+    for name in ("a.jsonl", "b.jsonl"):
+        write_jsonl(name, read_jsonl(name)[30:])
+    fitted = cli("strategy", "panel", *flags, "--json").json["panels"][0]["fitted"]
+    assert (fitted["held_out_bacc"], fitted["coverage"]) == (1, pytest.approx(5 / 6))

@@ -1,5 +1,6 @@
 """The majority of several stored judges, beside the best of them. It makes no calls."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import polars as pl
 
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.files.write import write_file
-from ruverbench_cli.predictions.lines import PANEL, Line, Run
+from ruverbench_cli.predictions.lines import PANEL, TUNED, Line, Run
 from ruverbench_cli.predictions.origins import origin_fields
 from ruverbench_cli.predictions.reader import read_own_log
 from ruverbench_cli.records import NOT_APPLICABLE
@@ -19,6 +20,8 @@ from ruverbench_cli.stats.paired import Difference, adjusted, agreement_differen
 from ruverbench_cli.stats.plurality import LEAD, winner
 from ruverbench_cli.studies.leaderboard import by_outputs
 from ruverbench_cli.tuning.fitted_panel import FittedPanel, fitted_panel
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Panel:
 
 
 def panels(results: Sequence[RunResult]) -> list[Panel]:
+    # Its votes were fitted to the labels, and would flatter the panel on them.
+    if tuned := dict.fromkeys(r.judge for r in results if r.run.prompt_style == TUNED):
+        log.warning("a tuned judge takes no part in a panel: %s", ", ".join(tuned))
+    results = [result for result in results if result.run.prompt_style != TUNED]
     groups = [[*group, *_wider(group[0], results)] for group in by_outputs(results)]
     groups = [group for group in groups if len(group) > 1]
     if not groups:

@@ -33,9 +33,14 @@ def fitted_panel(members: Sequence[RunResult]) -> FittedPanel | None:
         held_out[is_held] = panel.outcome(table.rows(is_held)).answers
     (stage,) = Fitter(table).panel(judges).stages
     weights = dict(zip(stage.members, stage.weights, strict=True))
+    # A missing verdict counts as it does for the members and their majority.
+    is_scored = (held_out != MISSING) | (members[0].missing == "not-met")
+    scored, answers = table.rows(is_scored), held_out[is_scored]
+    if not has_enough_labels(scored):
+        return None
     return FittedPanel(
-        table.accuracy(held_out),
-        table.interval(held_out),
+        scored.accuracy(answers),
+        scored.interval(answers),
         float((held_out != MISSING).mean()),
         {judge.name: weights.get(at, 0.0) for at, judge in enumerate(material.judges)},
         stage.bias,
