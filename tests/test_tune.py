@@ -61,6 +61,8 @@ def test_the_target_takes_the_cheapest_that_reaches_it(cli):
     flags = [*recorded(dear=(0.02, 0.01), cheap=(0.15, 0.001)), "--baseline", "dear"]
     assert cli("tune", *flags).out.startswith("Keep today's judge, dear")
     assert cli("tune", *flags, "--target", "75%", "--json").json["chosen"]["members"] == ["cheap"]
+    kept = cli("tune", *flags[:-1], "cheap", "--target", "75%").out
+    assert kept.splitlines()[0].endswith(": nothing cheaper reaches the target.")
     assert "misses the target" in cli("tune", *flags, "--target", "100%").out
 
 
@@ -400,3 +402,8 @@ def test_the_fitted_panel_counts_missing_verdicts_as_its_members_do(cli):
         write_jsonl(name, read_jsonl(name)[30:])
     fitted = cli("strategy", "panel", *flags, "--json").json["panels"][0]["fitted"]
     assert (fitted["held_out_bacc"], fitted["coverage"]) == (1, pytest.approx(5 / 6))
+
+
+def test_the_figure_does_not_charge_for_a_free_judge(cli):
+    cli("tune", *recorded(free=(0.1, 0), unpriced=(0, None)), "--figure", "f.svg")
+    assert re.search(r"free: [\d.]+%, 0\b", Path("f.svg").read_text())

@@ -69,7 +69,10 @@ def headline(summary: Summary) -> str:
         worth = "unknown accuracy"
     role = "the best single judge" if tuning.today is None else "today's judge"
     if tuning.choice.keeps_plain:
-        why = _WHY_KEPT[tuning.choice.reason]
+        why, target = _WHY_KEPT[tuning.choice.reason], tuning.target
+        best = max(row.score or 0 for row in summary.rows)
+        if tuning.choice.reason == "nothing_better" and target is not None and best >= target:
+            why = "nothing cheaper reaches the target"
         return f"Keep {role}, {plain.name}, with {worth} at {_price(plain)}: {why}."
     return (
         f"Use {_described(chosen)}, with {worth} at {_price(chosen)}, against "
@@ -150,10 +153,11 @@ def _doubts(summary: Summary, low: float, high: float) -> Iterator[Note]:
     if summary.tasks < _FEW_TASKS:
         others = [row for row in summary.singles if row.candidate != summary.chosen.candidate]
         close = sum(bool(row.interval and row.interval[1] >= low) for row in others)
+        overlap = f", and overlaps those of {close} of the {counted(len(others), 'other judge')}"
         yield Note(
             f"{counted(summary.tasks, 'labelled task')} can settle little: its interval is "
-            f"{percent(high - low, 0)} points wide, and overlaps those of {close} of the "
-            f"{counted(len(others), 'other judge')}. `review` labels more.",
+            f"{percent(high - low, 0)} points wide{overlap if others else ''}. "
+            "`review` labels more.",
             "warning",
         )
     if target is not None and score < target:

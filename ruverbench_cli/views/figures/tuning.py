@@ -24,6 +24,9 @@ def tuning_chart(summary: Summary) -> Chart | None:
         placed = [(PER_OUTPUTS * r.cost.priced, r) for r in rows if r.cost.dollars is not None]
         if unknown := len(rows) - len(placed):
             notes.append(f"Not shown: {counted(unknown, 'candidate')} without a price.")
+    elif any(row.cost.unpriced for row in rows) and not any(row.cost.priced for row in rows):
+        unit, placed = _VERDICTS, [(row.cost.unpriced, row) for row in rows]
+        notes.append("For want of prices, cost is counted in verdicts; a free judge's are not.")
     else:
         unit, placed = _VERDICTS, [(row.cost.verdicts, row) for row in rows]
         notes.append("For want of prices, cost is counted in verdicts.")
