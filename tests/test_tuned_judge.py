@@ -312,3 +312,9 @@ def test_a_file_saved_on_windows_is_the_same_judge(cli, cascade):
     write("judge.toml", "\ufeff" + CASCADE.replace("\n", "\r\n"))
     assert "already stored" in cli(*RUN).err
     assert json.dumps(own_lines()[0]["served_model"]) == '"cheap as cheap-1"'
+
+
+def test_a_member_that_stops_giving_probabilities_is_named(cli, cascade):
+    assert "no probability" not in cli(*RUN, "--out", "before.jsonl").err
+    cascade[0].respond = verdicts
+    assert "cheap gave no probability with 32 of 32" in cli(*RUN).err

@@ -1,5 +1,6 @@
 """Taking a composed judge through its stages, whatever makes the members' calls."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from ruverbench_cli.judging.open_log import OpenLog
 from ruverbench_cli.judging.plan import Plan, Stored
 from ruverbench_cli.predictions.lines import Line
 from ruverbench_cli.records import NOT_APPLICABLE, Case, Criterion
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -58,6 +61,17 @@ def _open(plan: Plan) -> list[_Item]:
     ]
 
 
+def _check_probabilities(name: str, heard: Sequence[Heard]) -> None:
+    lacking = sum(h.verdict.met is not None and h.verdict.probability is None for h in heard)
+    if 2 * lacking > len(heard):
+        _logger.warning(
+            "%s gave no probability with %d of %d verdicts. Those go on to any later stage, or "
+            "are missing, so the tuned cost and accuracy do not hold. It needs `confidence = true` "
+            "and a server that gives log-probabilities.",
+            *(name, lacking, len(heard)),
+        )
+
+
 class _Progress:
     """One composed run: the items that are still undecided, and what has been heard of them."""
 
@@ -93,6 +107,8 @@ class _Progress:
                     member.reads, *np.array([h.numbers for h in heard], float).T
                 )
                 not_applicable[:, at] = [h.verdict.status == NOT_APPLICABLE for h in heard]
+                if at in self._asked and member.reads == "probability":
+                    _check_probabilities(member.name, heard)
         outcome = decide(rule, signals, not_applicable)
         lines, self._items = [], []
         for item, answer, ended, total in zip(
