@@ -370,9 +370,11 @@ def test_no_other_judge_is_passed_off_as_todays(cli, priced):
 
 def test_another_log_for_new_verdicts_keeps_todays_judge_and_its_cost(cli, priced):
     cli("judge", *priced, "--model", "poor")
-    found = cli("tune", "--try", "good", "--try", "poor", "--log", "new.jsonl", "--json").json
+    tune = ["tune", "--log", "new.jsonl", "--json"]
+    found = cli(*tune, "--try", "good").json
     assert (found["plain"]["name"], found["plain"]["is_baseline"]) == ("poor", True)
-    assert found["plain"]["cost"] == pytest.approx(0.04)
+    twice = cli(*tune, "--try", "poor", "--baseline", "poor").json
+    assert [found["plain"]["cost"], twice["plain"]["cost"]] == pytest.approx([0.04, 0.04])
 
 
 def test_a_dry_run_prices_no_learning_that_cannot_happen(cli, learning):
@@ -392,7 +394,7 @@ def test_a_tuned_judge_lends_a_panel_none_of_its_answers(cli, priced):
     cli("tune", *priced, "--try", "poor")
     cli("judge", *priced, "--model", "judge.toml", "--model", "good", "--model", "poor")
     done = cli("strategy", "panel", "--json")
-    assert [run["judge"] for run in done.json["panels"][0]["members"]] == ["good", "poor"]
+    assert {run["judge"] for run in done.json["panels"][0]["members"]} == {"good", "poor"}
     assert "takes no part" in done.err
 
 

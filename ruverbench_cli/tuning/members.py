@@ -30,12 +30,15 @@ class Members:
 
     def table(self, stored: Stored) -> MemberTable:
         run = stored.run
-        own = {"confidence": True} if stored.reads == "probability" else {}
+        own: dict[str, Any] = {"confidence": True} if stored.reads == "probability" else {}
+        own = own if run.source_file else self._settings(run)
+        if own.keys().isdisjoint(OF_ENDPOINT):
+            own = self._earlier_endpoint(run) | own
         return MemberTable(
             model=run.alias or run.judge,
             reads=stored.reads,
             all_votes=stored.draws_all,
-            **(own if run.source_file else self._settings(run)),
+            **own,
         )
 
     def judge(self, run: Run) -> Judge | None:
@@ -78,7 +81,7 @@ class Members:
         # Left to the config where that agrees, since the config's may hold a key as well.
         if (body := values.get("extra_body", {})) != without_secrets(named.extra_body):
             own["extra_body"] = body
-        return ((_endpoint(tried) if tried else {}) or self._earlier_endpoint(run)) | own
+        return (_endpoint(tried) if tried else {}) | own
 
     def _earlier_endpoint(self, run: Run) -> dict[str, Any]:
         """From the file that is being replaced, which may be the only record of it."""
