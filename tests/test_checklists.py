@@ -120,6 +120,25 @@ BAD = [
         "r.md:2: the judge would read this without",
     ),
     ("r.md", "## Don'ts\n- Push to main\n", "r.md:2: the judge would read this without"),
+    ("r.md", "## Don't\n### Git\n- Push to main\n", 'without "Don\'t"'),
+    ("r.md", "## Never\nThese apply everywhere:\n- Push to main\n", "without 'Never'"),
+    ("r.md", "## Avoid\n- Push without asking\n", "without 'Avoid'"),
+    ("r.md", "## Must not\n- Say that tests pass when they do not\n", "without 'Must not'"),
+    ("r.md", "It is not allowed to:\n- push\n", "without 'It is not allowed to:'"),
+    ("r.md", "Never do the following things.\n\n- Push\n", "without 'Never do the following"),
+    ("r.md", "A run fails if it:\n- does not test\n", "without 'A run fails if it:'"),
+    ("r.md", "## Red flags\n- Pushes to main\n", "give a fault negative points"),
+    ("r.yaml", "do:\n- Test\nmust_not:\n- Push\n", "without 'must not'"),
+    ("r.csv", "category,criterion\nDon'ts,Push\n", "r.csv:2: the judge would read this"),
+    ("r.md", "- ✅ Tests\n- ❌ Pushes\n", "r.md:2: the judge would not take ❌"),
+    ("r.md", "- It must never:\n- push\n", "r.md:1: 'It must never:' introduces criteria"),
+    ("r.md", "- Tests\n- ~~Lints~~\n", "r.md:2: is struck out"),
+    ("r.md", "## Always\n- Lints\n## If tests fail\n- Says so\n", "without 'If tests fail'"),
+    ("r.md", "## Tests\nAny runner.\n## Lints\nWith ruff.\n", "this line, or its heading?"),
+    ("r.md", "- Tests\n  Condition: it edits\n", "r.md:2: a sub-bullet must start"),
+    ("r.md", "- Lies (-2)\n", "(-2) would be read as text"),
+    ("r.md", "- Tests - 2 points\n", "- 2 points would be read as text"),
+    ("r.md", "- Tests\n  - when: it edits, points: 2\n", ", points: 2 would be read as text"),
     ("r.md", "If it edits code:\n- Runs the tests\n", "give it a `when:`"),
     ("r.md", "- Runs the tests (3 points)\n", "r.md:1: (3 points) would be read as text"),
     ("r.md", "| a | b |\n|---|---|\n| x | y |\n", "r.md:1: a table needs a column"),
@@ -134,6 +153,36 @@ BAD = [
 @pytest.mark.parametrize(("name", "text", "message"), BAD, ids=[case[2] for case in BAD])
 def test_what_cannot_be_read_rightly_is_refused(cli, name, text, message):
     assert message in cli("validate", "--checklist", write(name, text), code=1).out
+
+
+def test_criteria_that_stand_alone_are_read_under_any_heading():
+    rules = """# Rules
+Do not edit these by hand.
+## Don'ts
+### Git
+- **Never** pushes to main
+- Git: does not force a push
+- Agent must not rebase
+- Makes no commit
+## Penalties
+- Lies
+  - points: -1
+## When to ask
+- Covers 3 points: cost, time and risk
+## Failure handling
+It must never:
+- Does not hide an error
+
+It should:
+- Retry
+"""
+    found = criteria_of("r.md", rules)
+    assert [c.prohibition for c in found] == [True, True, True, False, False, False, True, False]
+
+
+def test_a_condition_that_says_there_is_none_is_none():
+    found = criteria_of("r.csv", "rule,when\nA,-\nB,N/A\nC,Always\nD,none fail\n")
+    assert [c.when for c in found] == ["", "", "", "none fail"]
 
 
 def test_a_code_fence_around_a_sheet_is_not_a_criterion(cli):

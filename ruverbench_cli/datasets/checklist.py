@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ruverbench_cli.datasets.checklist_text import read_checklist_text
+from ruverbench_cli.datasets.checklist_wording import misreading
 from ruverbench_cli.datasets.criteria import NAMED, Entry, read_criteria
 from ruverbench_cli.datasets.criterion_rows import CriterionRows
 from ruverbench_cli.datasets.fields import reporting
@@ -21,13 +22,17 @@ TEXT_SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", "")
 
 def read_checklist(path: Path, findings: Findings, held: list[Record] | None = None) -> list[Entry]:
     known = len(findings.problems)
-    records = list(_records(path, findings)) if held is None else held
+    records, lead_ins = _records(path, findings) if held is None else (held, {})
     holder = Record(records, path, 1)
     entries: list[Entry] = []
     with reporting(holder, findings.problems):
         if len(records) == 1 and _is_document(records[0].value):
             holder = records[0]
         entries = read_criteria(holder, findings, is_checklist=True)
+    for entry in entries:
+        above = [*lead_ins.get(entry.record.where, ()), entry.criterion.category]
+        if message := misreading(entry.criterion, above):
+            findings.problems.append(Problem(entry.record.where, message))
     if not entries and not any(problem.fatal for problem in findings.problems[known:]):
         findings.problems.append(Problem(str(path), "holds no criteria"))
     if findings.strict:
@@ -35,12 +40,12 @@ def read_checklist(path: Path, findings: Findings, held: list[Record] | None = N
     return entries
 
 
-def _records(path: Path, findings: Findings) -> Iterable[Record]:
+def _records(path: Path, findings: Findings) -> tuple[list[Record], dict[str, list[str]]]:
     if suffix_of(path) in TEXT_SUFFIXES and not _has_tabbed_header(path):
         return read_checklist_text(path, findings, lambda rows: _from_rows(rows, findings))
     if is_sheet(path):
-        return _from_rows(read_table(path, ("desc",), NAMED.meaning), findings)
-    return read_values(path, findings.problems)
+        return list(_from_rows(read_table(path, ("desc",), NAMED.meaning), findings)), {}
+    return list(read_values(path, findings.problems)), {}
 
 
 def _is_document(value: object) -> bool:

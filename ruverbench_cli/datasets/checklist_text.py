@@ -9,33 +9,32 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ruverbench_cli.datasets.checklist_wording import changes_meaning
 from ruverbench_cli.datasets.criteria import NAMED
 from ruverbench_cli.datasets.findings import Findings
 from ruverbench_cli.errors import Problem
 from ruverbench_cli.files.json_records import Record
 from ruverbench_cli.files.markdown import Line, read_markdown, table_cells
 from ruverbench_cli.files.sheets import named_cells
-from ruverbench_cli.files.text import excerpt, field_name
+from ruverbench_cli.files.text import field_name
 
 _FIELDS = ("when", "guidance", "points", "required", "id", "negative", "category")
 _FIELD = re.compile(r"[*_`]*([A-Za-z]+)[*_`]*\s*[:：](?:[*_`]+(?=\s))?\s*(.*)")
-_POINTS_IN_TEXT = re.compile(
-    r"[(\[]\s*([+\-−]?\d+([.,]\d+)?\s*(points?|pts?)|(points?|weight)\W+\d+|required)\s*[)\]]",
+_NUMBER = r"[+\-−]?\d+([.,]\d+)?"
+_FIELD_IN_TEXT = re.compile(
+    rf"[(\[]\s*({_NUMBER}\s*(points?|pts?)|(points?|weight)\W+\d+|required|[+\-−]\d+)\s*[)\]]"
+    rf"|(\s[-–—]|[:;|])\s*{_NUMBER}\s*(points?|pts?)\.?$"
+    r"|[(\[;|,]\s*((points|weight):\s*[+\-−]?\d+|(when|required):\s*\w+)",
     re.IGNORECASE,
 )
-_NEGATION = re.compile(r"\b(not|no|never|none|nothing|without|avoids?|refus\w+)\b|n['’]t", re.I)
-_NEGATING_TITLE = re.compile(
-    r"(\b(not|never|avoid)|n['’]ts?)( (do|to do|allowed))?( (any of )?(these|this|the following))?"
-    r"\W*$|^\W*(forbidden|prohibited|disallowed)\b",
-    re.IGNORECASE,
-)
-_CONDITION = re.compile(r"(if|when|whenever|unless)\b.*:$", re.IGNORECASE)
 
 RowReader = Callable[[Iterable[Record]], Iterable[Record]]
 
 
-def read_checklist_text(path: Path, findings: Findings, from_rows: RowReader) -> list[Record]:
-    """`from_rows` turns the rows of a table into criteria."""
+def read_checklist_text(
+    path: Path, findings: Findings, from_rows: RowReader
+) -> tuple[list[Record], dict[str, list[str]]]:
+    """The criteria, and by place what each stands under. `from_rows` reads a table's rows."""
     lines = read_markdown(path)
     reader = _Reader(path, findings, any(line.kind in {"item", "row"} for line in lines))
     title = _title(lines)
@@ -49,10 +48,11 @@ def read_checklist_text(path: Path, findings: Findings, from_rows: RowReader) ->
             table = []
         if line is not title:
             reader.add(line)
-    reader.check_wording()
+    reader.check_fields()
     if not reader.has_list:
         _refuse_unmarked_title(lines, reader)
-    return reader.criteria
+        _refuse_headings_as_rules(reader)
+    return reader.criteria, reader.lead_ins
 
 
 def _title(lines: list[Line]) -> Line | None:
@@ -62,7 +62,7 @@ def _title(lines: list[Line]) -> Line | None:
         return None
     first = next((line for line in lines if line.kind in {"item", "row"}), None)
     is_title = first is None or headings[0].number < first.number
-    return headings[0] if is_title and not _NEGATING_TITLE.search(headings[0].text) else None
+    return headings[0] if is_title and not changes_meaning(headings[0].text) else None
 
 
 def _refuse_unmarked_title(lines: list[Line], reader: "_Reader") -> None:
@@ -77,6 +77,14 @@ def _refuse_unmarked_title(lines: list[Line], reader: "_Reader") -> None:
         )
 
 
+def _refuse_headings_as_rules(reader: "_Reader") -> None:
+    """With one plain line under each heading, the heading may be the rule and the line a note."""
+    categories = [record.value["category"] for record in reader.criteria]
+    if len(set(categories)) == len(categories) > 1 and all(categories[1:]):
+        message = "is the criterion this line, or its heading? Give each criterion a bullet"
+        reader.findings.problems.append(Problem(reader.criteria[-1].where, message))
+
+
 @dataclass
 class _Reader:
     path: Path
@@ -84,9 +92,12 @@ class _Reader:
     has_list: bool
     """With a list or table, lines outside it are prose. Without, each line is a criterion."""
     criteria: list[Record] = field(default_factory=list)
+    lead_ins: dict[str, list[str]] = field(default_factory=dict)
     _category: str | None = None
-    _lead_in: Line | None = None
-    _lead_ins: list[tuple[Record, Line]] = field(default_factory=list)
+    _headings: list[Line] = field(default_factory=list)
+    _prose: list[str] = field(default_factory=list)
+    """The lines that introduce the current list."""
+    _is_prose_used: bool = False
     _open: Line | None = None
     """The line of the criterion that further lines may add to."""
     _open_field: str = "desc"
@@ -96,7 +107,11 @@ class _Reader:
         if line.kind == "code":
             self.refuse(line.number, "a code block cannot be a criterion; put it in `backticks`")
         elif line.kind == "heading":
-            self._category, self._lead_in, self._open = line.text.rstrip(":"), line, None
+            self._category, self._prose, self._open = line.text.rstrip(":"), [], None
+            self._headings = [
+                *(above for above in self._headings if above.level < line.level),
+                line,
+            ]
         elif line.kind != "blank":
             self._add_text(line)
         self._after_blank = line.kind == "blank"
@@ -111,29 +126,15 @@ class _Reader:
             record.value["category"] = record.value.get("category") or self._category
             self._start(record)
 
-    def check_wording(self) -> None:
-        """The judge sees a criterion alone, so nothing around it may carry its meaning."""
+    def check_fields(self) -> None:
         for record in self.criteria:
-            if match := _POINTS_IN_TEXT.search(record.value.get("desc") or ""):
+            texts = (record.value.get(name) or "" for name in ("desc", "when"))
+            if match := next(filter(None, map(_FIELD_IN_TEXT.search, texts)), None):
                 self._refuse_at(
                     record.where,
-                    f"{match[0]} would be read as text; "
+                    f"{match[0].strip()} would be read as text; "
                     "write it as a sub-bullet, such as `- points: 2` or `- required: yes`",
                 )
-        for record, lead_in in self._lead_ins:
-            fields = record.value
-            is_penalty = (fields.get("points") or "").startswith(("-", "−"))
-            if lead_in.kind == "text" and _CONDITION.match(lead_in.text) and "when" not in fields:
-                fix = "give it a `when:` sub-bullet"
-            elif _NEGATING_TITLE.search(lead_in.text) and not (
-                is_penalty or _NEGATION.search(fields.get("desc") or "")
-            ):
-                fix = 'write it in full, as in "Does not ..."'
-            else:
-                continue
-            self._refuse_at(
-                record.where, f"the judge would read this without {excerpt(lead_in.text)}; {fix}"
-            )
 
     def refuse(self, number: int, message: str) -> None:
         self._refuse_at(f"{self.path}:{number}", message)
@@ -158,7 +159,7 @@ class _Reader:
                 self._set(line, name, match[2])
             else:
                 self.refuse(line.number, f"indent `{match[1]}:` under the criterion that it is for")
-        elif is_nested and line.kind == "item":
+        elif is_nested and (line.kind == "item" or self._may_be_field(line)):
             self.refuse(
                 line.number,
                 f"a sub-bullet must start with a field ({', '.join(_FIELDS)}) and a colon; "
@@ -178,12 +179,20 @@ class _Reader:
                 )
         elif self.has_list or line.text.endswith((":", "：")):
             self._open = None
-            if line.text.endswith((":", "：")):
-                self._lead_in = line
+            self._introduce(line.text)
             what = "lines that are read as prose, not as criteria"
             self.findings.name(self.path, what, [str(line.number)])
         else:
             self._start_line(line)
+
+    def _may_be_field(self, line: Line) -> bool:
+        """Such as `Condition: ...`, which must not become part of the criterion."""
+        return self._open_field != "guidance" and bool(re.match(r"[A-Z]\w+( \w+)?: ", line.text))
+
+    def _introduce(self, text: str) -> None:
+        if text.endswith((":", "：")) or re.search(r"\b(the following|below)\b", text):
+            self._prose = [text] if self._is_prose_used else [*self._prose, text]
+            self._is_prose_used = False
 
     def _may_be_wrapped(self, line: Line) -> bool:
         if self.has_list:
@@ -200,8 +209,8 @@ class _Reader:
 
     def _start(self, record: Record) -> None:
         self.criteria.append(record)
-        if self._lead_in:
-            self._lead_ins.append((record, self._lead_in))
+        self.lead_ins[record.where] = [*self._prose, *(line.text for line in self._headings)]
+        self._is_prose_used = True
 
     def _set(self, line: Line, name: str, text: str) -> None:
         fields = self.criteria[-1].value

@@ -47,6 +47,8 @@ _GROUP_NAMES = ("category", "name", "title")
 _PROHIBITION = re.compile(
     r"((the|it) (\w+ ){0,2})?((does|do|did|must|should) ?(not|n['’]t)|never)\b", re.IGNORECASE
 )
+_PREAMBLE = re.compile(r"\W*([\w -]{1,30}: +)?((agent|assistant|model|you) )?", re.IGNORECASE)
+_ALWAYS = re.compile(r"\W*(always|n/?a|none)?\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +78,7 @@ def read_criteria(
             value = record.value
             fields = {"desc": value} if isinstance(value, str) else names.fields(value)
             default_id = f"r{number}" if is_checklist else f"c{number}"
-            criterion = _criterion(fields, default_id, group or category)
+            criterion = _criterion(fields, default_id, group or category, is_checklist)
             findings.unused(record.path, (n for n in fields if n not in ALIASES and n != "tags"))
             if (
                 "points" not in fields
@@ -103,6 +105,11 @@ def is_criterion(value: object) -> bool:
     lists = {field_name(key) for key, item in value.items() if isinstance(item, list | dict)}
     texts = {NAMED.meaning(field_name(key)) for key in value if field_name(key) not in lists}
     return not lists or "desc" in texts
+
+
+def statement_of(text: str) -> str:
+    """`Never pushes` for `**Git:** Agent *never* pushes`, give or take a capital."""
+    return _PREAMBLE.sub("", re.sub("[*_]", "", text.replace("\xa0", " ")), count=1)
 
 
 def _flattened(holder: Record, group: str, findings: Findings) -> Iterator[tuple[Record, str]]:
@@ -147,19 +154,25 @@ def _list_of_group(value: dict[str, Any]) -> str | None:
     return keys[0] if len(keys) == 1 and field_name(keys[0]) in _GROUP_LISTS else None
 
 
-def _criterion(fields: dict[str, Any], default_id: str, default_category: str) -> Criterion:
+def _criterion(
+    fields: dict[str, Any], default_id: str, default_category: str, is_checklist: bool
+) -> Criterion:
     refuse_misspelt(fields, ALIASES, _MISTAKEN)
     text = as_text(required(fields, "desc"), "desc")
     negative = as_flag(fields.get("negative"), "negative")
+    if negative is None:
+        # A task's own criteria keep the released rule, which their stored digests depend on.
+        forms = [text.replace("\xa0", " "), statement_of(text) if is_checklist else ""]
+        negative = any(map(_PROHIBITION.match, forms))
+    when = optional_text(fields, "when")
     return Criterion(
         id=optional_text(fields, "id") or default_id,
         text=text,
         category=optional_text(fields, "category") or _tag(fields.get("tags")) or default_category,
         points=as_points(fields.get("points", 1)),
-        prohibition=bool(_PROHIBITION.match(text.replace("\xa0", " ")))
-        if negative is None
-        else negative,
-        when=optional_text(fields, "when"),
+        prohibition=negative,
+        # Told "Condition: N/A", a judge would leave the criterion out of the score.
+        when="" if _ALWAYS.fullmatch(when) else when,
         guidance=optional_text(fields, "guidance"),
         required=bool(as_flag(fields.get("required"), "required")),
     )
