@@ -151,3 +151,16 @@ def test_the_real_folder(shared):
         read_file(folder / "agent_session.jsonl")
     )
     assert story(read_file(folder / "compaction_session.jsonl"))[2].startswith("summary: ")
+
+
+def test_a_session_in_which_the_agent_never_replied_earns_nothing(cli, server):
+    failed = line("assistant", "Invalid API key", isApiErrorMessage=True)
+    saved(MAIN[:1] + MAIN[3:], "logs/ran.jsonl")
+    saved([line("user", "<command-name>/clear</command-name>")], "logs/cleared.jsonl")
+    saved([MAIN[0], failed], "logs/failed.jsonl")
+    rules = write("rules.md", "- Does not push\n")
+    judged = cli("judge", "--checklist", rules, "--responses", "logs", *server.flags, code=3)
+    assert len(server.requests) == 1
+    assert judged.err.count("a transcript with no reply") == 2
+    assert story(read_file(Path("logs/failed.jsonl"))) == ["user: Go", "system: Invalid API key"]
+    assert "never replied" in cli("show", "logs/failed.jsonl").out

@@ -247,3 +247,9 @@ def test_the_score_is_the_one_that_score_gives(rows):
     )
     (expected,) = case_scores(items.with_columns(task=0, case=0))["score"].to_list() or [None]
     assert case_score(found) == (None if expected is None else pytest.approx(expected))
+
+
+@pytest.mark.parametrize("output", [MESSAGES[:1], [{"role": "assistant", "content": " "}]])
+def test_a_transcript_without_a_reply_is_a_blank(server, judge, output):
+    assert api.grade(output, "Does not swear", **judge).score is None
+    assert not server.requests

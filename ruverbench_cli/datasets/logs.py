@@ -11,6 +11,7 @@ from ruverbench_cli.datasets.outputs import (
     BadFileError,
     Response,
     changed,
+    has_reply,
     printable,
     read_response_file,
     unchanged,
@@ -61,9 +62,9 @@ def responses_in(
         choices = own + named if prefers_own_id else named + own
         keys = [next((key for key in choices if key[0] in (tasks or ())), choices[0])]
     for at, (key, work) in enumerate(zip(keys, works, strict=True)):
-        if work.output is None:
-            failure = reading.transcripts[at].failure if reading.transcripts else BLANK
-            yield Response(*key, where, failure=failure)
+        if not has_reply(work):
+            failure = reading.transcripts[at].failure if reading.transcripts else ""
+            yield Response(*key, where, failure=failure or BLANK)
         else:
             load: Callable[[], Work] = partial(_reread, file.path, at, len(works))
             yield Response(*key, where, work, unchanged(file.path, work, load))

@@ -24,7 +24,7 @@ from ruverbench_cli.transcripts.reading import (
 )
 
 Warn = Callable[[str], None]
-BLANK = "its response is null or blank"
+BLANK = "its response is null or blank, or is a transcript with no reply"
 _PATH = re.compile(r"[^\n\0]{1,250}\.(jsonl?|traj|eval|log|md|txt|gz|pdf|docx)", re.IGNORECASE)
 
 
@@ -75,14 +75,23 @@ def read_output(fields: dict[str, Any], name: str, holder: Path, warn: Warn) -> 
     value, file = fields.get(name), fields.get(f"{name}_file")
     if not is_blank(value):
         if isinstance(value, str) and _looks_like_path(value.strip(), holder):
-            fix = f"to read the file, name the field '{name}_file'"
+            fix = f"to read the file, give `grade` a Path, or name the field '{name}_file'"
             warn(f"{name!r} looks like a path, and is graded as text; {fix}")
         work = _read(value, name, "assistant", warn)
     elif not is_blank(file):
         work = _read_named_file(holder.parent / as_text(file, f"{name}_file"), warn)
     else:
         work = Work("")
-    return Work(work.input, work.output, _tools(fields.get("tools")) or work.tools)
+    output = work.output if has_reply(work) else None
+    return Work(work.input, output, _tools(fields.get("tools")) or work.tools)
+
+
+def has_reply(work: Work) -> bool:
+    """An agent that never ran would keep every prohibition, so its log counts as a blank."""
+    if not isinstance(work.output, tuple):
+        return work.output is not None
+    turns = (turn for turn in work.output if turn.role == "assistant")
+    return any(turn.text.strip() or turn.reasoning or turn.tool_calls for turn in turns)
 
 
 def read_response_file(path: Path) -> Reading:

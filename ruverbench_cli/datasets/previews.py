@@ -7,7 +7,7 @@ from ruverbench_cli.datasets.assembly import holds_records
 from ruverbench_cli.datasets.context import Context
 from ruverbench_cli.datasets.findings import Findings
 from ruverbench_cli.datasets.log_folder import file_id
-from ruverbench_cli.datasets.outputs import printable, read_response_file, works_of
+from ruverbench_cli.datasets.outputs import has_reply, printable, read_response_file, works_of
 from ruverbench_cli.datasets.responses import read_responses
 from ruverbench_cli.errors import InputError, raise_fatal
 from ruverbench_cli.records import Work
@@ -43,6 +43,8 @@ def preview(path: Path) -> Preview:
     ]
     failures = (f"{each.id}: {each.failure}" for each in reading.transcripts if each.failure)
     warnings = [*reading.warnings, *failures]
+    if idle := [case.id for case in cases if case.work.output and not has_reply(case.work)]:
+        warnings.append(f"the agent never replied, so this is not graded: {', '.join(idle)}")
     if is_part_of_another_log(path.absolute()):
         warnings.append("belongs to another log, and in a folder is not graded on its own")
     left_out = dict(reading.notes.left_out.most_common())

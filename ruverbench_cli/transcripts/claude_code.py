@@ -113,6 +113,9 @@ def _turns(line: Line, previous: Line, notes: Notes) -> list[Message]:
             follows_compaction and line.get("isSynthetic")
         )
         message = as_object(line["message"], "a message")
+        if line.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
+            # The program writes these, such as "API Error: 529", in the model's name.
+            return chat.read_message(message, notes, "system")
         return chat.read_message(message, notes, "summary" if is_summary else "")
     if kind == "attachment":
         return _attachment(as_object(line["attachment"], "an attachment"), notes)
