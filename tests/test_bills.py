@@ -134,3 +134,11 @@ def test_a_dry_run_shows_what_each_option_would_cost(cli, server):
         assert estimate[f"cost_with_{name}"] == pytest.approx(with_it)
         assert with_it < estimate["cost"]
     assert "flex  no lower price is known" in cli(*command, "gpt-4o").out
+
+
+def test_an_answer_without_token_counts_is_not_free(cli, server, tasks):
+    server.respond = lambda request: verdicts(request, usage=None)
+    judged = cli("judge", *tasks, "--model", "gpt-5.4", "--base-url", server.url, "--json")
+    assert judged.run["usage"]["cost"] is None
+    assert {line["cost"] for line in read_jsonl()} == {None}
+    assert judged.err.count("reports no token counts") == 1

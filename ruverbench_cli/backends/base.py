@@ -96,6 +96,11 @@ class Reply:
     """From a backend, the provider's own bill if it gave one."""
     seconds: float = 0.0
 
+    @property
+    def lacks_usage(self) -> bool:
+        """A server that reports no token counts still bills for an answer."""
+        return bool(self.text or self.tool_calls) and self.usage == Usage()
+
 
 @dataclass(frozen=True, slots=True)
 class Retry:

@@ -58,6 +58,8 @@ def billed_cost(pricing: Pricing | None, reply: Reply) -> float | None:
     """At the tier that served the reply, which need not be the one that was asked for."""
     if pricing is None or (reply.cost is not None and not pricing.overrules_bill):
         return reply.cost
+    if reply.lacks_usage and pricing.cost(Usage(1, 0, 0, 1)):
+        return reply.cost
     return pricing.cost_at(BATCH if pricing.tier == BATCH else reply.tier, reply.usage)
 
 

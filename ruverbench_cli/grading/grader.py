@@ -143,9 +143,11 @@ class Grader:
 
     @property
     def cost(self) -> float | None:
-        """US dollars spent so far. None when the model has no known price."""
+        """US dollars spent so far. None without a known price, or without token counts."""
         session = self._sessions.get(worker())
-        return session.tally.cost if session and session.budget.calls else 0.0
+        if not (session and session.budget.calls):
+            return 0.0
+        return session.tally.cost if session.budget.is_spent_known else None
 
     def close(self) -> None:
         """Close the connections, or unload the model, once gradings have ended.

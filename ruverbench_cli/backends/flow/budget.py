@@ -21,6 +21,7 @@ class Budget:
     max_cost: float | None = None
     calls: int = 0
     spent: float = 0.0
+    is_spent_known: bool = True
     usage: Usage = field(default_factory=Usage)
     _in_flight: int = 0
     _reserved: float = 0.0

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import itertools
+import logging
 import random
 import time
 from collections import Counter
@@ -19,6 +20,8 @@ from ruverbench_cli.backends.flow.throttle import Slot, Throttle
 from ruverbench_cli.backends.prices import billed_cost, find_pricing
 from ruverbench_cli.config import Settings
 from ruverbench_cli.errors import BudgetError, EndpointError, RuverbenchError
+
+log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 8.0
@@ -141,8 +144,10 @@ class Dispatcher:
         is_answer = bool(reply.text or reply.verdicts or reply.usage.completion_tokens)
         if is_answer:
             self._forecast.learn(request, reply.usage)
-        # A server that reports no usage still bills for an answer.
-        is_unreported = is_answer and reply.usage == Usage()
+        is_unreported = reply.lacks_usage and cost is None
+        if is_unreported and self.pricing and self.budget.is_spent_known:
+            self.budget.is_spent_known = False
+            log.warning("The endpoint reports no token counts, so its cost is not known.")
         self.budget.settle(expected, reply.usage, expected if is_unreported else cost or 0.0)
         return cost
 
