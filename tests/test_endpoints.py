@@ -535,3 +535,11 @@ def test_a_run_that_stored_such_a_key_still_counts_and_does_not_show_it(cli, ser
     write_jsonl("predictions.jsonl", [line | as_stored for line in read_jsonl()])
     assert "nested-hidden" not in cli(*command).out + cli("score", "--json").out
     assert len(server.requests) == 12
+
+
+@pytest.mark.parametrize("mark", [{"type": "reasoning"}, {"type": "text", "thought": True}])
+def test_a_draft_in_a_part_of_the_content_is_not_the_answer(cli, server, tasks, mark):
+    parts = [mark | {"text": '{"met": true}'}, {"type": "text", "text": '{"met": false}'}]
+    server.respond = lambda request: completion(parts)
+    cli("judge", *tasks, *server.flags, "--limit", 1)
+    assert {line["met"] for line in read_jsonl()} == {False}

@@ -81,7 +81,8 @@ class CompletionsFormat:
         message, usage = as_object(choice.get("message")), as_object(body.get("usage"))
         content, tool_calls = message.get("content") or "", message.get("tool_calls")
         if isinstance(content, list):
-            content = "".join(str(as_object(part).get("text") or "") for part in content)
+            parts = filter(_is_answer, map(as_object, content))
+            content = "".join(str(part.get("text") or "") for part in parts)
         reply = Reply(
             str(content),
             usage=_usage(usage),
@@ -113,6 +114,10 @@ class CompletionsFormat:
         if error := line.get("error"):
             return status, error if "error" in as_object(error) else {"error": error}
         return status, response.get("body", response)
+
+
+def _is_answer(part: dict[str, Any]) -> bool:
+    return part.get("type", "text") in ("text", "output_text") and not part.get("thought")
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
