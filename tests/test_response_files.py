@@ -253,3 +253,14 @@ def test_a_harbor_job_has_an_attempt_for_each_trial():
     harbor_trial("sort__x4", "sort", model="other")
     with pytest.raises(InputError, match="another agent or model"):
         with_checklist("job")
+
+
+def test_a_harbor_job_that_grows_pays_only_for_its_new_trials(cli, server):
+    rules = write("rules.md", "- Says done\n")
+    for hour, name in enumerate(["fix__z", "fix__m", "fix__a"], 1):
+        harbor_trial(name, "fix")
+        result = {"task_name": "fix", "finished_at": f"2026-01-01T0{hour}:00:00Z"}
+        write(f"job/{name}/result.json", json.dumps(result))
+        write(f"job/{name}/agent/trajectory.json", log(name))
+        cli("judge", "--checklist", rules, "--responses", "job", *server.flags)
+        assert len(server.requests) == hour

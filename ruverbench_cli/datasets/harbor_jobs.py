@@ -30,7 +30,7 @@ def attempts_of(
     """Each trial's log, task and attempt. The log of a trial that crashed is not there."""
     tried: Counter[str] = Counter()
     first_agent = _agent(trials[0]) if trials else None
-    for trial in trials:
+    for trial in sorted(trials, key=_finish):
         if _agent(trial) != first_agent:
             raise InputError(
                 f"{trial}: was run by another agent or model than {trials[0]}; "
@@ -42,6 +42,12 @@ def attempts_of(
         task_id = next((name for name in names if name in (tasks or ())), names[0])
         tried[task_id] += 1
         yield trial / _TRAJECTORY, task_id, str(tried[task_id])
+
+
+def _finish(trial: Path) -> tuple[bool, str]:
+    """In this order a job that grows keeps its attempts' numbers, and so their verdicts."""
+    time = _fields(trial / "result.json").get("finished_at")
+    return not time, str(time)
 
 
 def _agent(trial: Path) -> list[object]:
