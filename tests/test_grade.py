@@ -253,3 +253,8 @@ def test_the_score_is_the_one_that_score_gives(rows):
 def test_a_transcript_without_a_reply_is_a_blank(server, judge, output):
     assert api.grade(output, "Does not swear", **judge).score is None
     assert not server.requests
+
+
+def test_the_text_of_a_checklist_is_not_one_criterion(judge):
+    with pytest.raises(api.RuverbenchError, match="one criterion"):
+        api.grade("The answer", "# Rules\n- Names the fee\n- Gives a date\n", **judge)

@@ -21,6 +21,7 @@ from ruverbench_cli.records import Case, Criterion, Dataset, Work
 
 NAME = "grade"
 _ARGUMENTS, _CRITERIA = Path("<grade>"), Path("<criteria>")
+_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])\s", re.MULTILINE)
 _FILE_NAME = re.compile(r"\S+\.(md|txt|csv|tsv|ya?ml|jsonl?)", re.IGNORECASE)
 
 
@@ -59,6 +60,11 @@ def _criteria(given: object, findings: Findings) -> tuple[Criterion, ...]:
         return _checked(read_checklist(Path(given), findings), findings)
     if isinstance(given, str) and _FILE_NAME.fullmatch(given):
         raise FieldError(f"criteria: to read the file, give Path({given!r})")
+    if isinstance(given, str) and len(_BULLET.findall(given)) > 1:
+        raise FieldError(
+            "criteria: this text would be judged as one criterion; give a list (of one, if you "
+            "mean that), or the Path of a checklist"
+        )
     criteria, warnings = _listed_criteria(as_json(given, _CRITERIA))
     findings.problems += warnings
     return criteria
