@@ -264,3 +264,23 @@ def test_a_harbor_job_that_grows_pays_only_for_its_new_trials(cli, server):
         write(f"job/{name}/agent/trajectory.json", log(name))
         cli("judge", "--checklist", rules, "--responses", "job", *server.flags)
         assert len(server.requests) == hour
+
+
+def test_a_record_is_read_alike_in_a_file_of_records_and_in_a_folder(caplog):
+    record = json.loads(log()) | {"id": "a", "system": "Never push.", "input": "The task"}
+    write("logs/a.json", json.dumps(record))
+    for responses in ("logs", write_jsonl("r.jsonl", [record])):
+        work = with_checklist(responses).cases[0].load()
+        assert work.input == "The task"
+        assert [turn.text for turn in work.output] == ["Never push.", "Fix it", "Done"]
+    assert not caplog.messages
+    named = with_checklist(write_jsonl("r.jsonl", [record | {"system": "baseline"}]))
+    assert len(named.cases[0].load().output) == 2
+
+
+def test_an_answer_that_is_hidden_or_shown_with_its_reference_is_warned_of(caplog):
+    write("logs/a.json", json.dumps(json.loads(log()) | {"final_answer": "42"}))
+    write("logs/b.json", json.dumps({"id": "b", "response": "41", "expected": "42"}))
+    load_tasks(task_file("a", "b"), Path("logs"))
+    assert "'final_answer' is not among the messages" in caplog.text
+    assert "b.json: looks like a response record" in caplog.text

@@ -17,11 +17,16 @@ from ruverbench_cli.datasets.outputs import (
     unchanged,
     works_of,
 )
+from ruverbench_cli.datasets.responses import holds_response_records
 from ruverbench_cli.files.text import stamp, suffix_of
 from ruverbench_cli.records import Work
 from ruverbench_cli.transcripts.reading import LOG_SUFFIXES, Reading
 
 _NOT_A_LOG = "is not a log of a known format, and is not named as a task; see `ruverbench show`"
+_A_RECORD = (
+    "looks like a response record, but the judge reads all of it, with any reference answer or "
+    "grade; to grade only the responses, join the records into one JSONL file"
+)
 
 
 def read_logs(
@@ -38,6 +43,8 @@ def read_logs(
             if tasks is None or file.task_id in tasks:
                 yield Response(file.task_id, file.attempt, partial(printable, str(file.path)))
         else:
+            if not (reading.transcripts or is_text) and holds_response_records(file.path):
+                findings.count(partial(printable, str(file.path)), _A_RECORD)
             yield from responses_in(file, reading, tasks, findings, prefers_own_id=False)
 
 

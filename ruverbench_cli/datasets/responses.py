@@ -51,6 +51,7 @@ _ALIASES = {
 _BESIDE_TASKS = Vocabulary(_ALIASES)
 _AS_TASKS = Vocabulary(_ALIASES | {"input": TASK_ALIASES["input"]})
 _ALSO_READ = {"meta", "finish_reason", "input_hash"}
+_PARTS_OF_A_LOG = ("system", "system_prompt", "structured_response")
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,9 +152,20 @@ def _choose(
                     "several responses to one task each need their own 'attempt'"
                 )
             if not choice.is_generated:
-                findings.unused(path, (name for name in fields if name not in used))
+                others = (name for name in fields if name not in _beside_messages(record.value))
+                findings.unused(path, (name for name in others if name not in used))
             chosen[key] = choice
     return chosen
+
+
+def _beside_messages(record: dict[str, Any]) -> dict[str, Any]:
+    """What belongs to a record's transcript, as it would if the record were a log of its own."""
+    turns = record.get("messages") or record.get("traj")
+    beside = {name: record[name] for name in _PARTS_OF_A_LOG if record.get(name)}
+    if isinstance(name := beside.get("system"), str) and len(name.split()) < 2:
+        del beside["system"]  # a system's name, not a prompt
+    is_response = record.keys().isdisjoint({"response", "output", "completion"})
+    return beside if is_response and isinstance(turns, list) else {}
 
 
 def _session_id(fields: dict[str, Any]) -> object:
@@ -196,6 +208,8 @@ def _filled(
 
 def _work(names: Names, path: Path, context: Context | None, value: Any, warn: Warn) -> Work:
     fields = names.fields(value)
+    if "response" in fields and (beside := _beside_messages(value)):
+        fields["response"] = {"messages": fields["response"], **beside}
     work = read_output(fields, "response", path, warn)
     if context is None:
         return work

@@ -35,6 +35,7 @@ _ENVELOPE = {"role", "name", "tool_name", "tool_call_id", "id", "type", "model",
 _ENVELOPE |= {"stop_reason", "stop_sequence", "finish_reason", "timestamp", "created_at", "index"}
 _ENVELOPE |= {"annotations", "cache_control", "phase", "providerData", "provider_data"}
 _IDS = ("id", "task_id", "instance_id")
+_LAST_WORDS = ("response", "final_answer", "final_output", "structured_response")
 ReadTurns = Callable[[list[Any], Notes], Sequence[Message]]
 
 
@@ -126,11 +127,17 @@ def _record(record: dict[str, Any], turns: Sequence[Message], notes: Notes) -> T
     if system == list(turns[:1]):
         system = []
     used = {"messages", "traj", "tools", "system", "system_prompt", "attempt", "trial", *_IDS}
-    leave_out_fields(record, used, notes)
+    task = type_of(record, "input") or None
+    leave_out_fields(record, used | {"input"} if task else used, notes)
+    for key in _LAST_WORDS:
+        if _is_filled(record.get(key)) and not any(as_text(record[key]) in t.text for t in turns):
+            notes.warn(
+                f"the field {key!r} is not among the messages, and the judge does not see it"
+            )
     name = next((record[key] for key in _IDS if key in record), _session_id(record))
     trial = record.get("trial")
     attempt = record.get("attempt", trial + 1 if isinstance(trial, int) else None)
-    return Transcript((*system, *turns), tools_of(record), as_text(name), str(attempt or ""))
+    return Transcript((*system, *turns), tools_of(record), as_text(name), str(attempt or ""), task)
 
 
 def _main_records(records: list[dict[str, Any]], notes: Notes) -> list[dict[str, Any]]:
