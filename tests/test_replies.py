@@ -159,3 +159,17 @@ def test_length_is_no_obstacle():
     both = '{"verdicts": [{"id": "a", "met": true}, {"id": "b", "met": false}]}\n'
     assert met(both * 5_000, ["a", "b"]) == [True, False]
     assert met("{" + '"met": true, "met": false, ' * 5_000 + "}") is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ('{"reason": "Not applicable, no code changed.", "met": true}', "unreadable"),
+        ('{"reason": "The condition was not met.", "met": false}', "unreadable"),
+        ("Yes. The condition did not arise.", "unreadable"),
+        ('{"reason": "The waiver does not apply.", "applies": true, "met": true}', "ok"),
+        ('{"reason": "It ran the tests.", "met": true}', "ok"),
+    ],
+)
+def test_a_rule_is_not_met_because_its_condition_never_arose(reply, status):
+    assert read_verdicts(reply, ["c1"], is_conditional=True)["c1"].status == status

@@ -54,6 +54,11 @@ _SPOKEN_NOT_APPLICABLE = re.compile(
     r"[*_]*[ \t]*(?:$|[\n.,:;(。，])",
     re.IGNORECASE,
 )
+_NEVER_AROSE = re.compile(
+    r"\b(?:not applicable|n/a)\b|不适用|\b(?:does|did)(?: not|n['’]t) (?:apply|arise)\b"
+    r"|\bnever arose\b|\bcondition (?:(?:does|did|was|is)(?: not|n['’]t)|never)\b",
+    re.IGNORECASE,
+)
 _CONCLUSION = re.compile(r"\b(?:criterion|requirement) is (not met|met)\b", re.IGNORECASE)
 _SECOND_THOUGHT = re.compile(
     r"\b(?:(?:my|final|the) (?:answer|verdict) (?:is|should be)|actually|wait|on reflection)"
@@ -90,7 +95,8 @@ def read_verdicts(
             in_passing[name].add(verdict.answer)
     if only is not None:
         prose = _outside_json(answer, pieces)
-        found[only] += _spoken_verdicts(prose)
+        spoken = _spoken_verdicts(prose)
+        found[only] += map(_unless_vacuous, spoken) if is_conditional else spoken
         if is_conditional and _SPOKEN_NOT_APPLICABLE.search(prose):
             found[only].append(Verdict(None, NOT_APPLICABLE, _clean(prose)))
         in_passing[only].update(_said_in_passing(prose))
@@ -186,7 +192,15 @@ def _conditional_verdict(entry: dict[str, Any]) -> Verdict:
         applies.add(False)
     if applies == {False}:
         return Verdict(None, NOT_APPLICABLE, _reason(entry), evidence=_evidence(entry))
-    return _verdict(entry) if applies <= {True} else _unreadable("it is unclear if it applies")
+    if not applies:
+        return _unless_vacuous(_verdict(entry))
+    return _verdict(entry) if applies == {True} else _unreadable("it is unclear if it applies")
+
+
+def _unless_vacuous(verdict: Verdict) -> Verdict:
+    """A reply that skips `applies` may call a rule met only because its condition never arose."""
+    is_vacuous = _NEVER_AROSE.search(verdict.reason)
+    return _unreadable("it is unclear if it applies") if is_vacuous else verdict
 
 
 def _reason(entry: dict[str, Any]) -> str:
