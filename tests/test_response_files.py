@@ -191,6 +191,14 @@ def test_a_path_as_an_output_is_warned_of(caplog):
     assert "'output_file' (2 like this in all)" in warning
 
 
+def test_a_conversation_inside_a_string_is_warned_of(caplog):
+    load_tasks(task_file("a", output='{"fee": 3, "messages": []}'))
+    assert not caplog.messages
+    load_tasks(task_file("a", output='[{"role": "assistant", "content": "Done."}]'))
+    (warning,) = caplog.messages
+    assert "reads it as raw JSON" in warning
+
+
 def test_records_are_tasks_with_their_own_input_and_context():
     lines = [{"id": "a", "question": "Fee?", "response": "3", "answer": "4"}]
     (case,) = with_checklist(write_jsonl("r.jsonl", lines), context=["answer"]).cases

@@ -14,6 +14,7 @@ from ruverbench_cli.errors import FieldError, InputError, Problem
 from ruverbench_cli.files.read import refuse_unread_format
 from ruverbench_cli.files.text import read_text, suffix_of
 from ruverbench_cli.records import Content, Work
+from ruverbench_cli.transcripts.lookalikes import looks_like_conversation
 from ruverbench_cli.transcripts.reading import (
     LOG_SUFFIXES,
     LogError,
@@ -134,6 +135,11 @@ def _transcript_work(transcript: Transcript) -> Work:
 
 def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
     if isinstance(value, str):
+        if _is_json_conversation(value):
+            warn(
+                f"{name!r} is a conversation inside a string, so the judge reads it as raw JSON; "
+                "to have it read turn by turn, give it as a list, or as a log file"
+            )
         return Work("", value)
     try:
         reading = read_value(value, speaker)
@@ -144,6 +150,13 @@ def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
     for warning in reading.warnings:
         warn(warning)
     return works_of(reading)[0]
+
+
+def _is_json_conversation(text: str) -> bool:
+    try:
+        return text.startswith(("[", "{")) and looks_like_conversation(orjson.loads(text))
+    except orjson.JSONDecodeError:
+        return False
 
 
 def _read_named_file(path: Path, warn: Warn) -> Work:
