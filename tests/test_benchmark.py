@@ -107,6 +107,13 @@ def test_summhay_panel_is_worse_than_its_best_member(cli, shared):
     assert saved["agreement"]["macro_bal_acc"] == pytest.approx(0.7719, abs=5e-5)
 
 
+def test_a_few_missing_verdicts_do_not_hide_a_panels_best_member(cli, shared):
+    data = shared / "appraisal"
+    files = sorted((data / "verdicts").iterdir())
+    out = cli("strategy", "panel", *files, "--tasks", data / "tasks.jsonl").out
+    assert "its best member, gpt-4:" in out
+
+
 @pytest.mark.parametrize("fault_rate", [0, 0.2])
 @pytest.mark.parametrize(("domain", "total"), [("deepresearch", 1615), ("agenticcoding", 843)])
 def test_gold_answers_score_100(cli, server, filled_release, release, domain, total, fault_rate):

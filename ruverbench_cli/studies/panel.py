@@ -23,6 +23,9 @@ from ruverbench_cli.tuning.fitted_panel import FittedPanel, fitted_panel
 
 log = logging.getLogger(__name__)
 
+_ENOUGH_TO_LEAD = 0.9
+"""The coverage from which a member can be the best; a few missing verdicts must not hide it."""
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -85,7 +88,7 @@ def _panel(members: list[RunResult]) -> Panel:
     run = Run(first.dataset.name, first.dataset.system or "", judge, prompt_hash=PANEL)
     result = replace(first, name=PANEL, run=run, items=items, spend=_total(members))
     scores = {m: m.agreement.macro_bal_acc for m in members if m.agreement}
-    best = max(scores, key=lambda m: (m.is_complete, scores[m] or 0), default=None)
+    best = max(scores, key=lambda m: (m.coverage >= _ENOUGH_TO_LEAD, scores[m] or 0), default=None)
     change = adjusted([agreement_difference(best.paired_with(result))])[0] if best else None
     return Panel(result, members, best, change, fitted_panel(members) if best else None)
 
