@@ -147,6 +147,7 @@ def test_it_reuses_stored_verdicts_and_is_measured_by_held_out_ones(cli, server)
         "judge.toml", Path("judge.toml").read_text("utf-8").replace("\nmodel", "\nseed = 1\nmodel")
     )
     assert "may be flattered" in cli(*RUN).err
+    assert "may flatter it" in cli("score").out
     assert "is not as `tune` wrote it" in cli("tune", code=2).err
 
 

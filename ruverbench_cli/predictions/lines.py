@@ -16,6 +16,8 @@ LINE_START = b'{"v":%d,"dataset":' % FORMAT_VERSION
 FOREIGN = "file:"
 TUNED = "tuned"
 """The `prompt_style` of a judge that is made of others."""
+EDITED = "edited"
+"""In the `params` of such a judge whose held-out answers no longer apply."""
 PANEL = "panel"
 """The `prompt_hash` of a stored majority."""
 SERVED_AS, SERVED_SEPARATOR = " as ", "; "

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from ruverbench_cli.datasets.catalog import SAMPLE
+from ruverbench_cli.predictions.lines import EDITED
 from ruverbench_cli.results.held_out import replaced_verdicts, taught_tasks
 from ruverbench_cli.results.run_result import IS_MISSING, RunResult, has_served_model_changed
 from ruverbench_cli.stats.plurality import LEAD
@@ -124,6 +125,8 @@ def _warnings(result: RunResult) -> Iterator[str]:
     origin = result.provenance
     if result.doubt and result.is_complete:
         yield f"{result.doubt}."
+    if result.agreement and EDITED in result.run.parameters:
+        yield "it has changed since `tune` wrote it, so the labels that tuned it may flatter it."
     if has_served_model_changed(result):
         yield f"the served model changed during the run ({', '.join(origin.served_models)})."
     if origin.stale:

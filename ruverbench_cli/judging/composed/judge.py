@@ -8,13 +8,15 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from ruverbench_cli import identities
 from ruverbench_cli.config import VERDICT_SETTINGS, Settings, is_judge_file, load_settings
 from ruverbench_cli.errors import UsageError
 from ruverbench_cli.judging.composed.file import JudgeFile, MemberTable, read_judge_file
 from ruverbench_cli.judging.composed.rule import Reads
 from ruverbench_cli.judging.judge import Assignment, Judge
-from ruverbench_cli.predictions.lines import TUNED, Run
+from ruverbench_cli.predictions.lines import EDITED, TUNED, Run
 from ruverbench_cli.records import Case, Criterion, Dataset
 
 log = logging.getLogger(__name__)
@@ -52,10 +54,16 @@ class ComposedJudge(Judge):
     def is_as_tuned(self) -> bool:
         return self.file.held_out.of == self.digest
 
+    @property
+    def is_edited(self) -> bool:
+        """A file that was written by hand from the start is neither as tuned nor edited."""
+        return bool(self.file.held_out.of) and not self.is_as_tuned
+
     @cached_property
     def grader(self) -> Run:
         prompt_hash = identities.digest(self.digest, sorted(self._held_out.items()))
-        return Run(judge=self.model, prompt_style=TUNED, prompt_hash=prompt_hash)
+        params = orjson.dumps({EDITED: True}).decode() if self.is_edited else ""
+        return Run(judge=self.model, prompt_style=TUNED, prompt_hash=prompt_hash, params=params)
 
     def run(self, dataset: Dataset) -> Run:
         if list(dataset.context) != self.file.context:
@@ -99,7 +107,7 @@ def open_judge(settings: Settings) -> Judge:
     if fixed := sorted(settings.flags.keys() & VERDICT_SETTINGS):
         raise UsageError(f"{path} sets {fixed[0]} for each of its members; edit the file instead")
     judge = ComposedJudge(path, read_judge_file(path), settings.flags)
-    if judge.file.held_out.of and not judge.is_as_tuned:
+    if judge.is_edited:
         _warn_of_change(path, judge.digest)
     return judge
 
