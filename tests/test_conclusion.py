@@ -6,12 +6,26 @@ import pytest
 
 from tests.support.files import write_jsonl
 from tests.support.report import graded
+from tests.support.team import save_sheet
 
 EXAMPLE = ["--responses", "baseline.jsonl", "--responses", "candidate.jsonl"]
 
 
 def opening(cli, *args):
     return cli(*args).out.splitlines()[0]
+
+
+def labelled(**systems):
+    """As `graded` takes them, with ? for a label that nobody could decide."""
+    rows = [
+        {"system": system, "case_id": f"t{task}", "criterion_id": f"c{at}"}
+        | {"label": {"y": "yes", "n": "no"}.get(mark, mark)}
+        for system, marks in systems.items()
+        for task, word in enumerate(marks.split())
+        for at, mark in enumerate(word, 1)
+    ]
+    save_sheet(rows)
+    return ["--labels", "labels.csv"]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +109,46 @@ def test_a_score_on_a_few_surviving_tasks_is_not_the_headline(cli):
     assert opening(cli, "score", *log).startswith(
         "only has a rubric score of 25.0 to 62.5, depending on its missing verdicts."
     )
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "said"),
+    [
+        ("yy " * 19 + "y-", "yn " * 20, "a is ahead of b (second of 3 systems)"),
+        ("yy " * 20, "yy " * 19 + "y-", "With verdicts missing, it is open who is ahead: a has"),
+        ("-- " * 20, "yy " * 19 + "yn", "With verdicts missing, it is open who is ahead: b has"),
+    ],
+    ids=["leader", "rival", "unjudged"],
+)
+def test_a_system_that_lacks_a_verdict_stays_in_the_race(cli, a, b, said):
+    log = graded(a=a, b=b, c="yn " * 19 + "nn")
+    assert opening(cli, "score", *log).startswith(said)
+    assert opening(cli, "compare", *log) == opening(cli, "score", *log)
+
+
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [
+        ({"b": "yn " * 20, "c": "nn " * 20}, "With a left out, b is ahead of c"),
+        ({"a": "nn " * 20}, "the labels correct the score of a to 0.0"),
+        ({"a": "nn " * 5}, "the judge is weak, agreeing with as few as 0% of a run's labels"),
+        ({"a": "?? " * 20, "b": "nn " * 20}, "50.0 points rests on labels that are undecided"),
+        ({"a": "nn " * 20, "b": "?? " * 20}, "50.0 points rests on labels that are undecided"),
+        ({"a": "yy " * 19 + "y?", "b": "nn " * 20}, "the lead is real"),
+    ],
+    ids=["left out", "one corrected", "one kind", "open", "open the other way", "one open"],
+)
+def test_it_says_what_partial_labels_leave_unsettled(cli, labels, said):
+    log = [*graded(a="yy " * 30, b="yn " * 30, c="nn " * 30), *labelled(**labels)]
+    assert said in opening(cli, "score", *log)
+    assert opening(cli, "compare", *log) == opening(cli, "score", *log)
+
+
+def test_a_score_of_0_names_the_required_criterion_as_its_cause(cli):
+    criteria = ["Mentions the refund", {"desc": "Names a date", "required": True}]
+    task = {"id": "t0", "input": "q", "output": "Mentions the refund", "criteria": criteria}
+    said = cli("judge", "--tasks", write_jsonl("tasks.jsonl", [task]), "--model", "lexical").out
+    assert "a required criterion fails in 1 of 1 output" in said
 
 
 def test_each_judge_of_two_systems_has_a_sentence_and_unlabelled_judges_have_no_winner(cli):

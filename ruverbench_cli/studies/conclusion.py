@@ -14,7 +14,7 @@ from ruverbench_cli.studies.leaderboard import Entry, Leaderboard, on_common_ite
 from ruverbench_cli.studies.pairing import pairs_of
 from ruverbench_cli.studies.standings import Standing, as_judged, standings
 
-Certainty = Literal["real", "borderline", "chance", "too_few_tasks", "untested"]
+Certainty = Literal["real", "borderline", "chance", "too_few_tasks", "undecided", "untested"]
 _PairOf = Callable[[Sequence[RunResult]], Comparison | None]
 _LEAST_LEAD = 0.0005
 """A smaller one would be shown as 0.0 points."""
@@ -169,10 +169,12 @@ def _contenders(board: Leaderboard) -> tuple[list[Standing], int]:
         is_most = 2 * common[0].items >= labels
         if len(ranked) < 2 or (is_most and not all(each.entry.rank for each in on_common[:2])):
             return on_common, common[0].items
-    if len(ranked) > 1:
+    if len(ranked) > 1 and (board.metric == "agreement" or len(ranked) == len(every)):
         return ranked, 0
     bounded = [each for each in every if each.score is not None or each.bounds]
-    return sorted(bounded, key=lambda each: -sum(each.reach)) or every[:1], 0
+    first, *rest = sorted(bounded, key=lambda each: -sum(each.reach)) or every[:1]
+    # The leader's rival is whoever could score highest, so that no lead hangs on missing verdicts.
+    return [first, *sorted(rest, key=lambda each: -each.reach[1])], 0
 
 
 def _is_corrected(standing: Standing) -> bool:
@@ -207,14 +209,18 @@ def _tested(
             first, second, lead = second, first, turned(lead)
     elif lead.estimate < 0 and _certainty(turned(lead), is_tied) in {"real", "borderline"}:
         return replace(found, obstacle=f"on what both have, it is {second.name} that is ahead")
+    certainty = _certainty(lead, is_tied)
+    if certainty == "real" and pair.worst_case and not _outlasts_open_labels(*runs):
+        certainty = "undecided"
     return replace(
-        found,
-        first=first,
-        second=second,
-        lead=lead,
-        certainty=_certainty(lead, is_tied),
-        obstacle=pair.obstacle,
+        found, first=first, second=second, lead=lead, certainty=certainty, obstacle=pair.obstacle
     )
+
+
+def _outlasts_open_labels(leader: RunResult, rival: RunResult) -> bool:
+    """Whether the lead would be real with every open label settled against the leader."""
+    leads = (pair.worst_case for pair in compare([rival, leader]).pairs)
+    return any(lead and lead.estimate > 0 and lead.is_significant for lead in leads)
 
 
 def _is_narrowed(pair: Comparison) -> bool:

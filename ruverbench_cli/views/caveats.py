@@ -111,6 +111,11 @@ def _notes(result: RunResult) -> Iterator[Note]:
             f"{count:,} of {result.items.height:,} criteria were not applicable, and are left out "
             "of the rubric score."
         )
+    if result.rubric and (count := _lacking_required(result)):
+        yield Note(
+            f"a required criterion fails in {count:,} of "
+            f"{counted(len(result.dataset.cases), 'output')}, and each of those scores 0."
+        )
     if count := replaced_verdicts(result.items):
         yield Note(
             "these labels tuned it, so it is measured by the answers of a judge tuned without "
@@ -156,6 +161,11 @@ def _warnings(result: RunResult) -> Iterator[str]:
     if result.missing_by_cause.get("tie") and result.run.votes % 2 == 0:
         yield "a tie stays a tie; an odd number of votes avoids them."
     yield from label_warnings(result)
+
+
+def _lacking_required(result: RunResult) -> int:
+    fails = pl.col("met") == (pl.col("points") < 0)
+    return result.items.filter("required", fails)["case_id"].n_unique()
 
 
 def _thin_votes(result: RunResult) -> int:

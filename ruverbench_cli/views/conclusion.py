@@ -67,6 +67,10 @@ def _told_apart(own: Conclusion, every: Sequence[Conclusion]) -> Iterator[str]:
 
 
 def _basis(found: Conclusion) -> Iterator[str]:
+    if found.second and not found.board.has_published:
+        named = {each.name for each in found.contenders}
+        if others := [entry.name for entry in found.board.entries if entry.name not in named]:
+            yield f"with {listed(others)} left out"
     if found.is_between_unlabelled_judges:
         yield "for the same outputs"
     elif found.is_open:
@@ -135,6 +139,7 @@ def _certainty(found: Conclusion, lead: Difference | None) -> str:
         "real": f"and the lead is real: {paired}",
         "chance": f"but the lead could be chance: {paired}",
         "borderline": f"but the lead of {size} is borderline: it takes more tasks to confirm",
+        "undecided": f"but the lead of {size} rests on labels that are undecided or disputed",
         "too_few_tasks": f"but on {tasks} no test can confirm the lead of {size}",
     }[found.certainty]
 
@@ -195,10 +200,19 @@ def _of_judging(found: Conclusion) -> Iterator[str]:
         if count := sum(result.labelling.open for result in results if result.labelling):
             yield f"{counted(count, 'label is', 'labels are')} undecided or disputed"
         return
-    accuracies = [r.agreement.macro_bal_acc for r in results if r.agreement]
+    for result in results:
+        if fixed := result.rubric and result.rubric.corrected:
+            yield f"the labels correct the score of {result.name} to {percent(fixed.score, 1)}"
+    agreements = [result.agreement for result in results if result.agreement]
+    accuracies = [each.macro_bal_acc for each in agreements]
     lowest = min((each for each in accuracies if each is not None), default=None)
+    # Labels that are all of one kind give no balanced accuracy, and can still contradict the judge.
+    plain = [each.accuracy for each in agreements if each.macro_bal_acc is None]
+    least = min((each for each in plain if each is not None), default=None)
     if lowest is not None and lowest < _WEAK_ACCURACY:
         yield f"the judge is weak, with a balanced accuracy of {percent(lowest, 1)}"
+    elif least is not None and least < _WEAK_ACCURACY:
+        yield f"the judge is weak, agreeing with as few as {percent(least, 0)}% of a run's labels"
     elif weak := weak_judges(results):
         yield f"{listed(weak)} is a weak judge"
     if not any(result.has_label_file or result.agreement for result in results):

@@ -119,7 +119,7 @@ def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[Part]:
         links.append(
             link(show=change, pair=name, of=source, case=flip.case_id, criterion=criterion)
         )
-    title = f"{compared.flips_title(pair)}, from {baseline} to {candidate}"
+    title = f"{compared.flips_title(pair)}, from {baseline} to {candidate}, as judged"
     yield LinkedTable(
         Table(title, ["Criterion", "Change", "Item", "Points"], rows, (0, 1, 2)), links
     )
