@@ -1,6 +1,7 @@
 """The labelling page, in real browsers."""
 
 import signal
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,10 +27,24 @@ def expect_tally(page, text):
     expect(page.locator("#tally")).to_have_text(text)
 
 
+def read():
+    """Takes as long as the page insists on, once it has turned."""
+    time.sleep(0.6)
+
+
+def type_by_output(page, *keys):
+    for each in keys[:-1]:
+        position = page.inner_text("#position")
+        page.keyboard.type(each)
+        expect(page.locator("#position")).not_to_have_text(position)
+        read()
+    page.keyboard.type(keys[-1])
+
+
 def test_labels_are_saved_at_once_and_survive_a_kill(page, serve, tasks):
     process, url = serve(*tasks)
     visit(page, url)
-    page.keyboard.type("ynyn")
+    type_by_output(page, "yny", "n")
     expect(page.locator("#tally")).to_have_text("4 of 12 labelled")
     expect(page.locator("#position")).to_have_text("Output 2 of 4")
     page.keyboard.type("uu")
@@ -55,7 +70,7 @@ def test_labels_are_saved_at_once_and_survive_a_kill(page, serve, tasks):
     process, url = serve(*tasks, "--port", urlsplit(url).port)
     visit(page, url)
     expect(page.locator("#tally")).to_have_text("2 of 12 labelled")
-    page.keyboard.type("y" * 10)
+    type_by_output(page, "yy", "yy", "yyy", "yyy")
     page.click("#results")
     expect(page.locator("main")).to_contain_text("no verdicts to set your labels against")
     process.send_signal(signal.SIGINT)
@@ -74,7 +89,7 @@ def test_blind_until_finished_and_then_the_results(cli, page, serve, server):
     received = []
     page.on("requestfinished", lambda request: received.append(request.response()))
     visit(page, url)
-    page.keyboard.type("n" + "y" * 10)
+    type_by_output(page, "ny", *["yy"] * 4, "y")
     expect(page.locator("#tally")).to_have_text("11 of 12 labelled")
     expect(page.locator("#results")).to_be_hidden()
     assert ask(url, "results").status_code == 409
@@ -114,7 +129,7 @@ def test_the_other_answers_a_note_and_the_list(cli, page, serve, server, tasks):
     visit(page, serve()[1])
     page.keyboard.type("ad")
     expect_tally(page, "2 of 12 labelled")
-    page.keyboard.type("m=any day, or never\n" + "y" * 10)
+    type_by_output(page, "m=any day, or never\ny", *["yyy"] * 3)
     expect_tally(page, "12 of 12 labelled")
     assert saved()[:3] == ["n/a", "cannot decide", "yes"]
     assert saved("note")[:4] == ["", "", "'=any day, or never", ""]
@@ -146,6 +161,20 @@ def test_a_stray_click_or_space_changes_nothing(page, serve):
     page.click("#next-blank")
     expect(page.locator("#position")).to_have_text("Output 2 of 2")
     assert saved() == ["yes", "no", "yes", "", "", ""]
+
+
+def test_a_doubled_or_held_key_labels_nothing_unread(page, serve, tasks):
+    visit(page, serve(*tasks)[1])
+    for _ in range(3):
+        page.keyboard.down("n")
+    page.keyboard.up("n")
+    page.keyboard.type("yyy")
+    expect(page.locator("#problem")).to_contain_text("only just turned")
+    expect(page.locator("#position")).to_have_text("Output 2 of 4")
+    read()
+    page.keyboard.press("a")
+    expect(page.locator("#problem")).to_be_hidden()
+    assert saved()[:5] == ["no", "yes", "yes", "n/a", ""]
 
 
 def test_undo_returns_to_the_place_in_the_transcript(page, serve):
@@ -229,6 +258,7 @@ def test_a_criterion_that_is_reworded_is_asked_again(page, serve, tasks):
     expect(page.locator("#problem")).to_contain_text("changed on disk")
     expect(page.locator("#results")).to_be_hidden()
     assert ask(url, "results").status_code == put(url, 0, met=False).status_code == 409
+    read()
     page.keyboard.press("n")
     expect_tally(page, "12 of 12 labelled")
     assert saved() == ["yes"] * 12 + ["no"]
@@ -241,7 +271,7 @@ def test_libreoffice_saves_an_older_copy_while_the_page_is_open(page, serve):
     page.keyboard.type("m1/2\ny")
     expect_tally(page, "1 of 12 labelled")
     with open_in_calc("labels.csv") as type_and_save:
-        page.keyboard.type("yyyy")
+        type_by_output(page, "yy", "yy")
         expect_tally(page, "5 of 12 labelled")
         type_and_save({(3, "label"): "no", (4, "note"): 'Said "größer"', (11, "label"): "true"})
         expect_tally(page, "5 of 12 labelled, 1 in conflict")
@@ -263,7 +293,10 @@ def test_the_main_path_in_firefox(cli, firefox, serve, server, tasks):
     firefox.type(f"/answer{gecko.ESCAPE}mhard to say{gecko.ENTER}dyu")
     firefox.expect("#tally", "2 of 12")
     firefox.expect("mark", "answer")
-    firefox.type("y" * 10)
+    for position, keys in enumerate(["y", "yyy", "yyy", "yyy"], 1):
+        firefox.expect("#position", f"Output {position} of 4")
+        read()
+        firefox.type(keys)
     firefox.expect("#tally", "12 of 12")
     firefox.type(f"ghard{gecko.ENTER}")
     firefox.expect("#position", "Output 1 of 4")

@@ -1,6 +1,8 @@
 // The labelling page. It shows a label only once the server has saved it.
 
 const POLL_MILLISECONDS = 1500;
+/** Nobody reads an output this fast, so an earlier answer was meant for the one before it. */
+const READING_MILLISECONDS = 500;
 const RULING = "ruling";
 
 let state = null;
@@ -13,6 +15,8 @@ const seen = new Map();
 const places = new Map();
 const undoable = [];
 let nameBeforeRuling = null;
+/** When the page last put up other text without being asked to. */
+let turnedAt = -Infinity;
 
 const criterionOf = (item) => criteria.find((criterion) => criterion.item === item);
 const cardOf = (item) => cards.find((card) => card.item === item);
@@ -35,6 +39,15 @@ function act(action) {
       fail(error.message);
     }
     draw();
+  });
+}
+
+/** An action that labels. A doubled key must not reach the output that the first one brings up. */
+function answer(action) {
+  const givenAt = performance.now();
+  act(() => {
+    if (givenAt > turnedAt + READING_MILLISECONDS) return action();
+    throw new Error("Not saved: the page had only just turned. Read this output, then answer.");
   });
 }
 
@@ -77,7 +90,10 @@ async function refresh(since) {
     state.version = "";
     throw error;
   }
-  if (before && !kept) fail("What was on screen has changed on disk. Read it again.");
+  if (before && !kept) {
+    turnedAt = performance.now();
+    fail("What was on screen has changed on disk. Read it again.");
+  }
 }
 
 // Drawing
@@ -199,7 +215,10 @@ async function label(criterion, met) {
 }
 
 async function labelByKey(met) {
-  if (await label(current, met)) await goTo(nextBlank());
+  if (!current || !(await label(current, met))) return;
+  const output = current?.output;
+  await goTo(nextBlank());
+  if (current?.output !== output) turnedAt = performance.now();
 }
 
 /** Nothing scrolls or turns, so a second click cannot land on something unread. */
@@ -252,7 +271,7 @@ async function toggleDisputes() {
 
 const CARD_HANDLERS = {
   select: (item) => act(() => goTo(criterionOf(item))),
-  label: (item, met) => act(() => labelByClick(item, met)),
+  label: (item, met) => answer(() => labelByClick(item, met)),
   note: (item) => drafts.has(item) && act(() => saveNote(item)),
 };
 const list = new CriteriaList((item) => {
@@ -264,14 +283,13 @@ const nameDialog = new NameDialog((name, claims) => act(() => become(name, claim
 const onCurrent = (action) => () => act(() => current && action());
 // A key that is held down must not label a whole task.
 const once = (action) => (event) => event.repeat || action();
+const labelKey = (met) => once(() => answer(() => labelByKey(met)));
 const openList = () => list.open(criteria, current);
 const openHelp = () => byId("shortcuts").showModal();
 
 onKeys({
-  ...Object.fromEntries(
-    ANSWERS.map(({ key, label: met }) => [key, once(onCurrent(() => labelByKey(met)))]),
-  ),
-  x: once(onCurrent(() => labelByKey(null))),
+  ...Object.fromEntries(ANSWERS.map(({ key, label: met }) => [key, labelKey(met)])),
+  x: labelKey(null),
   u: once(() => act(undo)),
   // Not queued, or the note's first letters would be taken for keys.
   m: () => cardOf(current?.item)?.startNote(),
