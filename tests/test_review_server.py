@@ -13,7 +13,7 @@ import pytest
 from tests.support import labelling
 from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
 from tests.support.labelling import ask, put, saved, shown
-from tests.support.team import read_sheet, save_sheet
+from tests.support.team import has_word, read_sheet, save_sheet, write_responses, write_tasks
 
 serve = labelling.serve
 SHEET, JOURNAL = Path("labels.csv"), Path("labels.csv.journal")
@@ -200,3 +200,28 @@ def test_wrong_ports(cli, tasks):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "cannot be used" in cli("review", *tasks, "--serve", "--port", port, code=2).err
+
+
+@pytest.mark.parametrize("edit", ["before", "while serving", "unjudged"])
+def test_labels_without_fingerprints_are_asked_for_again_on_new_text(cli, serve, server, edit):
+    server.respond = has_word
+    texts = ["alpha beta"] * 20
+    files = ["--tasks", write_tasks(count=20), "--responses", write_responses("a.jsonl", texts)]
+    cli("judge", *files, *server.flags)
+    items = [(f"t{n}", name) for n in range(20) for name in ("c1", "c2")]
+    save_sheet([{"case_id": case, "criterion_id": name, "label": "yes"} for case, name in items])
+    started = None if edit == "before" else serve()
+    write_responses("a.jsonl", ["nothing"] * 5 + texts[5:])
+    if edit == "unjudged":
+        assert shown(started[1]).count(None) == 10
+    cli("judge", *files, *server.flags)
+    if edit == "before":
+        assert "(10 new, 10 blank)" in cli("review").out
+    process, url = started or serve()
+    for item, label in zip(shown(url, "item"), shown(url), strict=True):
+        if label is None:
+            put(url, item, met=False, seen="")
+    stop(process)
+    assert saved() == ["yes"] * 40 + ["no"] * 10
+    assert cli(*SCORE).run["rubric"]["corrected"]["score"] == pytest.approx(0.75)
+    assert "(0 new, 0 blank)" in cli("review").out

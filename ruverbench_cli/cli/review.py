@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading, announced
-from ruverbench_cli.cli.review_end import has_verdicts, names_outputs, next_steps
+from ruverbench_cli.cli.review_end import edited_cases, has_verdicts, names_outputs, next_steps
 from ruverbench_cli.datasets.catalog import load_judgeable, narrow
 from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import UsageError
@@ -85,9 +86,9 @@ def review(
         limit=limit,
         data_dir=data_dir,
     )
-    load = _loader(reading)
+    load, edited = _loader(reading), partial(edited_cases, reading)
     with locked(out):
-        session = Session(out, others or (), lambda: Sampling(load(), size, seed), serve)
+        session = Session(out, others or (), lambda: Sampling(load(), size, seed, edited), serve)
         for remark in session.store.remarks:
             say(remark, "warning")
         if serve:

@@ -8,6 +8,7 @@ from ruverbench_cli.datasets.release import Release
 from ruverbench_cli.errors import RuverbenchError, UsageError
 from ruverbench_cli.results.judged_text import JudgedText, judged_text
 from ruverbench_cli.results.loading import load_results
+from ruverbench_cli.results.run_result import RunResult
 from ruverbench_cli.views.next_steps import NextSteps
 
 _STAND_IN = "VERDICTS.jsonl"
@@ -20,14 +21,20 @@ def names_outputs(reading: Reading) -> bool:
 
 
 def has_verdicts(reading: Reading) -> bool:
-    if not names_outputs(reading):
-        return True
+    return not names_outputs(reading) or any(result.coverage for result in _logged(reading))
+
+
+def edited_cases(reading: Reading) -> set[tuple[str | None, str]]:
+    return {(run.dataset.system, case_id) for run in _logged(reading) for case_id in run.edited}
+
+
+def _logged(reading: Reading) -> list[RunResult]:
+    """Outputs can be labelled before they are judged."""
     try:
         unlabelled = replace(reading.selection(), labels=())
-        results = load_results(reading.paths, unlabelled, reading.settings)
+        return load_results(reading.paths, unlabelled, reading.settings)
     except RuverbenchError:
-        return False
-    return any(result.coverage for result in results)
+        return []
 
 
 def labelled_runs(reading: Reading) -> JudgedText:

@@ -1,6 +1,6 @@
 """What there is to label: each criterion of each output in a sheet's sample."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +30,12 @@ class Sampling:
     datasets: Sequence[Dataset]
     size: int | None
     seed: int
+    find_edited: Callable[[], Collection[tuple[str | None, str]]]
+    """The systems' cases that have had several texts. It reads the log, which few sheets need."""
+
+    @cached_property
+    def _edited(self) -> Collection[tuple[str | None, str]]:
+        return self.find_edited()
 
     def tasks_in(self, rows: Sequence[LabelRow]) -> list[str]:
         tasks = {case.id: case.task_id for dataset in self.datasets for case in dataset.cases}
@@ -61,11 +67,12 @@ class Sampling:
         ]
 
     def item_of(self, row: LabelRow) -> ReviewItem | None:
-        """None for a row about text that has changed or gone."""
+        """None for a row about text that has changed or gone, or may have."""
         if not row.system and len(self.datasets) > 1:
             return None
         for dataset in self.datasets:
             case = dataset.by_id.get(row.key[0]) if rows_for([row], dataset) else None
             if case and (criterion := criterion_of(row, case)):
-                return ReviewItem(dataset, case, criterion)
+                is_known = row.fingerprint or (dataset.system, case.id) not in self._edited
+                return ReviewItem(dataset, case, criterion) if is_known else None
         return None

@@ -69,7 +69,7 @@ def labelling_of(
         if not is_doubtful(row, case):
             verified.add(key)
         elif key in verified:
-            message = "label ignored: the text has had several versions; add the row's fingerprint"
+            message = "label ignored: it has no fingerprint, and the text has had several versions"
             problems.append(Problem(row.where, message, False))
             continue
         opinions.setdefault(key, {})[row.annotator] = row
