@@ -237,12 +237,28 @@ def test_two_people_label_blind_and_settle_their_dispute(browser, cli, page, ser
     expect(page.locator(".opinions li")).to_have_text(["ann Yes it says so", "bo No"])
     page.keyboard.press("n")
     expect_tally(page, "1 of 1 settled")
+    expect(page.locator(".ruler")).to_have_text("Ruled by ann")
+    page.click("#person")
+    page.fill("#name", "Cy")
+    page.press("#name", "Enter")
+    expect(page.locator("#person")).to_have_text("Cy")
+    page.keyboard.press("y")
+    expect(page.locator(".ruler")).to_have_text("Ruled by cy")
+    page.keyboard.press("u")
+    expect(page.locator(".ruler")).to_have_text("Ruled by ann")
+    page.click("#person")
+    page.click("#people >> text=ann")
+    expect(page.locator("#person")).to_have_text("ann")
+    page.reload()
     page.click("#disputes")
     expect_tally(page, "3 of 3 labelled")
+    assert saved("ruled_by") == [""] * 6 + ["ann"]
     (people,) = cli("score", "--labels", "labels.csv", "--json").json["people"]
     (dispute,) = people["disputes"]
     assert dispute["labels"] == {"ann": True, "bo": False, "ruling": False}
     assert len(read_sheet()) == 7
+    page.click("#results")
+    expect(page.locator("#item")).to_contain_text("ruling by ann")
 
 
 def test_a_criterion_that_is_reworded_is_asked_again(page, serve, tasks):

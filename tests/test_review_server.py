@@ -137,8 +137,11 @@ def test_disputes_between_files_are_settled_in_a_third(cli, serve, server):
     save_sheet(edited(rows, {7: {"label": "no"}}), "bo.csv")
     process, url = serve("--out", "ruling.csv", "--others", "ann.csv", "--others", "bo.csv")
     (item,) = shown(url, "item")
-    put(url, item, met=False)
+    older = read_sheet("ruling.csv")
+    put(f"{url}&by=Cy", item, met=False)
+    save_sheet(older, "ruling.csv")
     command = stop(process).splitlines()[1].partition("ruverbench ")[2]
+    assert [row["ruled_by"] for row in read_sheet("ruling.csv") if row["label"]] == ["cy"]
     (people,) = cli(*shlex.split(command), "--json").json["people"]
     assert [(d["case_id"], d["counted_as"]) for d in people["disputes"]] == [
         (rows[7]["case_id"], False)

@@ -6,6 +6,7 @@ import socket
 import threading
 import webbrowser
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import urlencode
 
 import pydantic
@@ -129,7 +130,11 @@ class _Review:
 
     async def _label(self, request: Request) -> Response:
         edit, seen = _edit_in(await request.body())
-        row = self._session.record(self._item(request), self._person(request), edit, seen)
+        person = self._person(request)
+        if person == RULING and edit.labels is not None:
+            ruler = _name(request.query_params.get("by", ""))
+            edit = replace(edit, ruled_by=ruler if edit.labels else "")
+        row = self._session.record(self._item(request), person, edit, seen)
         return JSONResponse({"met": row.mark.label}, headers={"Journal-Id": row.journal_id})
 
     async def _undo(self, request: Request) -> Response:
@@ -160,10 +165,7 @@ class _Review:
         name = request.query_params.get("annotator")
         if name is None:
             return self._usual_person
-        name = as_annotator(name)
-        if len(name) > _NAME_CHARS or not name.isprintable():
-            raise HTTPException(400, f"A name is plain text of at most {_NAME_CHARS} characters.")
-        return name or self._session.owner
+        return _name(name) or self._session.owner
 
     def _item(self, request: Request) -> ReviewItem:
         self._session.sync()
@@ -173,6 +175,13 @@ class _Review:
         if self._session.has_had(number):
             raise HTTPException(409, "The criterion or the output has just changed on disk.")
         raise HTTPException(404)
+
+
+def _name(typed: str) -> str:
+    name = as_annotator(typed)
+    if len(name) > _NAME_CHARS or not name.isprintable():
+        raise HTTPException(400, f"A name is plain text of at most {_NAME_CHARS} characters.")
+    return name
 
 
 class _Change(pydantic.BaseModel, strict=True):

@@ -123,7 +123,7 @@ def _line(entry: Entry) -> dict[str, Any]:
 
 
 def _cells(mark: Mark) -> dict[str, str]:
-    return {"label": mark.label_cell, "note": mark.note}
+    return {"label": mark.label_cell, "note": mark.note, "ruled_by": mark.ruled_by}
 
 
 def _read(path: Path) -> Iterator[Entry]:
@@ -151,4 +151,4 @@ def _entry(line: dict[str, Any]) -> Entry:
 
 
 def _mark(cells: dict[str, Any]) -> Mark:
-    return Mark(as_labels(cells["label"]), str(cells["note"]))
+    return Mark(as_labels(cells["label"]), str(cells["note"]), str(cells.get("ruled_by", "")))

@@ -17,6 +17,7 @@ class Edit:
 
     labels: tuple[Opinion, ...] | None = None
     note: str | None = None
+    ruled_by: str | None = None
 
 
 def merged(base: Mark, held: Mark, edit: Edit) -> Mark:
@@ -30,7 +31,7 @@ def merged(base: Mark, held: Mark, edit: Edit) -> Mark:
             note = edit.note
         elif edit.note not in note:
             note = f"{note}\n{edit.note}"
-    return Mark(labels, note)
+    return Mark(labels, note, held.ruled_by if edit.ruled_by is None else edit.ruled_by)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def _edits(rows: Sequence[LabelRow], journal: Journal) -> Iterator[tuple[LabelRo
             rulings[row.slot] = row.mark
         if row.mark != seen:
             labels = None if row.mark.labels == seen.labels else row.mark.labels
-            yield row, base, Edit(labels, None if row.note == seen.note else row.note)
+            ruled_by = None if row.mark.ruled_by == seen.ruled_by else row.mark.ruled_by
+            yield row, base, Edit(labels, None if row.note == seen.note else row.note, ruled_by)
 
 
 def _is_behind(row: LabelRow, new: LabelRow) -> bool:

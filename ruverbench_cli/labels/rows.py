@@ -20,7 +20,7 @@ from ruverbench_cli.labels.sample import Draw
 from ruverbench_cli.records import NOT_APPLICABLE, Answer, ItemKey
 
 COLUMNS = ("case_id", "criterion_id", "label")
-_TEXT_COLUMNS = ("system", "fingerprint", "annotator", "note", "draw", "journal_id")
+_TEXT_COLUMNS = ("system", "fingerprint", "annotator", "note", "ruled_by", "draw", "journal_id")
 ALIASES = {
     **dict.fromkeys(["task_id", "id"], "case_id"),
     **dict.fromkeys(["labeller", "labeler", "rater"], "annotator"),
@@ -53,6 +53,8 @@ class Mark:
 
     labels: tuple[Opinion, ...] = ()
     note: str = ""
+    ruled_by: str = ""
+    """Who made a ruling, since all rulings have one annotator."""
 
     @property
     def is_blank(self) -> bool:
@@ -141,7 +143,7 @@ def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:
                 text["fingerprint"],
                 as_annotator(text["annotator"]),
             )
-            mark = Mark(as_labels(fields.get("label")), text["note"])
+            mark = Mark(as_labels(fields.get("label")), text["note"], text["ruled_by"])
             draw = Draw.parse(text["draw"])
             rows.append(LabelRow(record.where, slot, mark, draw, text["journal_id"]))
     return rows

@@ -99,7 +99,7 @@ def _line_number(row: LabelRow) -> int:
 
 def _cells(row: LabelRow) -> dict[str, str]:
     entered = {"label": row.mark.label_cell, "note": row.note, "journal_id": row.journal_id}
-    return row.slot._asdict() | entered
+    return row.slot._asdict() | entered | {"ruled_by": row.mark.ruled_by}
 
 
 def _texts(item: ReviewItem) -> dict[str, str]:

@@ -126,7 +126,11 @@ def _labels(result: RunResult, key: ItemKey, reasons: bool) -> dict[str, Any]:
     if label and len(opinions) < 2:
         return {"label": label.met, "labelReason": _words(label.reason, reasons), "people": []}
     people = [
-        {"name": readable(name), "answer": as_word(row.opinion), "note": _words(row.note, reasons)}
+        {
+            "name": readable(f"{name} by {row.mark.ruled_by}" if row.mark.ruled_by else name),
+            "answer": as_word(row.opinion),
+            "note": _words(row.note, reasons),
+        }
         for name, row in sorted(opinions.items())
     ]
     return {"label": label.met if label else None, "labelReason": "", "people": people}

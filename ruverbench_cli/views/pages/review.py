@@ -75,6 +75,7 @@ def _criterion_data(session: Session, item: ReviewItem, person: str) -> dict[str
         "label": mark.label,
         "conflict": mark.labels if mark.is_conflict else [],
         "note": mark.note,
+        "ruled_by": readable(mark.ruled_by),
         "journal_id": row.journal_id if row else "",
         "others": len(others.keys() - {RULING}),
         "opinions": [

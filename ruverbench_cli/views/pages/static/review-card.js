@@ -25,6 +25,7 @@ class Card {
   #note = el("textarea");
   #conflict = el("p", "note bad conflict");
   #opinions = el("ul", "opinions");
+  #ruler = el("p", "quiet ruler");
   #isNoteOpen = false;
 
   /** `on` has the handlers `select`, `label` and `note`, which are given the item's number. */
@@ -50,6 +51,7 @@ class Card {
       hint && el("p", "quiet", hint),
       this.#opinions,
       el("div", "answers", ...this.#answers, this.#clear, addNote),
+      this.#ruler,
       this.#conflict,
       this.#note,
     );
@@ -61,6 +63,7 @@ class Card {
       this.#answers[at].setAttribute("aria-pressed", criterion.label === label);
     });
     this.#clear.disabled = isBlank(criterion) && !hasConflict(criterion);
+    setText(this.#ruler, criterion.ruled_by && `Ruled by ${criterion.ruled_by}`);
     const rivals = criterion.conflict.map(wordFor).join(" or ");
     setText(this.#conflict, rivals && `Conflict: ${rivals}? Two copies differ; choose again.`);
     this.#opinions.replaceChildren(...criterion.opinions.map(opinionEntry));

@@ -77,16 +77,18 @@ function labelBadge(criterion) {
 class NameDialog {
   #become;
 
-  /** `become` is given the name, and whether the labels without a name are that person's. */
-  constructor(become) {
-    this.#become = become;
+  constructor() {
     const useTyped = () => this.#use(byId("name").value.trim());
     byId("use-name").addEventListener("click", useTyped);
     onEnter(byId("name"), useTyped);
   }
 
-  /** `areOwn`: this tab has been labelling without a name. */
-  open({ people, unnamed_labels: unnamed }, areOwn) {
+  /**
+   * `areOwn`: this tab has been labelling without a name. `become` is given the name, and whether
+   * the labels without a name are that person's.
+   */
+  open({ people, unnamed_labels: unnamed }, areOwn, become) {
+    this.#become = become;
     const known = people.map((name) => button("", () => this.#use(name), name));
     if (unnamed && people.length) known.push(button("", () => this.#use(""), "No name"));
     byId("people").replaceChildren(...known);

@@ -2,9 +2,12 @@
 
 const addressQuery = () => new URLSearchParams(location.search);
 
-function putNameInAddress(name) {
+/** `by` is who is making the rulings, or null if that is not known or nobody is. */
+function putNameInAddress(name, by) {
   const query = addressQuery();
   query.set("annotator", name);
+  if (by === null) query.delete("by");
+  else query.set("by", by);
   history.replaceState(null, "", `?${query}`);
 }
 

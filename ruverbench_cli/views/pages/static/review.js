@@ -14,11 +14,11 @@ const seen = new Map();
 /** By item: where its output was being read. */
 const places = new Map();
 const undoable = [];
-let nameBeforeRuling = null;
 /** When the page last put up other text without being asked to. */
 let turnedAt = -Infinity;
 
 const criterionOf = (item) => criteria.find((criterion) => criterion.item === item);
+const ruler = () => addressQuery().get("by");
 const cardOf = (item) => cards.find((card) => card.item === item);
 
 // The queue
@@ -117,8 +117,8 @@ function draw() {
 }
 
 function drawPerson() {
-  setText(byId("person"), state.is_unnamed || state.is_ruling ? "Add your name" : state.person);
-  byId("person").hidden = state.is_ruling;
+  const own = state.is_unnamed ? "" : state.person;
+  setText(byId("person"), (state.is_ruling ? ruler() : own) || "Add your name");
   const offer = state.disputes ? `Disputes: ${number(state.open_disputes)} open` : "";
   setText(byId("disputes"), state.is_ruling ? "Leave the disputes" : offer);
   byId("disputes").setAttribute("aria-pressed", state.is_ruling);
@@ -248,9 +248,9 @@ async function undo() {
   seen.set(item, criterionOf(item)?.journal_id);
 }
 
-async function become(name, claims) {
+async function become(name, claims, by = null) {
   if (claims) await server.claim(name);
-  putNameInAddress(name);
+  putNameInAddress(name, by);
   await show(null);
   undoable.length = 0;
   drafts.clear();
@@ -260,11 +260,18 @@ async function become(name, claims) {
 }
 
 async function toggleDisputes() {
-  if (!state.is_ruling) {
-    nameBeforeRuling = state.is_unnamed ? "" : state.person;
-    await become(RULING, false);
-  } else if (nameBeforeRuling === null) nameDialog.open(state, false);
-  else await become(nameBeforeRuling, false);
+  if (!state.is_ruling) await become(RULING, false, state.is_unnamed ? "" : state.person);
+  else if (ruler() === null) askName(false);
+  else await become(ruler(), false);
+}
+
+function askName(areOwn) {
+  nameDialog.open(state, areOwn, (name, claims) => act(() => become(name, claims)));
+}
+
+function askRuler() {
+  const sign = (name) => act(() => become(RULING, false, name));
+  nameDialog.open({ ...state, unnamed_labels: 0 }, false, sign);
 }
 
 // Controls
@@ -278,7 +285,7 @@ const list = new CriteriaList((item) => {
   reader.focus();
   CARD_HANDLERS.select(item);
 });
-const nameDialog = new NameDialog((name, claims) => act(() => become(name, claims)));
+const nameDialog = new NameDialog();
 
 const onCurrent = (action) => () => act(() => current && action());
 // A key that is held down must not label a whole task.
@@ -309,7 +316,7 @@ const CLICKS = {
   "next-blank": onCurrent(goToBlank),
   "open-list": openList,
   disputes: () => act(toggleDisputes),
-  person: () => nameDialog.open(state, state.is_unnamed && undoable.length > 0),
+  person: () => (state.is_ruling ? askRuler() : askName(state.is_unnamed && undoable.length > 0)),
   help: openHelp,
 };
 for (const [id, action] of Object.entries(CLICKS)) {
@@ -325,6 +332,6 @@ act(async () => {
   await refresh();
   await goTo(current);
   const isUnknown = !addressQuery().has("annotator") && !state.is_ruling;
-  if (isUnknown && state.people.length) nameDialog.open(state, false);
+  if (isUnknown && state.people.length) askName(false);
 });
 poll();
