@@ -148,6 +148,7 @@ def test_a_score_of_0_names_the_required_criterion_as_its_cause(cli):
     criteria = ["Mentions the refund", {"desc": "Names a date", "required": True}]
     task = {"id": "t0", "input": "q", "output": "Mentions the refund", "criteria": criteria}
     said = cli("judge", "--tasks", write_jsonl("tasks.jsonl", [task]), "--model", "lexical").out
+    assert said.startswith("tasks.jsonl, judged by lexical, has a rubric score of 0.0")
     assert "a required criterion fails in 1 of 1 output" in said
 
 

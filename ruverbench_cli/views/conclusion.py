@@ -102,6 +102,10 @@ def _claim(found: Conclusion) -> str:
 
 def _alone(standing: Standing) -> str:
     name, measure = _name(standing), MEASURES[standing.measure]
+    result = standing.entry.result
+    if result and not result.dataset.system and standing.measure != "agreement":
+        # A task file's own outputs have no name, so the run has the judge's.
+        name = f"{result.dataset.name}, judged by {name},"
     if standing.bounds:
         return f"{name} has a {measure} of {_figure(standing)}, depending on its missing verdicts."
     if standing.score is None:
