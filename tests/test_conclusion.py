@@ -132,8 +132,8 @@ def test_a_system_that_lacks_a_verdict_stays_in_the_race(cli, a, b, said):
         ({"b": "yn " * 20, "c": "nn " * 20}, "With a left out, b is ahead of c"),
         ({"a": "nn " * 20}, "the labels correct the score of a to 0.0"),
         ({"a": "nn " * 5}, "the judge is weak, agreeing with as few as 0% of a run's labels"),
-        ({"a": "?? " * 20, "b": "nn " * 20}, "50.0 points rests on labels that are undecided"),
-        ({"a": "nn " * 20, "b": "?? " * 20}, "50.0 points rests on labels that are undecided"),
+        ({"a": "?? " * 20, "b": "nn " * 20}, "could be chance"),
+        ({"a": "nn " * 20, "b": "?? " * 20}, "could be chance"),
         ({"a": "yy " * 19 + "y?", "b": "nn " * 20}, "the lead is real"),
     ],
     ids=["left out", "one corrected", "one kind", "open", "open the other way", "one open"],
@@ -142,6 +142,18 @@ def test_it_says_what_partial_labels_leave_unsettled(cli, labels, said):
     log = [*graded(a="yy " * 30, b="yn " * 30, c="nn " * 30), *labelled(**labels)]
     assert said in opening(cli, "score", *log)
     assert opening(cli, "compare", *log) == opening(cli, "score", *log)
+
+
+def test_open_labels_widen_a_corrected_difference(cli):
+    def difference(labels):
+        flags = [*graded(a="yy " * 30, b="yn " * 30), *labelled(a=labels * 20, b="nn " * 20)]
+        (pair,) = cli("compare", *flags, "--baseline", "b", "--json").json["comparisons"]
+        return pair["difference"]
+
+    definite, undecided = difference("yn "), difference("?? ")
+    assert definite["estimate"] == undecided["estimate"] == pytest.approx(0.5)
+    assert definite["p_value"] < 0.05 < undecided["p_value"]
+    assert undecided["interval"][0] < 0 < definite["interval"][0]
 
 
 def test_a_score_of_0_names_the_required_criterion_as_its_cause(cli):

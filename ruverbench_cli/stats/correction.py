@@ -89,13 +89,13 @@ def corrected_score(sample: Sample) -> Corrected:
 
 
 def corrected_difference(changes: Sample) -> Difference:
-    """`changes` holds each task's paired difference. Open labels are the caller's to settle."""
-    count, fit = len(changes.human), _fit(changes)
-    p_value = t_p_value(fit.estimate / fit.error(count, count), count - 1)
+    """`changes` holds each task's paired difference. It must hold however open labels fall."""
+    count, fit, leeway = len(changes.human), _fit(changes), float(np.mean(changes.leeway))
+    least = max(0.0, abs(fit.estimate) - leeway)
+    p_value = t_p_value(least / fit.error(count, count), count - 1)
+    interval = _widened(_interval(changes, fit, -1), leeway, -1)
     tasks = count + len(changes.unlabelled)
-    return Difference(
-        _within(fit.estimate, -1), _interval(changes, fit, -1), p_value, p_value, tasks
-    )
+    return Difference(_within(fit.estimate, -1), interval, p_value, p_value, tasks)
 
 
 def labels_for_width(sample: Sample, width: float) -> int | None:

@@ -174,7 +174,7 @@ def _corrected(pair: Comparison, warnings: list[str]) -> Comparison:
         return replace(
             pair, obstacle=pair.obstacle or "the labels cannot correct the difference yet"
         )
-    against = replace(changes, human=changes.human - changes.leeway)
+    against = replace(changes, human=changes.human - changes.leeway, leeway=0.0)
     return replace(
         pair,
         baseline_score=first.score,

@@ -14,7 +14,7 @@ from ruverbench_cli.studies.leaderboard import Entry, Leaderboard, on_common_ite
 from ruverbench_cli.studies.pairing import pairs_of
 from ruverbench_cli.studies.standings import Standing, as_judged, standings
 
-Certainty = Literal["real", "borderline", "chance", "too_few_tasks", "undecided", "untested"]
+Certainty = Literal["real", "borderline", "chance", "too_few_tasks", "untested"]
 _PairOf = Callable[[Sequence[RunResult]], Comparison | None]
 _LEAST_LEAD = 0.0005
 """A smaller one would be shown as 0.0 points."""
@@ -210,17 +210,9 @@ def _tested(
     elif lead.estimate < 0 and _certainty(turned(lead), is_tied) in {"real", "borderline"}:
         return replace(found, obstacle=f"on what both have, it is {second.name} that is ahead")
     certainty = _certainty(lead, is_tied)
-    if certainty == "real" and pair.worst_case and not _outlasts_open_labels(*runs):
-        certainty = "undecided"
     return replace(
         found, first=first, second=second, lead=lead, certainty=certainty, obstacle=pair.obstacle
     )
-
-
-def _outlasts_open_labels(leader: RunResult, rival: RunResult) -> bool:
-    """Whether the lead would be real with every open label settled against the leader."""
-    leads = (pair.worst_case for pair in compare([rival, leader]).pairs)
-    return any(lead and lead.estimate > 0 and lead.is_significant for lead in leads)
 
 
 def _is_narrowed(pair: Comparison) -> bool:

@@ -14,7 +14,8 @@ from ruverbench_cli.studies.leaderboard import dataset_label
 _ROUNDING = 1e-9
 _NO_PARTNER = "no other system was graded by its judge on its tasks"
 _UNKNOWN_ORDER = (
-    "the other way round it fails, and the log does not say which is the baseline; give --baseline"
+    "it could fail the other way round, and the log does not say which is the baseline; "
+    "give --baseline"
 )
 
 
@@ -112,7 +113,7 @@ def regression_gates(
         subject = f"{pair.candidate.name} against {pair.baseline.name}"
         subject += f" on {dataset_label(pair.candidate.dataset)}"
         obstacle, change = _obstacle(pair), pair.worst_case or pair.overall
-        if obstacle or change is None or pair.overall is None:
+        if obstacle or change is None:
             gates.append(GateResult("regression", subject, False, obstacle or "nothing comparable"))
             continue
         is_sure = comparisons.is_baseline_named or is_in_known_order(pair.baseline, pair.candidate)
@@ -123,7 +124,7 @@ def regression_gates(
             checks["max-drop"] = partial(_within_drop, max_drop)
         for gate, check in checks.items():
             passed, message = check(change)
-            if passed and not is_sure and not check(turned(pair.overall))[0]:
+            if passed and not is_sure and (pair.worst_case or not check(turned(change))[0]):
                 passed, message = False, f"{message}, but {_UNKNOWN_ORDER}"
             gates.append(GateResult(gate, subject, passed, _kind(pair) + message))
     return gates or [GateResult("regression", "all runs", False, "no two runs are comparable")]

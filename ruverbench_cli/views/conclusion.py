@@ -143,7 +143,6 @@ def _certainty(found: Conclusion, lead: Difference | None) -> str:
         "real": f"and the lead is real: {paired}",
         "chance": f"but the lead could be chance: {paired}",
         "borderline": f"but the lead of {size} is borderline: it takes more tasks to confirm",
-        "undecided": f"but the lead of {size} rests on labels that are undecided or disputed",
         "too_few_tasks": f"but on {tasks} no test can confirm the lead of {size}",
     }[found.certainty]
 
