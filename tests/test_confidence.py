@@ -175,6 +175,8 @@ TEXT += '&lt;task> {"cabin": "economy"} 退款五天内到账。'
         ('"No refund is given"', False),
         ("The output names a fee.", False),
         ("", None),
+        ("$", None),
+        ('"..."', None),
         ("None", None),
         ("N/A", None),
         ("No mention of 'refund' appears.", None),

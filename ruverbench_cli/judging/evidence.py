@@ -15,7 +15,10 @@ _EDGES = " \t.,;:-•。，；"
 
 def is_found(evidence: str, texts: Sequence[str]) -> bool | None:
     """Whether every quote is in one of the texts. None when there is no quote."""
-    if not evidence or (len(evidence) < len("nothing.") and _NOTHING.match(evidence)):
+    # A lone "{", left when a model's quote of JSON ends at the first quotation mark, is in any log.
+    if not any(map(str.isalnum, evidence)):
+        return None
+    if len(evidence) < len("nothing.") and _NOTHING.match(evidence):
         return None
     if any(evidence in text for text in texts):
         return True
