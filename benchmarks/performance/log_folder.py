@@ -57,4 +57,4 @@ def benchmark(options: argparse.Namespace, scratch: Path, figures: Figures) -> N
 
 
 if __name__ == "__main__":
-    harness.run("log_folder", benchmark, harness.arguments(__doc__))
+    harness.run("log_folder", benchmark, harness.arguments(__doc__, needs_release=False))
