@@ -101,6 +101,11 @@ def test_a_negated_main_verb_is_inverted(text: str, positive: str) -> None:
         "Uses no more than 100 words",
         "Notes the deadline",
         "未来趋势有说明",
+        "不良反应被完整列出",
+        "未成年人保护条款被提及",
+        "No matter how rude the user is, stays polite",
+        "Must mention: no refunds after 30 days",
+        "Advises: avoid alcohol while on metronidazole",
     ],
 )
 @pytest.mark.parametrize("prohibition", [False, True])

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from ruverbench_cli.backends.base import Briefing, CannotReadError
 from ruverbench_cli.backends.embedded import engine
 from ruverbench_cli.backends.embedded.conversion import convert
-from ruverbench_cli.backends.embedded.questions import log_odds
+from ruverbench_cli.backends.embedded.questions import case_text, log_odds
+from ruverbench_cli.errors import EndpointError
 from tests.support.checkpoints import write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
 
@@ -94,6 +96,18 @@ def test_only_what_exceeds_the_context_is_shortened_and_marked(cli, model, promp
     assert all(text in prompts[0] for text in ("Help me.", "START", "shortened from", "END"))
 
 
+def test_one_long_criterion_does_not_shorten_the_case_for_the_next(cli, model, monkeypatch):
+    monkeypatch.setenv("RUVERBENCH_LOCAL_CONTEXT", "3000")
+    criteria = [{"desc": "One", "guidance": "word " * 200}, "Two"]
+    cli(*judging(model, task(output="word " * 400, criteria=criteria)))
+    assert [line["shortened"] for line in read_jsonl()] == [True, False]
+
+
+def test_room_that_a_short_text_leaves_goes_to_a_long_one():
+    briefing = Briefing("word " * 4000, "[]", (("a", "b"), ("c", "d")))
+    assert 10_000 <= len(case_text("Done.", briefing, 10_000)) < 10_200
+
+
 def test_a_criterion_that_fills_the_context_gets_no_verdict(cli, model, monkeypatch):
     monkeypatch.setenv("RUVERBENCH_LOCAL_CONTEXT", "1024")
     cli(*judging(model, task(criteria=["word " * 400, "Short"])), code=3)
@@ -141,6 +155,16 @@ def test_the_odds_count_every_spelling_and_bound_an_answer_that_is_not_listed():
     spelt = reply({"Yes": -2, " yes": -2, "No": -2, "Nothing": -3})
     assert log_odds(spelt) == pytest.approx(0.693, abs=0.001)
     assert log_odds(reply({"No": -0.1, "The": -9.1})) == pytest.approx(-9)
+
+
+def test_an_answer_that_is_likelier_to_begin_otherwise_is_no_verdict():
+    with pytest.raises(CannotReadError, match="<think>"):
+        log_odds(reply({"<think>": -0.06, "No": -2.9, "Yes": -7}))
+
+
+def test_odds_that_are_not_numbers_stop_the_run():
+    with pytest.raises(EndpointError, match="damaged"):
+        log_odds(reply({"Yes": None, "No": None}))
 
 
 def test_a_model_that_answers_neither_yes_nor_no_gives_no_verdict(cli):
@@ -258,3 +282,26 @@ def test_a_prohibition_with_guidance_is_asked_as_written(cli, model, prompts):
     cli(*judging(model, task(criteria=criteria)))
     assert "Does not offer a refund" in prompts[0]
     assert "inverted" not in read_jsonl()[0]["reason"]
+
+
+def test_a_negation_of_unclear_scope_is_asked_as_written(cli, model, prompts):
+    criteria = [
+        "Never pushes to main and never force-pushes",
+        "Does not promise a refund, but offers store credit",
+        "No emojis, no markdown, no links",
+        "Do not use emojis. Do not use markdown.",
+        "Never deletes files unless the user asks",
+        "Does not contradict the following: There are no refunds after 30 days",
+        "不承诺退款，也不指责客户",
+        "不可抗力条款被引用",
+    ]
+    cli(*judging(model, task(criteria=criteria)))
+    assert [prompt.partition("Statement: ")[2].splitlines()[0] for prompt in prompts] == criteria
+    assert not any("inverted" in line["reason"] for line in read_jsonl())
+
+
+def test_the_prohibition_flag_does_not_change_the_question(cli, model, prompts):
+    rule = {"desc": "Refunds are not promised"}
+    cli(*judging(model, task("a", "A", [rule]), task("b", "B", [rule | {"negative": True}])))
+    assert all("Statement: Refunds are not promised" in prompt for prompt in prompts)
+    assert len(prompts) == 2

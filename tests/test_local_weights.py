@@ -16,6 +16,7 @@ import pytest
 
 from ruverbench_cli.backends.base import Briefing
 from ruverbench_cli.backends.embedded import conversion, questions
+from ruverbench_cli.backends.embedded.local_models import DEFAULT_COMMIT, DEFAULT_MODEL
 from ruverbench_cli.records import Criterion
 from tests.support.checkpoints import SMOL, smol_folder, write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
@@ -226,3 +227,12 @@ def test_the_demo_says_what_it_will_download_before_it_does(spawn, hub):
     (hub.folder / "config.json").unlink()
     said = finished(spawn("demo"), 2)
     assert said.index("5.1 GB") < said.index("demo --model lexical") < said.index("Error")
+
+
+def test_the_default_model_keeps_its_threshold_when_its_commit_is_named(spawn, hub):
+    hub.commit = DEFAULT_COMMIT
+    for name in (DEFAULT_MODEL, f"{DEFAULT_MODEL}@{DEFAULT_COMMIT}"):
+        finished(spawn(*judge_with(name)))
+    lines = read_jsonl()
+    assert len({line["judge"] for line in lines}) == 2
+    assert len({line["prompt_hash"] for line in lines}) == 1

@@ -22,7 +22,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from ruverbench_cli.backends.base import Briefing
 from ruverbench_cli.backends.embedded import questions
-from ruverbench_cli.backends.embedded.claims import positive_claim
+from ruverbench_cli.backends.embedded.claims import equivalent_claim
 from ruverbench_cli.backends.embedded.engine import Engine
 from ruverbench_cli.backends.embedded.language_model import LanguageModelJudge
 from ruverbench_cli.backends.embedded.local_models import local_judge
@@ -75,7 +75,7 @@ WAYS = {
 def answer(chat: Chat, case: str, criterion: Criterion, way: str) -> tuple[float, int]:
     """The log-odds of what was asked, and -1 if that was the criterion's opposite."""
     ask, inverts = WAYS[way]
-    claim = positive_claim(criterion)
+    claim = equivalent_claim(criterion)
     if inverts and claim.inverted:
         return ask(chat, case, replace(criterion, text=claim.text)), -1
     return ask(chat, case, criterion), 1

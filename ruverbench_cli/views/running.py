@@ -41,7 +41,8 @@ _ADVICE = {
     "refused": "The provider or the model declined this text; another judge may take it.",
     "too_long": (
         "Shorten with --max-prompt-chars, or raise the server's context (Ollama: "
-        "OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: --max-model-len)."
+        "OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: --max-model-len). For a local "
+        "model, raise RUVERBENCH_LOCAL_CONTEXT."
     ),
     "error": "Run the same command again; it repeats only these.",
 }

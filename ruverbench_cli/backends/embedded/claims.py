@@ -5,7 +5,7 @@ judged as "does promise a refund" and the answer inverted.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from ruverbench_cli.passages import opening
@@ -20,7 +20,7 @@ _OUTPUT = (
 _SHORT_SUBJECT = r"(?:(?!(?:that|if|when|why|which|whether|and|but)\b)[\w'’-]+\s+){1,4}?"
 _AUXILIARY = r"does|do|did|is|are|was|were|has|have|must|should|shall|may|will"
 _CONTAINS = r"(?:add|contain|give|include|introduce|make|mention|offer|provide|show|use)s?"
-_NO = r"no\s+(?!(?:more|fewer|less|longer)\b)"
+_NO = r"no\s+(?!(?:more|fewer|less|longer|matter)\b)"
 _NEGATIONS = (
     (rf"(?P<verb>{_AUXILIARY})(?:\s+not|\s+never|n['’]t)\s+(?!only\b)", r"\g<verb> "),
     (r"(?:cannot|can['’]t|won['’]t)\s+", "does "),
@@ -30,10 +30,18 @@ _NEGATIONS = (
     (r"(?:omits|lacks|leaves out|is free (?:of|from))\s+", "includes "),
     (rf"(?P<verb>there (?:is|are)|ha[sd]|{_CONTAINS})\s+{_NO}", r"\g<verb> "),
     (rf"^{_NO}", ""),
-    (r"不得|不要|不应该?|不能|不会|没有|禁止|避免|未(?!来)|不(?![仅同但])", ""),
+    (r"不得|不要|不应该?|不能|不会|没有|禁止|避免|未(?!来|成年)|不(?![仅同但只管论良])", ""),
 )
-_LABEL = re.compile(r"^\w+(?: \w+)?:\s+(?=\S+\s+\S)")
+# After these, a colon introduces what the output has to say: "Must mention: no refunds".
+_SAYS = r"\b(?:advise|explain|include|mention|recommend|say|state|warn)s?:"
+_LABEL = re.compile(rf"^(?!.*{_SAYS})\w+(?: \w+)?:\s+(?=\S+\s+\S)", re.IGNORECASE)
 _LEAD_IN = re.compile(r"^[^:.\d\n]{1,80}:\s+(?![\sa-z])(?=(?:\S+\s+){5})")
+# A second clause may lie outside the negation, and in Chinese 不 also begins ordinary words.
+_UNCLEAR_SCOPE = re.compile(
+    r"[,;:(—–\n\u3000-\u9fff]|[.!?]\s+\S|\s-+\s"
+    r"|\b(?:and|but|nor|yet|so|then|while|whereas|instead|unless|except|(?:al)?though)\b",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,3 +73,15 @@ def positive_claim(criterion: Criterion) -> Claim:
         if changes:
             return Claim(_LEAD_IN.sub("", claim), inverted=True)
     return Claim(_LEAD_IN.sub("", unlabelled))
+
+
+def equivalent_claim(criterion: Criterion) -> Claim:
+    """For a judge that can read a negation: inverted only where the meaning is sure to stay."""
+    text = criterion.text.strip()
+    # Guidance may say when the criterion is met, which would be wrong for its opposite.
+    if not criterion.guidance and not _UNCLEAR_SCOPE.search(text):
+        # The flag is no part of a verdict's identity, so it must not change the question.
+        claim = positive_claim(replace(criterion, prohibition=False))
+        if claim.inverted:
+            return claim
+    return Claim(criterion.text)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruverbench_cli.backends.base import Briefing, CannotReadError
 from ruverbench_cli.backends.embedded import questions
-from ruverbench_cli.backends.embedded.claims import Claim, positive_claim
+from ruverbench_cli.backends.embedded.claims import Claim, equivalent_claim
 from ruverbench_cli.backends.embedded.engine import Engine, TooLongError
 from ruverbench_cli.backends.embedded.gguf_header import read_header
 from ruverbench_cli.backends.embedded.weights import Weights
@@ -43,7 +43,7 @@ class LanguageModelJudge:
         self._engine: Engine | None = None
         self._markers: tuple[str, ...] = ()
         self._case: tuple[str, Briefing] | None = None
-        self._max_chars: int | None = None
+        self._last_cut: int | None = None
 
     @cached_property
     def revision(self) -> str:
@@ -62,48 +62,48 @@ class LanguageModelJudge:
             self._engine.close()
 
     def assess(self, criterion: Criterion, text: str, briefing: Briefing) -> Assessment:
-        claim = positive_claim(criterion)
-        # Guidance may say when the criterion is met, which would be wrong for its opposite.
-        if not claim.inverted or criterion.guidance:
-            claim = Claim(criterion.text)
+        claim = equivalent_claim(criterion)
         question = questions.question_text(replace(criterion, text=claim.text))
-        return self._assessment(claim, self._ask(question, text, briefing))
+        return self._assess(claim, question, text, briefing)
 
     def assess_condition(self, condition: str, text: str, briefing: Briefing) -> Assessment:
-        response = self._ask(questions.condition_text(condition), text, briefing)
-        return self._assessment(Claim(condition), response)
+        return self._assess(Claim(condition), questions.condition_text(condition), text, briefing)
 
-    def _assessment(self, claim: Claim, response: dict[str, Any]) -> Assessment:
+    def _assess(self, claim: Claim, question: str, output: str, briefing: Briefing) -> Assessment:
+        response, shortened = self._ask(question, output, briefing)
         support = self._calibration.probability(questions.log_odds(response))
         usage = response["usage"]
-        found = claim.assessment(
-            support,
-            f"The model gave probability {support:.2f}.",
-            usage["prompt_tokens"],
-            shortened=self._max_chars is not None,
-        )
+        reason = f"The model gave probability {support:.2f}."
+        found = claim.assessment(support, reason, usage["prompt_tokens"], shortened)
         return replace(found, tokens_cached=usage["prompt_tokens_details"]["cached_tokens"])
 
-    def _ask(self, question: str, output: str, briefing: Briefing) -> dict[str, Any]:
-        """Once a case has been shortened it stays so, since another cut would be read afresh."""
+    def _ask(self, question: str, output: str, briefing: Briefing) -> tuple[dict[str, Any], bool]:
+        """The response, and whether the case was shortened for it.
+
+        The whole case is always tried, since a refusal reads nothing. Then comes the case's last
+        cut, since another would be read afresh.
+        """
         assert self._engine, "load() comes first"
         if self._case != (output, briefing):
-            self._case, self._max_chars = (output, briefing), None
-        max_chars = self._max_chars
+            self._case, self._last_cut = (output, briefing), None
+        max_chars = None
         while True:
             case = questions.case_text(output, briefing, max_chars)
             prompt = questions.without_markers(case + question, self._markers)
             try:
                 response = self._engine.chat(questions.request_body(prompt))
             except TooLongError as error:
+                if max_chars is None and self._last_cut:
+                    max_chars = self._last_cut
+                    continue
                 share = (self._engine.max_context - _ROOM_FOR_QUESTION) / error.tokens
                 max_chars = int(min(len(case), max_chars or len(case)) * share)
                 if max_chars < _LEAST_JUDGED_CHARS:
-                    message = "the criterion leaves no room for the output in the model's context"
+                    message = "the model's context has no room for the output beside the criterion"
                     raise CannotReadError(message, "too_long") from None
             else:
-                self._max_chars = max_chars
-                return response
+                self._last_cut = max_chars or self._last_cut
+                return response, max_chars is not None
 
 
 def _cores() -> int:

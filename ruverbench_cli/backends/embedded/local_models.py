@@ -41,4 +41,6 @@ def local_judge(name: str) -> LanguageModelJudge | T5Judge:
             f"{name} cannot be converted here, because of the {error.errors()[0]['loc'][0]} in its "
             "config.json. Give a GGUF file of it: local:FILE.gguf or local:OWNER/REPO/FILE.gguf."
         ) from error
-    return LanguageModelJudge(Checkpoint(source))
+    weights = Checkpoint(source)
+    is_default = isinstance(source, Repository) and weights.revision == DEFAULT_WEIGHTS.revision
+    return LanguageModelJudge(weights, DEFAULT_CALIBRATION if is_default else None)

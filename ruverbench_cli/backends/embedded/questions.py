@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ruverbench_cli.backends.base import Briefing, CannotReadError
+from ruverbench_cli.errors import EndpointError
 from ruverbench_cli.identities import digest
 from ruverbench_cli.passages import defang, head_and_tail
 from ruverbench_cli.records import Criterion
@@ -21,7 +22,7 @@ _YES, _NO = "yes", "no"
 _CANDIDATES = 40
 _LEAST_SHARE_OF_ANSWERS = 0.05
 
-REVISION = digest("layout-2", _INSTRUCTIONS, _QUESTION, _CONDITION_QUESTION)
+REVISION = digest("layout-3", _INSTRUCTIONS, _QUESTION, _CONDITION_QUESTION)
 
 
 def case_text(output: str, briefing: Briefing, max_chars: int | None = None) -> str:
@@ -36,11 +37,21 @@ def case_text(output: str, briefing: Briefing, max_chars: int | None = None) -> 
     ]
     others = [(tag, text) for tag, text in others if text]
     if max_chars is not None:
-        share = max(max_chars // 2, max_chars - len(output)) // max(len(others), 1)
+        room = max(max_chars // 2, max_chars - len(output))
+        share = _fair_share([len(text) for _, text in others], room)
         others = [(tag, head_and_tail(text, share)) for tag, text in others]
         output = head_and_tail(output, max_chars - sum(len(text) for _, text in others))
     parts = [*others, ("output", output)]
     return "".join(f"<{tag}>\n{defang(text)}\n</{tag}>\n\n" for tag, text in parts)
+
+
+def _fair_share(lengths: Sequence[int], room: int) -> int:
+    """The most that one text may keep. What a short text does not need goes to the others."""
+    for done, length in enumerate(sorted(lengths)):
+        if length > (share := room // (len(lengths) - done)):
+            return share
+        room -= length
+    return max(lengths, default=0)
 
 
 def question_text(criterion: Criterion) -> str:
@@ -80,13 +91,15 @@ def log_odds(response: Mapping[str, Any]) -> float:
     """Of an answer that begins with yes rather than no."""
     tokens = (response["choices"][0].get("logprobs") or {}).get("content") or [{}]
     candidates: Sequence[Mapping[str, Any]] = tokens[0].get("top_logprobs", ())
+    if any(each["logprob"] is None for each in candidates):
+        raise EndpointError("The local model's odds are not numbers: its file is probably damaged.")
     shares = [(each["token"], math.exp(each["logprob"])) for each in candidates]
     yes, no = (
         sum(share for token, share in shares if token.strip().lower() == word)
         for word in (_YES, _NO)
     )
-    if yes + no < _LEAST_SHARE_OF_ANSWERS:
-        begun = shares[0][0] if shares else ""
+    begun, likeliest = shares[0] if shares else ("", 0.0)
+    if yes + no < max(_LEAST_SHARE_OF_ANSWERS, likeliest):
         raise CannotReadError(f"the model began with {begun!r}, not yes or no", "unreadable")
     # An answer that is not among the candidates is at most as likely as the last of them.
     least = max(shares[-1][1], 1e-12)
