@@ -175,3 +175,6 @@ def test_several_systems_need_the_system_column(cli, judged):
     assert [run["rubric"]["corrected"]["score"] for run in runs] == [1, 0]
     SHEET.write_text("case_id,criterion_id,label\n1,c1,yes\n")
     assert "needs `system`" in cli("score", "--labels", SHEET, code=2).err
+    for typed in ("A", "a.", "\uff41"):
+        SHEET.write_text(f"system,case_id,criterion_id,label\nb,1,c1,no\n{typed},1,c1,yes\n")
+        assert ":3: the system is 'a'" in cli("score", "--labels", SHEET, code=2).err

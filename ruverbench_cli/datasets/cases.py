@@ -1,7 +1,6 @@
 """Setting each response beside its task."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +10,7 @@ from ruverbench_cli.datasets.findings import Findings
 from ruverbench_cli.datasets.outputs import BLANK, Response
 from ruverbench_cli.datasets.tasks import Task
 from ruverbench_cli.errors import Problem
+from ruverbench_cli.files.text import in_any_spelling
 from ruverbench_cli.records import Case, Criterion, ItemKey, Label, Work, new_case
 
 
@@ -108,8 +108,9 @@ class Cases:
 
     def _with_first_spelling(self, criterion: Criterion) -> Criterion:
         """`Billing` and `billing.` as two categories would change a macro average unnoticed."""
-        folded = unicodedata.normalize("NFKC", criterion.category).casefold().rstrip(".")
-        category = self._spellings.setdefault(folded, criterion.category)
+        category = self._spellings.setdefault(
+            in_any_spelling(criterion.category), criterion.category
+        )
         return (
             criterion if category == criterion.category else replace(criterion, category=category)
         )

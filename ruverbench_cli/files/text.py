@@ -3,6 +3,7 @@
 import gzip
 import re
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -118,3 +119,8 @@ def excerpt(value: object, limit: int = 60) -> str:
     """A value quoted for a message."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def in_any_spelling(name: str) -> str:
+    """The same for `Billing` and `billing.`, as people type a name."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

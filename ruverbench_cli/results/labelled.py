@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ruverbench_cli.errors import Problem, raise_fatal, report
+from ruverbench_cli.files.text import in_any_spelling
 from ruverbench_cli.labels.labelling import Labelling, labelling_of
 from ruverbench_cli.labels.reading import read_label_files
 from ruverbench_cli.labels.rows import LabelRow
@@ -22,7 +23,9 @@ def with_labels(
         return [_with_own_gold(result, results, logged) for result in results]
     problems: list[Problem] = []
     rows = read_label_files(paths, problems)
-    _check_systems(rows, {result.dataset.system for result in results}, problems)
+    systems = {result.dataset.system for result in results}
+    _check_systems(rows, systems, problems)
+    _check_spellings(rows, systems | {run.system for run in logged}, problems)
     labellings: dict[int, Labelling] = {}
     for result in results:
         if id(dataset := result.dataset) not in labellings:
@@ -56,6 +59,16 @@ def _check_systems(rows: list[LabelRow], systems: set[str | None], problems: lis
         problems.append(Problem(row.where, "there are several systems, so a label needs `system`"))
     if rows and None not in systems and not any(row.system in {None, *systems} for row in rows):
         problems.append(Problem(rows[0].where, f"no run is of the system {rows[0].system!r}"))
+
+
+def _check_spellings(
+    rows: list[LabelRow], systems: set[str | None], problems: list[Problem]
+) -> None:
+    """Labels for other systems are passed over, which must not happen to a mistyped name."""
+    known = {in_any_spelling(system): system for system in systems if system}
+    for row in rows:
+        if row.system not in systems and (meant := known.get(in_any_spelling(row.system or ""))):
+            problems.append(Problem(row.where, f"the system is {meant!r}, not {row.system!r}"))
 
 
 def _with_own_gold(
