@@ -62,6 +62,13 @@ def test_a_bad_file_is_named_and_the_others_are_shown(cli):
     assert len(cli("show", *files, "--json", code=2).json["errors"]) == 3
 
 
+def test_a_list_of_messages_on_each_line_is_told_how_to_be_read(cli):
+    turns = '[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Héllo 😀"}]'
+    refused = cli("show", write("bare.jsonl", f"{turns}\n{turns}\n"), code=2)
+    assert "bare.jsonl:2: a second list starts here" in refused.err
+    cli("show", write("wrapped.jsonl", f'{{"messages": {turns}}}\n' * 2))
+
+
 def test_every_format_is_in_the_help_and_the_manual(cli):
     help_text = " ".join(cli("show", "--help").out.split())
     manual = (ROOT / "docs" / "logs.md").read_text(encoding="utf-8")

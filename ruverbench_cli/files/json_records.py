@@ -29,6 +29,10 @@ _SURROGATE_ESCAPE = re.compile(
 )
 _STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
 _CONSTANTS = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}
+_LISTS_ON_LINES = (
+    "a second list starts here; a file holds one list, or one object on each line, "
+    'such as {"messages": [...]}'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +158,8 @@ def parse(text: str, path: Path, first_line: int) -> Any:
         where = f"{path}:{first_line + error.lineno - 1}"
         if "depth" in error.msg or "recursion" in error.msg:
             raise too_deep(where) from None
+        if "after document" in error.msg and text[error.pos :].startswith("["):
+            raise InputError(f"{where}: {_LISTS_ON_LINES}") from None
         raise InputError(f"{where}: is not valid JSON: {error.msg}, column {error.colno}") from None
     if _depth(value) > limits.MAX_DEPTH:
         raise too_deep(f"{path}:{first_line}")
