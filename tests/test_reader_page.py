@@ -80,7 +80,8 @@ def test_search_finds_text_however_it_is_laid_out(read, page):
 
 
 def test_a_search_leaves_the_folds_and_the_place_as_they_were(read, page):
-    read(*(result(f"word{n}\n" + "line\n" * 40) for n in range(40)))
+    results = [result(f"word{n}\n" + "line\n" * 40) for n in range(40)]
+    read(*results, {"role": "assistant", "content": "Done."})
     place = "[work.scrollTop, [...work.querySelectorAll('[open] pre')].map(e => e.textContent)]"
     page.locator("#work summary").nth(20).click()
     before = page.evaluate(place)
