@@ -49,6 +49,7 @@ def test_labels_are_saved_at_once_and_survive_a_kill(page, serve, tasks):
     expect(page.locator("#position")).to_have_text("Output 2 of 4")
     page.keyboard.type("uu")
     expect(page.locator("#position")).to_have_text("Output 1 of 4")
+    expect_tally(page, "2 of 12 labelled")
     assert saved() == ["yes", "no"] + [""] * 10
 
     page.keyboard.type("/any")
@@ -173,6 +174,7 @@ def test_a_doubled_or_held_key_labels_nothing_unread(page, serve, tasks):
     expect(page.locator("#position")).to_have_text("Output 2 of 4")
     read()
     page.keyboard.press("a")
+    expect_tally(page, "4 of 12 labelled")
     expect(page.locator("#problem")).to_be_hidden()
     assert saved()[:5] == ["no", "yes", "yes", "n/a", ""]
 
