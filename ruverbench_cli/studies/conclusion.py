@@ -97,11 +97,13 @@ def _pair_of(
     def among(pairs: Sequence[Comparison]) -> Comparison | None:
         return next((each for each in pairs if {each.baseline, each.candidate} == set(runs)), None)
 
-    pair = among(shown)
-    if pair is None and (pair := among(compare(in_baseline_order(runs)).pairs)) and pair.overall:
+    if pair := among(shown):
+        return pair
+    pair = among(compare(in_baseline_order(runs)).pairs)
+    # Comparing them all is slow, and matters only where the adjustment could take the star.
+    if pair and pair.overall and pair.overall.p_value < ALPHA:
         family = [set(each) for each in pairs_of(results, None)]
-        # Comparing them all is slow, and matters only where the adjustment could take the star.
-        if set(runs) in family and ALPHA / len(family) <= pair.overall.p_value < ALPHA:
+        if set(runs) in family and ALPHA / len(family) <= pair.overall.p_value:
             return among(compare(results).pairs)
     return pair
 

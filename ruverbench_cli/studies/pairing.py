@@ -27,7 +27,8 @@ def pairs_of(results: Sequence[RunResult], baseline: str | None) -> list[Pair]:
 
 def _firsts(related: Sequence[RunResult], other: RunResult) -> list[RunResult]:
     """The first system under its judge, and the first judge of its outputs."""
-    systems = [base for base in related if base.run.grader == other.run.grader]
+    grader = other.run.grader
+    systems = [base for base in related if base.run.grader == grader]
     judges = [base for base in related if have_same_outputs(base, other)]
     return list(dict.fromkeys([*systems[:1], *judges[:1]])) or list(related[:1])
 

@@ -1,5 +1,6 @@
 """The sentence that `score`, `compare` and the report open with, and what weakens it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -182,8 +183,10 @@ def _of_verdicts(found: Conclusion) -> Iterator[str]:
         yield f"the verdicts of {_names(doubted)} may not be about today's outputs"
     if found.obstacle:
         yield found.obstacle
-    graders = {result.run.grader for result in results}
-    if any(has_served_model_changed(*(r for r in results if r.run.grader == g)) for g in graders):
+    by_grader = defaultdict(list)
+    for result in results:
+        by_grader[result.run.grader].append(result)
+    if any(has_served_model_changed(*runs) for runs in by_grader.values()):
         yield "the model that was served as the judge changed"
     if found.board.dataset.name == SAMPLE:
         yield "the sample is small and model-labelled"
