@@ -308,7 +308,10 @@ def test_the_main_path_in_firefox(cli, firefox, serve, server, tasks):
     firefox.visit(serve()[1])
     firefox.click(".no")
     firefox.expect("#tally", "1 of 12")
-    firefox.type(f"/answer{gecko.ESCAPE}mhard to say{gecko.ENTER}dyu")
+    firefox.type(f"/answer{gecko.ESCAPE}mhard to say{gecko.ENTER}dy")
+    firefox.expect("#position", "Output 2 of 4")
+    firefox.expect("#tally", "3 of 12")
+    firefox.type("u")
     firefox.expect("#tally", "2 of 12")
     firefox.expect("mark", "answer")
     for position, keys in enumerate(["y", "yyy", "yyy", "yyy"], 1):
