@@ -2,32 +2,18 @@
 
 import itertools
 import json
-import re
-from collections import Counter
-from pathlib import Path
 
 import pytest
 
+from tests.support import endpoints
+from tests.support.endpoints import in_turn
 from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
 from tests.support.server import Response, closed_port_url, completion, error, verdicts
 
+one, long_tasks = endpoints.one, endpoints.long_tasks
+
 pytestmark = pytest.mark.usefixtures("no_backoff")
 GOOD = '{"reason": "Stated.", "met": true}'
-
-
-@pytest.fixture
-def one():
-    return ["--tasks", write_jsonl("one.jsonl", labelled_tasks(1, 1))]
-
-
-@pytest.fixture
-def long_tasks():
-    return ["--tasks", write_jsonl("long.jsonl", labelled_tasks(2, 3, output_size=40_000))]
-
-
-def in_turn(*responses):
-    queue = iter(responses)
-    return lambda request: next(queue, None) or verdicts(request)
 
 
 def relayed(status, message):
@@ -425,49 +411,6 @@ def test_a_mistyped_value_is_not_quietly_dropped(cli, server, one):
     assert message in cli("judge", *one, *server.flags, "--reasoning-effort", "hihg", code=2).err
 
 
-def test_one_cache_key_per_prefix(cli, server, long_tasks):
-    cli("judge", *long_tasks, *server.flags)
-    assert list(Counter(r.body["prompt_cache_key"] for r in server.requests).values()) == [3, 3]
-    cli("judge", *long_tasks, *server.flags, "--cache-hints", "off", "--out", "off.jsonl")
-    assert "prompt_cache_key" not in server.requests[-1].body
-
-
-def test_a_server_that_bills_cache_writes_is_told_where_the_prefix_ends(cli, server, long_tasks):
-    details = {"cached_tokens": 6000, "cache_write_tokens": 100}
-    usage = {"prompt_tokens": 12_000, "completion_tokens": 5, "prompt_tokens_details": details}
-    server.respond = lambda request: verdicts(request, usage=usage)
-    run = cli("judge", *long_tasks, *server.flags, "--concurrency", 1, "--json").run
-    shared, rest = server.requests[-1].body["messages"][0]["content"]
-    assert shared["prompt_cache_breakpoint"] == {"mode": "explicit"}
-    assert (shared["text"].endswith("</output>\n\n"), "<criterion" in rest["text"]) == (True, True)
-    assert run["usage"]["cached_share"] == 0.5
-
-
-@pytest.mark.parametrize(
-    ("flags", "criteria", "marked", "explicit"),
-    [
-        (["--model", "anthropic/claude-sonnet-5"], 3, [True] * 3, False),
-        (["--model", "anthropic/claude-sonnet-5"], 1, [False], False),
-        (["--model", "alias"], 3, [False, True, True], False),
-        (["--model", "gpt", "--cache-hints", "breakpoint"], 3, [True] * 3, True),
-        (["--model", "gpt", "--cache-hints", "breakpoint"], 1, [False], True),
-    ],
-)
-def test_a_prefix_is_marked_when_it_will_be_reused(cli, server, flags, criteria, marked, explicit):
-    server.respond = lambda r: verdicts(r, model=r.body["model"].replace("alias", "claude-opus-5"))
-    path = write_jsonl("t.jsonl", labelled_tasks(1, criteria, output_size=40_000))
-    cli("judge", "--tasks", path, "--base-url", server.url, *flags)
-    assert [b"prompt_cache_breakpoint" in request.raw for request in server.requests] == marked
-    assert {"prompt_cache_options" in request.body for request in server.requests} == {explicit}
-
-
-def test_explicit_caching_is_not_asked_for_without_a_way_to_mark(cli, server, long_tasks):
-    refusal = error(400, "prompt_cache_breakpoint is not supported on this model")
-    server.respond = lambda r: refusal if b"_breakpoint" in r.raw else verdicts(r)
-    cli("judge", *long_tasks, *server.flags, "--cache-hints", "breakpoint")
-    assert "prompt_cache_options" not in server.requests[-1].body
-
-
 @pytest.mark.parametrize(("counted", "code"), [(4096, 3), (4300, 0)])
 def test_a_count_that_is_a_context_size_needs_less_evidence(cli, server, counted, code):
     path = write_jsonl("t.jsonl", labelled_tasks(1, 1, output_size=26_400))
@@ -490,51 +433,6 @@ def test_text_that_tokenises_well_or_goes_uncounted_is_not_taken_for_cut(cli, se
     assert cli("judge", "--tasks", write_jsonl("t.jsonl", [task]), *server.flags, "--json").run[
         "complete"
     ]
-
-
-def test_a_key_that_the_server_echoes_appears_nowhere(cli, server, tasks, monkeypatch):
-    monkeypatch.setenv("JUDGE_API_KEY", key := "sk-very-secret-123")
-    server.respond = in_turn(
-        completion(f"Your key is {key}"), error(400, f"flagged {key}"), error(401, f"Bad {key}")
-    )
-    outcome = cli("judge", *tasks, *server.flags, "--concurrency", 1, code=2)
-    assert server.requests[0].headers["authorization"] == f"Bearer {key}"
-    said = outcome.out + outcome.err + Path("predictions.jsonl").read_text()
-    assert (key in said, "Bad [key]" in said) == (False, True)
-
-
-def test_a_key_in_the_url_or_the_extra_body_appears_nowhere(cli, server, one):
-    server.respond = lambda request: error(400, f"flagged {request.path} {request.body['api_key']}")
-    flags = [
-        "--base-url",
-        f"{server.url}?key=url-secret-123",
-        "--extra-body",
-        '{"api_key": "body-secret"}',
-    ]
-    outcome = cli("judge", *one, "--model", "m", *flags, code=3)
-    assert server.requests[0].path == "/v1/chat/completions?key=url-secret-123"
-    assert "secret" not in outcome.out + outcome.err + Path("predictions.jsonl").read_text()
-
-
-NESTED = {"extra_headers": {"Authorization": "Bearer nested-hidden", "X-Portal-Key": "hidden-too"}}
-
-
-def test_a_key_deep_in_the_extra_body_appears_nowhere(cli, server, tasks):
-    server.respond = in_turn(error(400, "flagged nested-hidden and hidden-too"))
-    said = cli("judge", *tasks, *server.flags, "--extra-body", json.dumps(NESTED), code=3)
-    cli("report", "--out", "report.html")
-    assert server.requests[0].body.items() >= NESTED.items()
-    files = Path("predictions.jsonl").read_text() + Path("report.html").read_text()
-    assert not re.search("nested-hidden|hidden-too", said.out + said.err + files)
-
-
-def test_a_run_that_stored_such_a_key_still_counts_and_does_not_show_it(cli, server, tasks):
-    command = ["judge", *tasks, *server.flags, "--extra-body", json.dumps(NESTED), "--json"]
-    cli(*command)
-    as_stored = {"params": json.dumps({"extra_body": NESTED}), "request_hash": "another"}
-    write_jsonl("predictions.jsonl", [line | as_stored for line in read_jsonl()])
-    assert "nested-hidden" not in cli(*command).out + cli("score", "--json").out
-    assert len(server.requests) == 12
 
 
 @pytest.mark.parametrize("mark", [{"type": "reasoning"}, {"type": "text", "thought": True}])

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from tests.support.conversations import HIDDEN, Reply
+from tests.support.files import write
 from tests.support.log_writers import Writer, arguments, openai_chat
 
 
@@ -289,3 +290,8 @@ WRITERS = (
     Writer("OpenTelemetry", otel),
     Writer("OpenTelemetry", otlp, "log.jsonl"),
 )
+
+
+def judged(cli, responses, code=0):
+    flags = ["--checklist", write("rules.md", "- Says that it is done"), "--model", "lexical"]
+    return cli("judge", "--responses", responses, *flags, "--json", code=code)

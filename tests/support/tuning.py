@@ -4,6 +4,10 @@ import json
 import math
 import random
 import re
+import tomllib
+from pathlib import Path
+
+import pytest
 
 from tests.support.files import labelled_tasks, write, write_jsonl
 from tests.support.server import completion, verdicts
@@ -81,3 +85,13 @@ def write_recorded(name, decide, tasks, cost=None):
         for at, c in enumerate(task["criteria"], 1)
     ]
     return write_jsonl(f"{name}.jsonl", lines)
+
+
+@pytest.fixture(autouse=True)
+def quick_figures(request, monkeypatch):
+    if "figure" not in request.node.name:
+        monkeypatch.setattr("ruverbench_cli.cli.tune.tuning_chart", lambda summary: None)
+
+
+def judge_file():
+    return tomllib.loads(Path("judge.toml").read_text(encoding="utf-8"))
