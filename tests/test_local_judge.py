@@ -178,23 +178,36 @@ def test_a_bad_variable_is_named(cli, model, monkeypatch):
     assert "RUVERBENCH_LOCAL_CONTEXT=32k" in cli(*judging(model, task()), code=2).err
 
 
+def unless_gone(read, path):
+    """A process, a thread or a descriptor can end between being listed and being read."""
+    try:
+        return str(read(Path(path)))
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
 def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for path in lists for child in path.read_text().split()]
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    lists = [unless_gone(Path.read_text, thread / "children") for thread in threads]
+    return [int(child) for listed in lists for child in listed.split()]
+
+
+def resident_pages(pid):
+    sizes = unless_gone(Path.read_text, f"/proc/{pid}/statm").split()
+    return int(sizes[1]) if sizes else 0
 
 
 def is_alive(pid):
-    try:
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return False
+    status = unless_gone(Path.read_text, f"/proc/{pid}/status")
+    return bool(status) and "zombie" not in status
 
 
 def wait_until(condition):
     deadline = time.monotonic() + 60
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+    return found
 
 
 @pytest.fixture
@@ -209,18 +222,17 @@ def busy(spawn, model, monkeypatch):
 
     def reading_engines():
         """The engine for the long prompt is the one with the large context."""
-        sizes = {pid: Path(f"/proc/{pid}/statm") for pid in children(process.pid)}
-        return [pid for pid, path in sizes.items() if int(path.read_text().split()[1]) > 40_000]
+        return [pid for pid in children(process.pid) if resident_pages(pid) > 40_000]
 
-    wait_until(reading_engines)
-    return process, reading_engines()[0]
+    return process, wait_until(reading_engines)[0]
 
 
 @linux
 def test_ctrl_c_stops_it_in_the_middle_of_a_prompt_and_it_had_no_port(busy):
     process, child = busy
-    sockets = [path.readlink().name for path in Path(f"/proc/{child}/fd").iterdir()]
-    ports = [row.split()[9] for p in Path("/proc/net").glob("tcp*") for row in p.open()]
+    sockets = [unless_gone(Path.readlink, path) for path in Path(f"/proc/{child}/fd").iterdir()]
+    tables = [path.read_text() for path in Path("/proc/net").glob("tcp*")]
+    ports = [row.split()[9] for table in tables for row in table.splitlines()]
     assert not {f"socket:[{inode}]" for inode in ports} & set(sockets)
     os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
     _, said = process.communicate(timeout=30)
