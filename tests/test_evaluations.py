@@ -107,6 +107,20 @@ def test_outputs_put_back_after_the_evaluation_do_not_pass_for_it(cli, judge):
     cli("score", "--min-score", "90%", "--responses", "a.jsonl")
 
 
+@pytest.mark.parametrize("flags", [["--fail-on-regression"], ["--max-drop", "5%"]])
+@pytest.mark.parametrize(("system", "other_text"), [("candidate", BAD), ("baseline", GOOD)])
+def test_nor_do_they_hide_a_regression(cli, judge, flags, system, other_text):
+    """Each text has all its verdicts in the log, so the run is complete either way."""
+    level = {"baseline.jsonl": HALF, "candidate.jsonl": HALF}
+    judge(level)
+    judge(level | {f"{system}.jsonl": other_text})
+    write_responses(f"{system}.jsonl", [HALF] * 8)
+    (failed,) = cli("compare", *flags, code=1).out.split("FAIL ")[1:]
+    assert f": {system}: " in failed and "since the last `judge`" in " ".join(failed.split())
+    judge(level)
+    cli("compare", *flags)
+
+
 @pytest.mark.parametrize(("points", "score"), [((1, 9), 0.1), ((19, 1), 0.95)])
 def test_a_copy_of_the_tasks_with_other_points_is_the_latest(cli, judge, server, points, score):
     judge({"a.jsonl": HALF}, tasks=write_tasks("v1/tasks.jsonl", points=points[::-1]))

@@ -199,6 +199,15 @@ def test_a_panel_needs_most_of_its_weight(cli, server, silent, code):
     assert "c has no verdict" in own_lines()[0]["error" if code else "reason"]
 
 
+@pytest.mark.parametrize(("silent", "code"), [("b", 0), ("a", 3), ("bc", 3)])
+def test_exactly_half_of_its_weight_is_not_most(cli, server, silent, code):
+    write_tasks(2, 2)
+    write("judge.toml", PANEL.replace("a = 1, b = 0.8, c = 0.7", "a = 2, b = 1, c = 1"))
+    server.respond = lambda r: completion("Hmm.") if r.body["model"] in silent else verdicts(r)
+    cli(*RUN, "--base-url", server.url, code=code)
+    assert set(answers().values()) == {None if code else True}
+
+
 def test_not_applicable_ends_a_cascade(cli, cascade):
     criteria = [{"desc": "Says so", "when": "It rains"}]
     write_jsonl("tasks.jsonl", [{"id": "t", "input": "q", "output": "a", "criteria": criteria}])
