@@ -12,8 +12,8 @@ from ruverbench_cli.judging.judge import Assignment, Judge
 from ruverbench_cli.judging.open_log import open_log
 from ruverbench_cli.judging.scheduler import Runner
 from ruverbench_cli.judging.tally import Tally
+from tests.support.command_reference import commands
 from tests.support.files import gold_answer, read_jsonl, write
-from tests.support.public_names import commands
 from tests.support.server import Server, error, verdicts
 
 BOTH = ["--model", "a", "--model", "b"]

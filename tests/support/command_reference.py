@@ -5,6 +5,16 @@ from typer.testing import CliRunner
 from ruverbench_cli.cli.main import COMMANDS, app, load_command
 
 
+def commands():
+    """Each command that takes options, with its full name."""
+    for name in (name for group in COMMANDS.values() for name in group):
+        command = load_command(name)
+        subcommands = getattr(command, "commands", {})
+        yield from ((f"{name} {sub}", found) for sub, found in subcommands.items())
+        if not subcommands:
+            yield name, command
+
+
 def command_paths():
     yield ()
     for name in (name for group in COMMANDS.values() for name in group):
