@@ -14,8 +14,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ruverbench_cli.stats.correction import Sample, corrected_difference, corrected_score
-from ruverbench_cli.stats.intervals import Floats
+from ruverbench_cli.analysis.stats.correction import Sample, corrected_difference, corrected_score
+from ruverbench_cli.analysis.stats.intervals import Floats
 
 TASKS, LABELLED = 200, 20
 MIN_COVERAGE, MAX_FALSE_ALARMS = 0.93, 0.06

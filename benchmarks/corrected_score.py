@@ -15,10 +15,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks import summhay
+from ruverbench_cli.analysis.stats.correction import Corrected, Sample, corrected_score
+from ruverbench_cli.analysis.stats.intervals import Indexes
+from ruverbench_cli.analysis.stats.rubric import clipped_mean, task_scores
 from ruverbench_cli.api import RunResult, score
-from ruverbench_cli.stats.correction import Corrected, Sample, corrected_score
-from ruverbench_cli.stats.intervals import Indexes
-from ruverbench_cli.stats.rubric import clipped_mean, task_scores
 
 SIZES = (20, 40)
 TARGET_JUDGE, MIN_COVERAGE, MAX_WIDTH = "gpt-4o", 0.93, 0.185

@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ruverbench_cli.datasets.catalog import load_domain
-from ruverbench_cli.datasets.release import DOMAIN_TITLES, DOMAINS, Release
-from ruverbench_cli.results.matching import dataset_items
-from ruverbench_cli.stats.agreement import agreement
-from ruverbench_cli.stats.intervals import ALPHA, Floats, Interval
-from ruverbench_cli.stats.paired import agreement_difference, sign_flip, weighted
+from ruverbench_cli.analysis.results.matching import dataset_items
+from ruverbench_cli.analysis.stats.agreement import agreement
+from ruverbench_cli.analysis.stats.intervals import ALPHA, Floats, Interval
+from ruverbench_cli.analysis.stats.paired import agreement_difference, sign_flip, weighted
+from ruverbench_cli.benchmark.catalog import load_domain
+from ruverbench_cli.benchmark.release import DOMAIN_TITLES, DOMAINS, Release
 
 Recalls = tuple[float, float]
 """The chance of a right verdict on a criterion that is met, and on one that is not."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import orjson
 
-from ruverbench_cli.files.write import write_file
+from ruverbench_cli.core.files.write import write_file
 
 Record = dict[str, Any]
 

@@ -15,9 +15,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from ruverbench_cli.backends.embedded import lexical, t5_judge
-from ruverbench_cli.backends.embedded.claims import positive_claim
-from ruverbench_cli.records import Criterion
+from ruverbench_cli.core.records import Criterion
+from ruverbench_cli.judges import lexical
+from ruverbench_cli.judges.claims import positive_claim
+from ruverbench_cli.judges.local import t5_judge
 
 T5_JUDGE = t5_judge.T5Judge()
 

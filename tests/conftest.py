@@ -111,7 +111,7 @@ def server():
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("ruverbench_cli.backends.flow.dispatch._FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr("ruverbench_cli.models.flow.dispatch._FIRST_BACKOFF", 0.001)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import yaml
 from typer.testing import CliRunner
 
 from ruverbench_cli.cli.main import app
-from ruverbench_cli.predictions.lines import Line
+from ruverbench_cli.runs.lines import Line
 from tests.conftest import ROOT, need
 from tests.support.command_reference import reference
 from tests.support.files import read_jsonl, write

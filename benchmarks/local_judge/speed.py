@@ -20,15 +20,15 @@ from statistics import median
 from typing import Any
 from unittest.mock import patch
 
-from ruverbench_cli.backends.embedded.engine import Engine
-from ruverbench_cli.backends.embedded.language_model import LanguageModelJudge
-from ruverbench_cli.backends.embedded.local_models import local_judge
-from ruverbench_cli.config import Settings
-from ruverbench_cli.datasets.catalog import load_judgeable, narrow
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.judging.judge import Assignment, Judge
-from ruverbench_cli.judging.scheduler import run_assignments
-from ruverbench_cli.judging.tally import Tally
+from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
+from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.judges.local.engine import Engine
+from ruverbench_cli.judges.local.language_model import LanguageModelJudge
+from ruverbench_cli.judges.local.local_models import local_judge
+from ruverbench_cli.runs.runner import run_assignments
+from ruverbench_cli.runs.tally import Tally
 
 TASKS = Path(__file__).with_name("tuning_set.jsonl")
 TARGET = 0.85

@@ -20,17 +20,17 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from ruverbench_cli.backends.base import Briefing
-from ruverbench_cli.backends.embedded import questions
-from ruverbench_cli.backends.embedded.claims import equivalent_claim
-from ruverbench_cli.backends.embedded.engine import Engine
-from ruverbench_cli.backends.embedded.language_model import LanguageModelJudge
-from ruverbench_cli.backends.embedded.local_models import local_judge
-from ruverbench_cli.datasets.catalog import load_judgeable
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.identities import digest
-from ruverbench_cli.judging.rendering import plain
-from ruverbench_cli.records import Criterion, Dataset
+from ruverbench_cli.benchmark.catalog import load_judgeable
+from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import Criterion, Dataset
+from ruverbench_cli.judges.claims import equivalent_claim
+from ruverbench_cli.judges.local import questions
+from ruverbench_cli.judges.local.engine import Engine
+from ruverbench_cli.judges.local.language_model import LanguageModelJudge
+from ruverbench_cli.judges.local.local_models import local_judge
+from ruverbench_cli.judges.view import plain
+from ruverbench_cli.models.calls import Briefing
 
 Body = dict[str, Any]
 Chat = Callable[[Body], Body]

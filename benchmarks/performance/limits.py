@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.performance import harness
 from benchmarks.performance.harness import CLI, Figures, measure
-from ruverbench_cli.files import text as limits
+from ruverbench_cli.core.files import text as limits
 
 TASK = b'{"id": "t1", "input": "q", "output": "a", "criteria": [{"desc": "d"}], "extra": %s}\n'
 LINE = b'{"case_id": "t1", "criterion_id": "c1", "met": true, "extra": %s}\n'

@@ -12,10 +12,10 @@ from benchmarks.performance import harness
 from benchmarks.performance.harness import CLI, Figures, Measured, measure, median, serving
 from benchmarks.performance.server import Counts, Script
 from benchmarks.performance.workloads import filled
-from ruverbench_cli.config import Settings
-from ruverbench_cli.datasets.catalog import load_judgeable
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.judging.judge import Call, Judge
+from ruverbench_cli.benchmark.catalog import load_judgeable
+from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Call, Judge
 
 CONCURRENCY = 32
 HERE = Path(__file__).parent

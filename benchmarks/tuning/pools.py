@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ruverbench_cli import api
-from ruverbench_cli.tuning.costs import Tariff
-from ruverbench_cli.tuning.gathering import gather
-from ruverbench_cli.tuning.table import Table
+from ruverbench_cli.analysis.tuning.costs import Tariff
+from ruverbench_cli.analysis.tuning.gathering import gather
+from ruverbench_cli.analysis.tuning.table import Table
 
 
 @dataclass(frozen=True)

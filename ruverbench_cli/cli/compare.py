@@ -1,16 +1,16 @@
 from typing import Annotated
 
+from ruverbench_cli.analysis import comparison
+from ruverbench_cli.analysis.gates import regression_gates
+from ruverbench_cli.analysis.ranking import leaderboards
+from ruverbench_cli.analysis.results.latest import in_baseline_order
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, small_share
 from ruverbench_cli.cli.output import Junit, Out, Output
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.results.latest import in_baseline_order
-from ruverbench_cli.studies import comparison
-from ruverbench_cli.studies.gates import regression_gates
-from ruverbench_cli.studies.leaderboard import leaderboards
-from ruverbench_cli.views.comparisons import comparison_document
-from ruverbench_cli.views.conclusion import openings
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.report.comparisons import comparison_document
+from ruverbench_cli.report.conclusion import openings
 
 app = new_app()
 

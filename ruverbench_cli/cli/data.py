@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
+from ruverbench_cli.benchmark import download
+from ruverbench_cli.benchmark.manifest import PACKAGED_DATA, manifest
+from ruverbench_cli.benchmark.release import OUTPUT_FILES, Release
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
-from ruverbench_cli.config import load_settings
-from ruverbench_cli.datasets import download
-from ruverbench_cli.datasets.manifest import PACKAGED_DATA, manifest
-from ruverbench_cli.datasets.release import OUTPUT_FILES, Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.write import write_file
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.settings import load_settings
 
 app = new_app("Download the RuVerBench release, or copy the example eval.", "data fetch")
 

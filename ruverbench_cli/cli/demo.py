@@ -6,25 +6,25 @@ from typing import Annotated
 
 import typer
 
-from ruverbench_cli.backends.embedded.backend import LEXICAL, LOCAL, is_embedded
-from ruverbench_cli.backends.embedded.local_models import DEFAULT_MODEL, DEFAULT_WEIGHTS
-from ruverbench_cli.backends.flow.budget import Budget
+from ruverbench_cli.benchmark.catalog import SAMPLE, load_judgeable
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import say
 from ruverbench_cli.cli.running import MISSING_VERDICTS
-from ruverbench_cli.config import Settings
-from ruverbench_cli.datasets.catalog import SAMPLE, load_judgeable
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.judging.judge import Assignment, Judge
-from ruverbench_cli.judging.open_log import open_log
-from ruverbench_cli.judging.scheduler import Runner
-from ruverbench_cli.judging.tally import Tally
-from ruverbench_cli.records import Dataset, ItemKey, Verdict
-from ruverbench_cli.views.demo import case_note, closing_document, verdict_note
-from ruverbench_cli.views.terminal import open_console, print_document, print_note
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.records import Dataset, ItemKey, Verdict
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, is_embedded
+from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.judges.local.local_models import DEFAULT_MODEL, DEFAULT_WEIGHTS
+from ruverbench_cli.models.flow.budget import Budget
+from ruverbench_cli.report.demo import case_note, closing_document, verdict_note
+from ruverbench_cli.report.terminal import open_console, print_document, print_note
+from ruverbench_cli.runs.open_log import open_log
+from ruverbench_cli.runs.runner import Runner
+from ruverbench_cli.runs.tally import Tally
 
 app = new_app()
 # A case can take this much longer than any before it.

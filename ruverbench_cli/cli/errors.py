@@ -1,12 +1,12 @@
 from typing import Annotated, Literal
 
+from ruverbench_cli.analysis.mistakes import Mistake, error_analyses
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import Out, Output
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.studies.mistakes import Mistake, error_analyses
-from ruverbench_cli.views.mistakes import mistakes_document
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.report.mistakes import mistakes_document
 
 app = new_app()
 _KINDS = {"fp": "false_positive", "fn": "false_negative"}

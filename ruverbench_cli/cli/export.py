@@ -7,12 +7,12 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.write import write_file
-from ruverbench_cli.judging.evidence import explanation
-from ruverbench_cli.predictions.reference import to_reference
-from ruverbench_cli.records import Verdict
-from ruverbench_cli.views.document import counted
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.records import Verdict
+from ruverbench_cli.judges.evidence import explanation
+from ruverbench_cli.report.document import counted
+from ruverbench_cli.runs.foreign import to_reference
 
 app = new_app()
 

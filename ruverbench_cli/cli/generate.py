@@ -4,18 +4,18 @@ from typing import Annotated
 
 import typer
 
-from ruverbench_cli.backends.prices import find_pricing
+from ruverbench_cli.benchmark.catalog import SAMPLE, SAMPLE_PATH, load_tasks, narrow
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import Model, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.running import MISSING_VERDICTS, drive
-from ruverbench_cli.datasets.catalog import SAMPLE, SAMPLE_PATH, load_tasks, narrow
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.text import MB, read_text
-from ruverbench_cli.judging.generation import Generation
-from ruverbench_cli.views.document import Document, Note
-from ruverbench_cli.views.running import estimate_document, settings_note
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.text import MB, read_text
+from ruverbench_cli.models.prices import find_pricing
+from ruverbench_cli.report.document import Document, Note
+from ruverbench_cli.report.running import estimate_document, settings_note
+from ruverbench_cli.runs.generation import Generation
 
 app = new_app()
 

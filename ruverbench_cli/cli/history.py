@@ -1,13 +1,13 @@
 from typing import Annotated
 
+from ruverbench_cli.analysis.stats.rubric import Clip
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import Output
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.stats.rubric import Clip
-from ruverbench_cli.views.history import history_document
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.report.history import history_document
 
 app = new_app()
 

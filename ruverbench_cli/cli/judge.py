@@ -4,25 +4,25 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+from ruverbench_cli.analysis.ranking import leaderboards
+from ruverbench_cli.analysis.results.loading import results_of
+from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import DEFAULT_LOG, Models, Prompting, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.process import run_interruptibly
 from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
-from ruverbench_cli.datasets.catalog import load_judgeable, narrow
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.judging.batch_api.files import export_requests, import_results
-from ruverbench_cli.judging.composed.judge import open_judge
-from ruverbench_cli.judging.judge import Assignment
-from ruverbench_cli.judging.scheduler import run_assignments
-from ruverbench_cli.judging.stored import StoredVerdicts
-from ruverbench_cli.judging.tally import Tally
-from ruverbench_cli.results.loading import results_of
-from ruverbench_cli.studies.leaderboard import leaderboards
-from ruverbench_cli.views.document import counted
-from ruverbench_cli.views.scores import score_document
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.judges.judge import Assignment
+from ruverbench_cli.judges.tuned import open_judge
+from ruverbench_cli.report.document import counted
+from ruverbench_cli.report.scores import score_document
+from ruverbench_cli.runs.batch_files import export_requests, import_results
+from ruverbench_cli.runs.runner import run_assignments
+from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.tally import Tally
 
 app = new_app()
 _LARGE = "Large runs"
@@ -65,7 +65,7 @@ class Route:
 
     async def run(self, assignments: list[Assignment], out: Path, tally: Tally) -> StoredVerdicts:
         if self.batch_api:
-            from ruverbench_cli.judging.batch_api.jobs import run_batch_jobs
+            from ruverbench_cli.runs.batch_jobs import run_batch_jobs
 
             return await run_batch_jobs(assignments, out, tally, wait=not self.no_wait)
         if self.import_batch:

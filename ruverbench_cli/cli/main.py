@@ -11,7 +11,7 @@ import typer
 from ruverbench_cli import __version__
 from ruverbench_cli.cli.help import HelpGroup
 from ruverbench_cli.cli.process import on_interrupt, prepare_streams, raise_interrupt
-from ruverbench_cli.errors import BudgetError, RuverbenchError
+from ruverbench_cli.core.errors import BudgetError, RuverbenchError
 
 COMMANDS = {
     "Judge and score": {

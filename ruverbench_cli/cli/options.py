@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ruverbench_cli.config import Role, Settings, load_settings
+from ruverbench_cli.core.settings import Role, Settings, load_settings
 
 DEFAULT_LOG = Path("predictions.jsonl")
 DomainName = Literal["deepresearch", "agenticcoding", "sample"]

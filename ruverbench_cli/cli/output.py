@@ -10,15 +10,15 @@ from typing import Annotated, Literal
 
 import typer
 
+from ruverbench_cli.analysis.gates import GateResult
 from ruverbench_cli.cli.options import option
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.text import first_line
-from ruverbench_cli.files.write import write_file
-from ruverbench_cli.studies.gates import GateResult
-from ruverbench_cli.views.document import Document, Note
-from ruverbench_cli.views.exports import FORMATS, SUFFIXES, as_junit
-from ruverbench_cli.views.gates import gate_note, with_gates
-from ruverbench_cli.views.terminal import open_console, print_document, print_note
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.text import first_line
+from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.report.document import Document, Note
+from ruverbench_cli.report.exports import FORMATS, SUFFIXES, as_junit
+from ruverbench_cli.report.gates import gate_note, with_gates
+from ruverbench_cli.report.terminal import open_console, print_document, print_note
 
 _STARTED = time.monotonic()
 _HOLDS_WORK = re.compile(rb"(?=.*criterion.id).*\b(met|label)\b", re.IGNORECASE)

@@ -4,16 +4,16 @@ from typing import Annotated
 
 import typer
 
+from ruverbench_cli.benchmark.catalog import SAMPLE
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.cli.output import say
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.datasets.catalog import SAMPLE
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.write import write_file
-from ruverbench_cli.views.document import visible
-from ruverbench_cli.views.figures import DPI, FORMATS, gallery
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.report.document import visible
+from ruverbench_cli.report.figures import DPI, FORMATS, gallery
 
 app = new_app()
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from ruverbench_cli.analysis.results.history import load_history
+from ruverbench_cli.analysis.results.latest import latest
+from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.analysis.results.naming import named
+from ruverbench_cli.analysis.results.result import Missing, RunResult
+from ruverbench_cli.analysis.results.sources import Selection
+from ruverbench_cli.analysis.stats.rubric import Clip
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.cli.output import say
-from ruverbench_cli.config import Settings, load_settings
-from ruverbench_cli.results.history import load_history
-from ruverbench_cli.results.latest import latest
-from ruverbench_cli.results.loading import load_results
-from ruverbench_cli.results.naming import named
-from ruverbench_cli.results.run_result import Missing, RunResult
-from ruverbench_cli.results.sources import Selection
-from ruverbench_cli.stats.rubric import Clip
-from ruverbench_cli.views.history import evaluations_text
+from ruverbench_cli.core.settings import Settings, load_settings
+from ruverbench_cli.report.history import evaluations_text
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from typing import Annotated
 
 import typer
 
+from ruverbench_cli.analysis.results.judged_text import judged_text
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.write import write_file
-from ruverbench_cli.results.judged_text import judged_text
-from ruverbench_cli.results.run_result import RunResult
-from ruverbench_cli.views.document import compact, counted, visible
-from ruverbench_cli.views.pages.report import report_page
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.report.document import compact, counted, visible
+from ruverbench_cli.report.pages.report import report_page
 
 app = new_app()
 

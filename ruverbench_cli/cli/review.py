@@ -6,22 +6,22 @@ from typing import Annotated
 
 import typer
 
+from ruverbench_cli.analysis.results.latest import latest
+from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading, announced
 from ruverbench_cli.cli.review_end import edited_cases, has_verdicts, names_outputs, next_steps
-from ruverbench_cli.datasets.catalog import load_judgeable, narrow
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.write import locked
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.write import locked
+from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.labels.items import Sampling
 from ruverbench_cli.labels.session import Session
-from ruverbench_cli.records import Dataset
-from ruverbench_cli.results.latest import latest
-from ruverbench_cli.results.loading import load_results
-from ruverbench_cli.views.document import counted, visible
+from ruverbench_cli.report.document import counted, visible
 
 app = new_app()
 

@@ -3,13 +3,13 @@
 import shlex
 from dataclasses import replace
 
+from ruverbench_cli.analysis.results.judged_text import JudgedText, judged_text
+from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import RuverbenchError, UsageError
-from ruverbench_cli.results.judged_text import JudgedText, judged_text
-from ruverbench_cli.results.loading import load_results
-from ruverbench_cli.results.run_result import RunResult
-from ruverbench_cli.views.next_steps import NextSteps
+from ruverbench_cli.core.errors import RuverbenchError, UsageError
+from ruverbench_cli.report.next_steps import NextSteps
 
 _STAND_IN = "VERDICTS.jsonl"
 

@@ -24,14 +24,14 @@ from starlette.routing import Route
 from ruverbench_cli.cli.output import say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.review_end import has_verdicts, labelled_runs, next_steps
-from ruverbench_cli.errors import RuverbenchError, UsageError
+from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.labels.items import ReviewItem
 from ruverbench_cli.labels.merging import Edit
 from ruverbench_cli.labels.rows import RULING, Opinion, as_annotator
 from ruverbench_cli.labels.session import Session
-from ruverbench_cli.views.pages.report import report_page
-from ruverbench_cli.views.pages.review import review_page, sample_data, state_data, unjudged_page
-from ruverbench_cli.views.pages.transcript import work_data
+from ruverbench_cli.report.pages.report import report_page
+from ruverbench_cli.report.pages.review import review_page, sample_data, state_data, unjudged_page
+from ruverbench_cli.report.pages.transcript import work_data
 
 _HOST = "127.0.0.1"
 _HEADERS = {

@@ -7,22 +7,17 @@ from typing import Any, TypeVar
 
 import typer
 
-from ruverbench_cli.backends.prices import find_pricing
+from ruverbench_cli.analysis.ranking import dataset_label
+from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.process import run_interruptibly
-from ruverbench_cli.config import Settings
-from ruverbench_cli.errors import BudgetError
-from ruverbench_cli.judging.composed.judge import ComposedJudge, members_of
-from ruverbench_cli.judging.composed.stages import at_most
-from ruverbench_cli.judging.estimate import estimate_cost
-from ruverbench_cli.judging.judge import Assignment
-from ruverbench_cli.judging.savings import alternatives
-from ruverbench_cli.judging.stored import StoredVerdicts
-from ruverbench_cli.judging.tally import Tally
-from ruverbench_cli.results.run_result import RunResult
-from ruverbench_cli.studies.leaderboard import dataset_label
-from ruverbench_cli.views.document import Document, counted
-from ruverbench_cli.views.running import (
+from ruverbench_cli.core.errors import BudgetError
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Assignment
+from ruverbench_cli.judges.tuned import ComposedJudge, members_of
+from ruverbench_cli.models.prices import find_pricing
+from ruverbench_cli.report.document import Document, counted
+from ruverbench_cli.report.running import (
     estimate_document,
     joined_estimates,
     settings_note,
@@ -30,7 +25,11 @@ from ruverbench_cli.views.running import (
     summary_notes,
     with_alternatives,
 )
-from ruverbench_cli.views.terminal import open_console
+from ruverbench_cli.report.terminal import open_console
+from ruverbench_cli.runs.estimate import alternatives, estimate_cost
+from ruverbench_cli.runs.stages import at_most
+from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.tally import Tally
 
 MISSING_VERDICTS = 3
 _Outcome = TypeVar("_Outcome")

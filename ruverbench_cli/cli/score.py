@@ -1,18 +1,18 @@
 from typing import Annotated, Any
 
+from ruverbench_cli.analysis.gates import Thresholds, score_gates
+from ruverbench_cli.analysis.ranking import leaderboards, published_leaderboards
+from ruverbench_cli.analysis.results.result import Missing
+from ruverbench_cli.analysis.stats.correction import DEFAULT_WIDTH
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, share, small_share
 from ruverbench_cli.cli.output import Junit, Out, Output
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.results.run_result import Missing
-from ruverbench_cli.stats.correction import DEFAULT_WIDTH
-from ruverbench_cli.studies.gates import Thresholds, score_gates
-from ruverbench_cli.studies.leaderboard import leaderboards, published_leaderboards
-from ruverbench_cli.views.breakdown import By, breakdown_document
-from ruverbench_cli.views.confidence import confidence_blocks
-from ruverbench_cli.views.scores import score_document
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.report.breakdown import By, breakdown_document
+from ruverbench_cli.report.confidence import confidence_blocks
+from ruverbench_cli.report.scores import score_document
 
 app = new_app()
 

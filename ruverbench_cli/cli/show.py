@@ -6,13 +6,13 @@ import typer
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.output import Output, say
-from ruverbench_cli.config import load_settings
-from ruverbench_cli.datasets.outputs import printable
-from ruverbench_cli.datasets.previews import preview
-from ruverbench_cli.errors import InputError
-from ruverbench_cli.transcripts.reading import format_names
-from ruverbench_cli.views.document import Document
-from ruverbench_cli.views.previews import preview_data, preview_text
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.settings import load_settings
+from ruverbench_cli.inputs.logs.reading import format_names
+from ruverbench_cli.inputs.outputs import printable
+from ruverbench_cli.inputs.previews import preview
+from ruverbench_cli.report.document import Document
+from ruverbench_cli.report.previews import preview_data, preview_text
 
 app = new_app()
 

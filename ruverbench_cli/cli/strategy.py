@@ -5,32 +5,32 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from ruverbench_cli.cli import options
-from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.options import DEFAULT_LOG, Model, Prompting, option
-from ruverbench_cli.cli.output import Output, refuse_overwriting, say
-from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
-from ruverbench_cli.config import MAX_VOTES, Settings
-from ruverbench_cli.datasets.catalog import load_judgeable, narrow
-from ruverbench_cli.datasets.release import DOMAINS, Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.judging.judge import Assignment, Judge
-from ruverbench_cli.judging.scheduler import run_assignments
-from ruverbench_cli.records import Dataset
-from ruverbench_cli.results.labelled import labelled_part
-from ruverbench_cli.results.loading import results_of
-from ruverbench_cli.results.run_result import RunResult
-from ruverbench_cli.studies.panel import panels, save_panels
-from ruverbench_cli.studies.strategies import (
+from ruverbench_cli.analysis.panel import panels, save_panels
+from ruverbench_cli.analysis.results.labelled import labelled_part
+from ruverbench_cli.analysis.results.loading import results_of
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.strategies import (
     STYLES,
     Study,
     batch_studies,
     prompt_studies,
     vote_studies,
 )
-from ruverbench_cli.views.caveats import dataset_caveats, run_caveats
-from ruverbench_cli.views.strategies import panel_document, studies_document
+from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
+from ruverbench_cli.benchmark.release import DOMAINS, Release
+from ruverbench_cli.cli import options
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.options import DEFAULT_LOG, Model, Prompting, option
+from ruverbench_cli.cli.output import Output, refuse_overwriting, say
+from ruverbench_cli.cli.reading import Reading
+from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.core.settings import MAX_VOTES, Settings
+from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.report.caveats import dataset_caveats, run_caveats
+from ruverbench_cli.report.strategies import panel_document, studies_document
+from ruverbench_cli.runs.runner import run_assignments
 
 app = new_app(
     "Study which prompt, batch size, vote count or panel is worth its cost. Studies share the "

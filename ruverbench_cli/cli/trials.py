@@ -6,29 +6,28 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from ruverbench_cli.backends.flow.budget import Budget
+from ruverbench_cli.analysis.results.labelled import labelled_part
+from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.tuning.gathering import Material, gather
+from ruverbench_cli.analysis.tuning.learning import MAX_GUIDANCE_CHARS, Split, draft, draft_request
+from ruverbench_cli.analysis.tuning.members import Members
+from ruverbench_cli.analysis.tuning.result import Tuning, tune
+from ruverbench_cli.analysis.tuning.selection import NO_LABELS, taking_part, todays_judge
+from ruverbench_cli.benchmark.catalog import load_domain, load_judgeable, narrow
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.options import DEFAULT_LOG, Models, option
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, print_estimate
-from ruverbench_cli.datasets.catalog import load_domain, load_judgeable, narrow
-from ruverbench_cli.datasets.context import Context
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.text import first_line
-from ruverbench_cli.judging.judge import Assignment, Judge
-from ruverbench_cli.judging.scheduler import run_assignments
-from ruverbench_cli.predictions.lines import LINE_START
-from ruverbench_cli.records import Dataset
-from ruverbench_cli.results.labelled import labelled_part
-from ruverbench_cli.results.loading import load_results
-from ruverbench_cli.results.run_result import RunResult
-from ruverbench_cli.tuning.drafting import MAX_GUIDANCE_CHARS, draft, draft_request
-from ruverbench_cli.tuning.gathering import Material, gather
-from ruverbench_cli.tuning.learning import Split
-from ruverbench_cli.tuning.members import Members
-from ruverbench_cli.tuning.result import Tuning, tune
-from ruverbench_cli.tuning.selection import NO_LABELS, taking_part, todays_judge
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.text import first_line
+from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.models.flow.budget import Budget
+from ruverbench_cli.runs.lines import LINE_START
+from ruverbench_cli.runs.runner import run_assignments
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ruverbench_cli.analysis.tuning.members import Members
+from ruverbench_cli.analysis.tuning.result import judge_file
+from ruverbench_cli.analysis.tuning.summary import Summary
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, share
@@ -10,16 +13,13 @@ from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.cli.trials import Trials, Trying, default_log
-from ruverbench_cli.config import is_judge_file
-from ruverbench_cli.errors import UsageError
-from ruverbench_cli.files.write import write_file
-from ruverbench_cli.judging.composed.file import is_unedited, judge_file_text
-from ruverbench_cli.tuning.members import Members
-from ruverbench_cli.tuning.result import judge_file
-from ruverbench_cli.tuning.summary import Summary
-from ruverbench_cli.views.figures import FORMATS
-from ruverbench_cli.views.figures.tuning import tuning_chart
-from ruverbench_cli.views.tuning import headline, tuning_document
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.settings import is_judge_file
+from ruverbench_cli.judges.judge_file import is_unedited, judge_file_text
+from ruverbench_cli.report.figures import FORMATS
+from ruverbench_cli.report.figures.tuning import tuning_chart
+from ruverbench_cli.report.tuning import headline, tuning_document
 
 app = new_app()
 

@@ -3,17 +3,8 @@ from typing import Annotated
 
 import typer
 
-from ruverbench_cli.cli import options
-from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.output import Output
-from ruverbench_cli.config import load_settings
-from ruverbench_cli.datasets.catalog import SAMPLE, SAMPLE_PATH
-from ruverbench_cli.datasets.checks import DomainCheck, check_release
-from ruverbench_cli.datasets.manifest import manifest
-from ruverbench_cli.datasets.release import Release
-from ruverbench_cli.errors import InputError, UsageError
-from ruverbench_cli.results.sources import Selection
-from ruverbench_cli.studies.validation import (
+from ruverbench_cli.analysis.results.sources import Selection
+from ruverbench_cli.analysis.validation import (
     FileCheck,
     check_predictions,
     check_tasks,
@@ -21,7 +12,16 @@ from ruverbench_cli.studies.validation import (
     holds_release,
     is_checklist,
 )
-from ruverbench_cli.views.validation import validation_document
+from ruverbench_cli.benchmark.catalog import SAMPLE, SAMPLE_PATH
+from ruverbench_cli.benchmark.checks import DomainCheck, check_release
+from ruverbench_cli.benchmark.manifest import manifest
+from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.cli import options
+from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.output import Output
+from ruverbench_cli.core.errors import InputError, UsageError
+from ruverbench_cli.core.settings import load_settings
+from ruverbench_cli.report.validation import validation_document
 
 app = new_app()
 

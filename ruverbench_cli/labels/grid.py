@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from ruverbench_cli.files.sheets import find_header, to_csv
-from ruverbench_cli.files.text import field_name, read_text
+from ruverbench_cli.core.files.sheets import find_header, to_csv
+from ruverbench_cli.core.files.text import field_name, read_text
 from ruverbench_cli.labels.rows import ALIASES, COLUMNS
 
 Cells = list[str]

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.errors import InputError, expecting_shape
-from ruverbench_cli.files.json_records import parse
-from ruverbench_cli.files.text import MAX_STREAMED_BYTES, decode, opened
-from ruverbench_cli.files.write import Appender, is_torn
+from ruverbench_cli.core.errors import InputError, expecting_shape
+from ruverbench_cli.core.files.json_records import parse
+from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, decode, opened
+from ruverbench_cli.core.files.write import Appender, is_torn
 from ruverbench_cli.labels.rows import LabelRow, Mark, Slot, as_labels
 from ruverbench_cli.labels.sample import Draw
 

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ruverbench_cli.errors import Problem
-from ruverbench_cli.identities import label_fingerprint
-from ruverbench_cli.judging.votes import majority
+from ruverbench_cli.core.errors import Problem
+from ruverbench_cli.core.identities import label_fingerprint
+from ruverbench_cli.core.records import Answer, Case, Criterion, Dataset, ItemKey, Label
+from ruverbench_cli.judges.votes import majority
 from ruverbench_cli.labels.rows import RULING, UNDECIDED, LabelRow
 from ruverbench_cli.labels.sample import (
     Draw,
@@ -16,7 +17,6 @@ from ruverbench_cli.labels.sample import (
     recognised_draw,
     sample_state,
 )
-from ruverbench_cli.records import Answer, Case, Criterion, Dataset, ItemKey, Label
 
 Opinions = Mapping[str, LabelRow]
 """The labels on one item, by annotator."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ruverbench_cli.errors import Problem
+from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.labels.journal import Journal, journal_path
 from ruverbench_cli.labels.merging import merge_sheet
 from ruverbench_cli.labels.rows import RULING, LabelRow, Slot, read_rows

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal, NamedTuple
 
-from ruverbench_cli.datasets.fields import (
+from ruverbench_cli.core.errors import FieldError, Problem
+from ruverbench_cli.core.files.read import is_sheet, read_records
+from ruverbench_cli.core.files.sheets import unguard_id
+from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, ItemKey
+from ruverbench_cli.inputs.fields import (
     as_flag,
     as_text,
     fields_of,
@@ -13,11 +17,7 @@ from ruverbench_cli.datasets.fields import (
     reporting,
     required,
 )
-from ruverbench_cli.errors import FieldError, Problem
-from ruverbench_cli.files.read import is_sheet, read_records
-from ruverbench_cli.files.sheets import unguard_id
 from ruverbench_cli.labels.sample import Draw
-from ruverbench_cli.records import NOT_APPLICABLE, Answer, ItemKey
 
 COLUMNS = ("case_id", "criterion_id", "label")
 _TEXT_COLUMNS = ("system", "fingerprint", "annotator", "note", "ruled_by", "draw", "journal_id")

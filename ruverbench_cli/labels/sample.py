@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from ruverbench_cli.identities import digest
-from ruverbench_cli.records import Dataset
-from ruverbench_cli.stats.correction import MIN_LABELLED_TASKS
+from ruverbench_cli.analysis.stats.correction import MIN_LABELLED_TASKS
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import Dataset
 
 _SHARE = 0.1
 _SEEDS_TRIED = 1000

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from ruverbench_cli.errors import InputError, Problem, RuverbenchError, raise_fatal
-from ruverbench_cli.files.text import stamp
+from ruverbench_cli.core.errors import InputError, Problem, RuverbenchError, raise_fatal
+from ruverbench_cli.core.files.text import stamp
 from ruverbench_cli.labels.items import ReviewItem, Sampling
 from ruverbench_cli.labels.journal import Entry, Journal, journal_path
 from ruverbench_cli.labels.labelling import Opinions, is_disputed

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ruverbench_cli.files.sheets import guard, guard_id
-from ruverbench_cli.judging.rendering import plain
+from ruverbench_cli.core.files.sheets import guard, guard_id
+from ruverbench_cli.core.passages import head_and_tail
+from ruverbench_cli.core.records import Criterion
+from ruverbench_cli.judges.view import plain
 from ruverbench_cli.labels.grid import Cells, Grid
 from ruverbench_cli.labels.items import ReviewItem, Sampling
 from ruverbench_cli.labels.rows import LabelRow, Mark, Slot
 from ruverbench_cli.labels.sample import Draw
-from ruverbench_cli.passages import head_and_tail
-from ruverbench_cli.records import Criterion
 
 _CELL_CHARS = 30_000
 """Under Excel's limit of 32,767, past which it spills a cell into the next rows."""

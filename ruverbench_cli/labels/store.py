@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from ruverbench_cli.errors import Problem, StorageError, UsageError, raise_fatal
-from ruverbench_cli.files.read import is_sheet
-from ruverbench_cli.files.text import stamp
-from ruverbench_cli.files.write import write_file
+from ruverbench_cli.core.errors import Problem, StorageError, UsageError, raise_fatal
+from ruverbench_cli.core.files.read import is_sheet
+from ruverbench_cli.core.files.text import stamp
+from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.labels.grid import Grid
 from ruverbench_cli.labels.items import Sampling
 from ruverbench_cli.labels.journal import Journal, journal_path

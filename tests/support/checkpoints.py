@@ -8,8 +8,8 @@ import numpy as np
 from huggingface_hub import try_to_load_from_cache
 from safetensors.numpy import save_file
 
-from ruverbench_cli.backends.embedded.hub import Repository
-from ruverbench_cli.backends.embedded.weights import fetch_checkpoint
+from ruverbench_cli.judges.local.hub import Repository
+from ruverbench_cli.judges.local.weights import fetch_checkpoint
 from tests.conftest import need
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -11,9 +11,10 @@ import re
 from dataclasses import dataclass
 from itertools import count
 
-from ruverbench_cli.errors import InputError
-from ruverbench_cli.judging.rendering import tagged
-from ruverbench_cli.transcripts.reading import LogError, read_file, read_value
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.inputs.logs.base import LogError
+from ruverbench_cli.inputs.logs.reading import read_file, read_value
+from ruverbench_cli.judges.view import tagged
 from tests.support.files import write
 
 HIDDEN = "kept-from-the-judge"

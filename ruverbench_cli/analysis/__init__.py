@@ -1,0 +1,1 @@
+"""From stored verdicts to results, and what follows from those."""

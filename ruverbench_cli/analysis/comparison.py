@@ -1,0 +1,252 @@
+"""Paired differences between judges on the same outputs, or systems under the same judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from ruverbench_cli.analysis.pairing import SAME_ITEM, Pair, align, pairs_of
+from ruverbench_cli.analysis.results.naming import judge_label
+from ruverbench_cli.analysis.results.result import (
+    IS_MISSING,
+    RunResult,
+    has_served_model_changed,
+    have_same_outputs,
+    labelled_changes,
+)
+from ruverbench_cli.analysis.stats.agreement import agreement
+from ruverbench_cli.analysis.stats.correction import corrected_difference
+from ruverbench_cli.analysis.stats.paired import (
+    Difference,
+    adjusted,
+    agreement_difference,
+    mean_difference,
+    tasks_to_settle,
+)
+from ruverbench_cli.analysis.stats.rubric import (
+    Clip,
+    case_scores,
+    category_cases,
+    clipped_mean,
+    over_attempts,
+)
+from ruverbench_cli.core.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Flip:
+    case_id: str
+    criterion_id: str
+    criterion: str
+    points: float
+    now_met: bool
+    baseline_reason: str
+    candidate_reason: str
+
+    @property
+    def is_gain(self) -> bool:
+        return self.now_met == (self.points >= 0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: RunResult
+    candidate: RunResult
+    metric: str
+    """`agreement` (balanced accuracy) or `rubric` (the rubric score)."""
+    compared: int
+    """Criteria with a comparable verdict in both runs. The scores are on these alone."""
+    baseline_score: float | None
+    candidate_score: float | None
+    overall: Difference | None
+    categories: dict[str, Difference | None]
+    flips: list[Flip] = field(default_factory=list)
+    tasks_to_settle: int | None = None
+    as_judged: Difference | None = None
+    """Set where labels have corrected `overall` and the two scores."""
+    worst_case: Difference | None = None
+    """The corrected difference with every open label against the candidate, if there are any."""
+    obstacle: str = ""
+    """What the comparison leaves unchecked. It fails a gate."""
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    pairs: list[Comparison]
+    warnings: list[str]
+    """What makes runs less than comparable. A reader should see these before any number."""
+    unmatched: list[RunResult]
+    """Systems that were set against no other, because their judges or their tasks differ."""
+    is_baseline_named: bool = True
+
+
+def compare(results: Sequence[RunResult], baseline: str | None = None) -> Comparisons:
+    """Test the paired differences between runs.
+
+    Args:
+        results: Two or more runs. Up to four are compared pair by pair, the earlier in this list
+            as the baseline; more are compared with the first.
+        baseline: A run, system or judge to compare every other run with.
+    """
+    if len(results) < 2:
+        held = f"only one run, {results[0].name!r}" if results else "no run"
+        raise UsageError(f"there is {held}; a comparison needs two")
+    pairs = pairs_of(results, baseline)
+    warnings = [
+        f"The model served to {result.name} changed during the run "
+        f"({', '.join(result.provenance.served_models)})."
+        for result in results
+        if has_served_model_changed(result)
+    ]
+    comparable = [pair for pair in pairs if _is_comparable(*pair)]
+    unmatched = _unmatched(results, pairs, comparable)
+    for pair in pairs:
+        if pair not in comparable and any(result in unmatched for result in pair):
+            judges = " and ".join(sorted({judge_label(result.run) for result in pair}))
+            warnings.append(
+                f"Systems graded by different judges or prompts ({judges}) are not compared: "
+                "a difference could come from either."
+            )
+    if not pairs:
+        warnings.append("No two runs have a case in common.")
+    found = [_compare(base, other, warnings) for base, other in comparable]
+    overall = adjusted([pair.overall for pair in found])
+    worst = adjusted([pair.worst_case or pair.overall for pair in found])
+    by_category = iter(adjusted([d for pair in found for d in pair.categories.values()]))
+    found = [
+        replace(
+            pair,
+            overall=total,
+            worst_case=pair.worst_case and at_worst,
+            categories={name: next(by_category) for name in pair.categories},
+        )
+        for pair, total, at_worst in zip(found, overall, worst, strict=True)
+    ]
+    return Comparisons(found, list(dict.fromkeys(warnings)), unmatched, baseline is not None)
+
+
+def _is_comparable(base: RunResult, other: RunResult) -> bool:
+    return have_same_outputs(base, other) or base.run.grader == other.run.grader
+
+
+def _unmatched(
+    results: Sequence[RunResult], pairs: Sequence[Pair], comparable: Sequence[Pair]
+) -> list[RunResult]:
+    paired = {result for pair in pairs for result in pair}
+    apart = {result for pair in pairs if not have_same_outputs(*pair) for result in pair}
+    matched = {result for pair in comparable if not have_same_outputs(*pair) for result in pair}
+    alone = {result for result in results if result not in paired and not result.dataset.is_release}
+    return [result for result in results if result in (apart - matched) | alone]
+
+
+def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparison:
+    same_outputs = have_same_outputs(base, other)
+    ours, theirs, obstacle = align(base, other, warnings)
+    for result in (base, other):
+        if not result.is_complete:
+            warnings.append(
+                f"{result.name} lacks {result.items.height - result.judged:,} verdicts; "
+                "only what both runs judged is compared."
+            )
+    if same_outputs and base.agreement:
+        return _compare_judges(base, other, base.paired_with(other).drop_nulls(["met", "other"]))
+    found = replace(_compare_systems(base, other, ours, theirs), obstacle=obstacle)
+    if same_outputs:
+        warnings.append(
+            "Different judges graded the same outputs. Without labels, the difference shows how "
+            "far they disagree, not which is right."
+        )
+    elif base.has_label_file:
+        return _corrected(found, warnings)
+    return found
+
+
+def _corrected(pair: Comparison, warnings: list[str]) -> Comparison:
+    changes = None if pair.obstacle else labelled_changes(pair.baseline, pair.candidate)
+    first, second = (r.rubric and r.rubric.corrected for r in (pair.baseline, pair.candidate))
+    if changes is None or first is None or second is None:
+        warnings.append(
+            "The labels do not yet cover one sample of both systems (`ruverbench review` asks for "
+            "what is missing), so the difference is the judge's, uncorrected."
+        )
+        return replace(
+            pair, obstacle=pair.obstacle or "the labels cannot correct the difference yet"
+        )
+    against = replace(changes, human=changes.human - changes.leeway, leeway=0.0)
+    return replace(
+        pair,
+        baseline_score=first.score,
+        candidate_score=second.score,
+        overall=corrected_difference(changes),
+        as_judged=pair.overall,
+        worst_case=corrected_difference(against) if np.any(changes.leeway) else None,
+        tasks_to_settle=None,
+    )
+
+
+def _compare_judges(base: RunResult, other: RunResult, pairs: pl.DataFrame) -> Comparison:
+    scores = (agreement(pairs), agreement(pairs.with_columns(met="other")))
+    categories = {
+        name: agreement_difference(pairs.filter(category=name)) for name in base.dataset.categories
+    }
+    first, second = (score.macro_bal_acc if score else None for score in scores)
+    overall = agreement_difference(pairs)
+    return Comparison(base, other, "agreement", pairs.height, first, second, overall, categories)
+
+
+def _both_scores(
+    ours: pl.DataFrame, theirs: pl.DataFrame, clip: Clip, category: str | None = None
+) -> pl.DataFrame:
+    """By task, whatever attempts each run has at it."""
+
+    def scores(items: pl.DataFrame) -> pl.DataFrame:
+        if category is None:
+            cases = case_scores(items, clip)
+        else:
+            cases = category_cases(items.filter(category=category), clip)
+        names = items.select("task", "task_id").unique()
+        return over_attempts(cases).join(names, on="task", maintain_order="left")
+
+    other = scores(theirs).select("task_id", other="score")
+    both = scores(ours).join(other, on="task_id", maintain_order="left").drop_nulls()
+    return both.with_columns(change=pl.col("other") - pl.col("score"))
+
+
+def _compare_systems(
+    base: RunResult, other: RunResult, ours: pl.DataFrame, theirs: pl.DataFrame
+) -> Comparison:
+    scores = _both_scores(ours, theirs, base.clip)
+    changes = scores["change"].to_numpy()
+    categories = {
+        name: mean_difference(_both_scores(ours, theirs, base.clip, name)["change"].to_numpy())
+        for name in base.dataset.categories
+    }
+    same = ["case_id", *SAME_ITEM]
+    if "reason" not in ours.columns or "reason" not in theirs.columns:
+        ours, theirs = (items.with_columns(reason=pl.lit("")) for items in (ours, theirs))
+    answers = theirs.filter(~IS_MISSING).select(*same, other="met", other_reason="reason")
+    pairs = ours.filter(~IS_MISSING).join(answers, on=same, maintain_order="left")
+    flipped = pairs.filter(pl.col("met") != pl.col("other"))
+    flips = [
+        Flip(case_id, name, base.dataset.criterion(case_id, name).text, *rest)
+        for case_id, name, *rest in flipped.select(
+            "case_id", "criterion_id", "points", "other", "reason", "other_reason"
+        ).iter_rows()
+    ]
+    first, second = (
+        clipped_mean(scores[name].to_numpy()) if scores.height else None
+        for name in ("score", "other")
+    )
+    return Comparison(
+        base,
+        other,
+        "rubric",
+        pairs.height,
+        first,
+        second,
+        mean_difference(changes),
+        categories,
+        sorted(flips, key=lambda flip: (flip.is_gain, -abs(flip.points))),
+        tasks_to_settle(changes),
+    )

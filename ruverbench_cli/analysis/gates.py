@@ -1,0 +1,168 @@
+"""Pass or fail, for CI. A run with missing verdicts does not pass."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons
+from ruverbench_cli.analysis.ranking import dataset_label
+from ruverbench_cli.analysis.results.latest import is_in_known_order
+from ruverbench_cli.analysis.results.result import (
+    RunResult,
+    has_served_model_changed,
+    have_same_outputs,
+)
+from ruverbench_cli.analysis.stats.correction import labelled_violation_rate
+from ruverbench_cli.analysis.stats.paired import Difference, can_tell, turned
+
+_ROUNDING = 1e-9
+_NO_PARTNER = "no other system was graded by its judge on its tasks"
+_UNKNOWN_ORDER = (
+    "it could fail the other way round, and the log does not say which is the baseline; "
+    "give --baseline"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    min_bacc: float | None = None
+    min_coverage: float | None = None
+    min_score: float | None = None
+    max_violations: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GateResult:
+    gate: str
+    subject: str
+    passed: bool
+    message: str
+
+
+def score_gates(results: Sequence[RunResult], thresholds: Thresholds) -> list[GateResult]:
+    return [
+        GateResult(
+            gate,
+            f"{result.name} on {dataset_label(result.dataset)}",
+            *((False, result.doubt) if result.doubt else outcome),
+        )
+        for result in results
+        for gate, outcome in _outcomes(result, thresholds)
+    ]
+
+
+def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tuple[bool, str]]]:
+    incomplete = None
+    if not result.is_complete:
+        incomplete = False, f"incomplete: {result.judged:,} of {result.items.height:,} verdicts"
+    unlabelled = None
+    if result.labelling and (needed := result.labelling.sample.needed):
+        unlabelled = False, f"the label sample needs {needed} more labelled tasks"
+    if limits.min_coverage is not None:
+        yield "min-coverage", _at_least("coverage", result.coverage, limits.min_coverage)
+    if limits.min_bacc is not None:
+        # With a stated --min-coverage, the missing verdicts are counted as wrong instead.
+        what = "balanced accuracy" if result.is_complete else "worst-case balanced accuracy"
+        score = result.agreement.worst_case if result.agreement else None
+        refusal = incomplete if limits.min_coverage is None else None
+        yield "min-bacc", refusal or unlabelled or _at_least(what, score, limits.min_bacc)
+    if limits.min_score is None and limits.max_violations is None:
+        return
+    rubric = result.rubric
+    if limits.min_score is not None:
+        if rubric and rubric.labels_needed:
+            outcome = False, f"the corrected score needs {rubric.labels_needed} more labelled tasks"
+        elif rubric and (fixed := rubric.corrected):
+            what = "corrected score"
+            if fixed.worst_case < fixed.score:
+                what = "with the open labels against it, corrected score"
+            outcome = _at_least(what, fixed.worst_case, limits.min_score)
+        else:
+            outcome = _at_least("rubric score", rubric.score if rubric else None, limits.min_score)
+        yield "min-score", incomplete or outcome
+    if limits.max_violations is not None:
+        outcome = _few_violations(result, limits.max_violations)
+        yield "max-violations", incomplete or unlabelled or outcome
+
+
+def _few_violations(result: RunResult, most: float) -> tuple[bool, str]:
+    """Neither the judge nor the people who labelled may find more."""
+    if result.rubric is None or not result.items["violated_when"].count():
+        return False, "there is no negative criterion to measure"
+    judged = result.rubric.violations.get("all")
+    what, rate = "violation rate", (judged and judged.rate) or 0.0
+    if result.labelling:
+        by_people = labelled_violation_rate(result.items, result.labelling.sample.tasks)
+        if by_people > rate:
+            what, rate = "violation rate by the labels", by_people
+    return rate <= most + _ROUNDING, f"{what} {rate:.2%}, at most {most:.2%} allowed"
+
+
+def _at_least(what: str, value: float | None, least: float) -> tuple[bool, str]:
+    if value is None:
+        return False, f"this run has no {what}"
+    return value >= least - _ROUNDING, f"{what} {value:.2%}, at least {least:.2%} required"
+
+
+def regression_gates(
+    comparisons: Comparisons, significant: bool, max_drop: float | None
+) -> list[GateResult]:
+    """`significant` fails a drop that is unlikely to be chance; `max_drop`, any larger one."""
+    gates = [
+        GateResult("regression", result.name, False, _NO_PARTNER)
+        for result in comparisons.unmatched
+    ]
+    systems = [p for p in comparisons.pairs if not have_same_outputs(p.baseline, p.candidate)]
+    for pair in systems or comparisons.pairs:
+        subject = f"{pair.candidate.name} against {pair.baseline.name}"
+        subject += f" on {dataset_label(pair.candidate.dataset)}"
+        obstacle, change = _obstacle(pair), pair.worst_case or pair.overall
+        if obstacle or change is None:
+            gates.append(GateResult("regression", subject, False, obstacle or "nothing comparable"))
+            continue
+        is_sure = comparisons.is_baseline_named or is_in_known_order(pair.baseline, pair.candidate)
+        checks: dict[str, Callable[[Difference], tuple[bool, str]]] = {}
+        if significant:
+            checks["regression"] = _no_real_drop
+        if max_drop is not None:
+            checks["max-drop"] = partial(_within_drop, max_drop)
+        for gate, check in checks.items():
+            passed, message = check(change)
+            if passed and not is_sure and (pair.worst_case or not check(turned(change))[0]):
+                passed, message = False, f"{message}, but {_UNKNOWN_ORDER}"
+            gates.append(GateResult(gate, subject, passed, _kind(pair) + message))
+    return gates or [GateResult("regression", "all runs", False, "no two runs are comparable")]
+
+
+def _kind(pair: Comparison) -> str:
+    if pair.worst_case:
+        return "with the open labels against it, corrected "
+    return "corrected " if pair.as_judged else ""
+
+
+def _obstacle(pair: Comparison) -> str | None:
+    runs = (pair.baseline, pair.candidate)
+    for result in runs:
+        if not result.is_complete:
+            return f"{result.name} is incomplete"
+        if result.doubt:
+            return f"{result.name}: {result.doubt}"
+    if pair.baseline.run.grader == pair.candidate.run.grader and has_served_model_changed(*runs):
+        return "the served model changed; judge both systems again, into a new log"
+    return pair.obstacle
+
+
+def _within_drop(max_drop: float, change: Difference) -> tuple[bool, str]:
+    message = f"change {100 * change.estimate:+.2f} points, {-100 * max_drop:.2f} allowed"
+    return change.estimate >= -max_drop - _ROUNDING, message
+
+
+def _no_real_drop(change: Difference) -> tuple[bool, str]:
+    shown = change.interval if change.is_significant else change.own_interval
+    low, high = (f"{100 * end:+.1f}" for end in shown)
+    message = f"change {100 * change.estimate:+.2f} points ({low} to {high})"
+    if change.estimate < 0 and not can_tell(change.cases):
+        return False, f"{message}, and {change.cases} tasks are too few to test it; use --max-drop"
+    # With few changed tasks the test has no power, however far they fell; the interval still does.
+    is_regression = (change.estimate < 0 and change.is_significant) or change.own_interval[1] < 0
+    return not is_regression, f"{message}, p = {change.p_adjusted:.3f}"

@@ -1,0 +1,72 @@
+"""Finding the very text that a run's verdicts were given on."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import polars as pl
+
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.benchmark.catalog import load_domain
+from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.errors import DownloadError, InputError
+from ruverbench_cli.core.records import Case
+from ruverbench_cli.runs.lines import Run
+from ruverbench_cli.runs.store import read_predictions
+
+log = logging.getLogger(__name__)
+
+JudgedText = Mapping[RunResult, Mapping[str, Case]]
+"""For each run, by id, the cases whose output is at hand and is the one that it judged."""
+
+
+def judged_text(results: Sequence[RunResult], logs: Sequence[Path], release: Release) -> JudgedText:
+    """Warns of whatever is left out."""
+
+    @cache
+    def domain_cases(domain: str, subset: bool) -> Sequence[Case]:
+        try:
+            return load_domain(domain, release, subset=subset, outputs=True).cases
+        except (InputError, DownloadError) as error:
+            log.warning("the outputs of %s are left out: %s", domain, error)
+            return ()
+
+    # Scoring a domain does not read its outputs, so nothing has compared them with the log yet.
+    unchecked = any(r.dataset.is_release and not r.dataset.outputs_loaded for r in results)
+    hashes = _last_hashes(logs) if unchecked else {}
+    found = {}
+    for result in results:
+        dataset = result.dataset
+        cases: Sequence[Case] = ()
+        if dataset.outputs_loaded:
+            cases = dataset.cases
+        elif dataset.is_release:
+            loaded = domain_cases(dataset.name, dataset.scope == "subset")
+            cases = _unchanged(result, loaded, hashes.get(result.run, {}))
+        else:
+            log.warning("the outputs of %s are left out: give --responses", dataset.system)
+        found[result] = {case.id: case for case in cases if case.output_hash}
+    return found
+
+
+def _last_hashes(logs: Sequence[Path]) -> dict[Run, dict[str, str]]:
+    """Of each case, the output that a run judged last. Those are the verdicts that count."""
+    predictions = read_predictions(logs, [])
+    last = predictions.lines.group_by("run", "case_id").agg(pl.col("output_hash").last())
+    hashes: dict[Run, dict[str, str]] = {}
+    for number, case_id, output_hash in last.iter_rows():
+        hashes.setdefault(predictions.runs[number].run, {})[case_id] = output_hash
+    return hashes
+
+
+def _unchanged(result: RunResult, cases: Sequence[Case], hashes: Mapping[str, str]) -> list[Case]:
+    own = [case for case in cases if case.id in result.dataset.by_id]
+    # Another tool's lines carry no hash, and are taken to be about the text as it stands.
+    same = [case for case in own if hashes.get(case.id, "") in {"", case.output_hash}]
+    if changed := len(own) - len(same):
+        log.warning(
+            "%s judged other text than is there now in %d of the cases of %s; it is left out",
+            *(result.name, changed, result.dataset.name),
+        )
+    return same

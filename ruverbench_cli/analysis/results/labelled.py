@@ -1,0 +1,103 @@
+"""Giving each run the labels that describe its outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.core.errors import Problem, raise_fatal, report
+from ruverbench_cli.core.files.text import in_any_spelling
+from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset
+from ruverbench_cli.labels.labelling import Labelling, labelling_of
+from ruverbench_cli.labels.reading import read_label_files
+from ruverbench_cli.labels.rows import LabelRow
+from ruverbench_cli.runs.lines import Run
+
+
+def with_labels(
+    results: list[RunResult], paths: Sequence[Path], logged: Sequence[Run]
+) -> list[RunResult]:
+    if not paths:
+        return [_with_own_gold(result, results, logged) for result in results]
+    problems: list[Problem] = []
+    rows = read_label_files(paths, problems)
+    systems = {result.dataset.system for result in results}
+    _check_systems(rows, systems, problems)
+    _check_spellings(rows, systems | {run.system for run in logged}, problems)
+    labellings: dict[int, Labelling] = {}
+    for result in results:
+        if id(dataset := result.dataset) not in labellings:
+            labellings[id(dataset)] = labelling_of(rows, dataset, problems, result.edited)
+    report(list(dict.fromkeys(problems)))
+    return [_labelled(result, labellings[id(result.dataset)]) for result in results]
+
+
+def with_shared_edits(results: Sequence[RunResult]) -> list[RunResult]:
+    """Any judge's verdicts can show that a text has changed, also one that is not selected."""
+    edited: dict[object, frozenset[str]] = {}
+    for result in results:
+        key = result.dataset.name, result.dataset.system
+        edited[key] = edited.get(key, frozenset()) | result.edited
+    return [replace(r, edited=edited[r.dataset.name, r.dataset.system]) for r in results]
+
+
+def labelled_part(dataset: Dataset, paths: Sequence[Path]) -> Dataset:
+    """The cases that have a label of yes or no, in these files or else in their own."""
+    if paths:
+        problems: list[Problem] = []
+        gold = labelling_of(read_label_files(paths, problems), dataset, problems).gold
+        raise_fatal(problems)
+        dataset = replace(dataset, gold=gold)
+    labelled = {case_id for case_id, _ in dataset.gold}
+    return dataset.only(case for case in dataset.cases if case.id in labelled)
+
+
+def _check_systems(rows: list[LabelRow], systems: set[str | None], problems: list[Problem]) -> None:
+    if len(systems) > 1 and (row := next((row for row in rows if not row.system), None)):
+        problems.append(Problem(row.where, "there are several systems, so a label needs `system`"))
+    if rows and None not in systems and not any(row.system in {None, *systems} for row in rows):
+        problems.append(Problem(rows[0].where, f"no run is of the system {rows[0].system!r}"))
+
+
+def _check_spellings(
+    rows: list[LabelRow], systems: set[str | None], problems: list[Problem]
+) -> None:
+    """Labels for other systems are passed over, which must not happen to a mistyped name."""
+    known = {in_any_spelling(system): system for system in systems if system}
+    for row in rows:
+        if row.system not in systems and (meant := known.get(in_any_spelling(row.system or ""))):
+            problems.append(Problem(row.where, f"the system is {meant!r}, not {row.system!r}"))
+
+
+def _with_own_gold(
+    result: RunResult, results: Sequence[RunResult], logged: Sequence[Run]
+) -> RunResult:
+    """Labels in a task file cannot describe the responses of several systems at once."""
+    dataset = result.dataset
+    if not (dataset.system and dataset.gold):
+        return result
+    systems = {run.system for run in logged if run.dataset == result.run.dataset}
+    systems |= {r.dataset.system or "" for r in results if r.dataset.name == dataset.name}
+    if systems <= {dataset.system}:
+        return result
+    items = result.items.with_columns(gold=pl.lit(None, pl.Boolean))
+    return replace(result, dataset=replace(dataset, gold={}), items=items)
+
+
+def _labelled(result: RunResult, labelling: Labelling) -> RunResult:
+    answers = [labelling.answers.get(key) for key in result.items["case_id", "criterion_id"].rows()]
+    items = result.items.with_columns(
+        gold=pl.Series([a if isinstance(a, bool) else None for a in answers], dtype=pl.Boolean),
+        gold_na=pl.Series([answer == NOT_APPLICABLE for answer in answers]),
+    )
+    dataset = replace(result.dataset, gold=labelling.gold)
+    return replace(
+        result,
+        dataset=dataset,
+        items=items,
+        has_label_file=True,
+        unlabelled_in_sample=labelling.sample.unfinished,
+        labelling=labelling,
+    )

@@ -1,0 +1,159 @@
+"""Which of a log's runs still speak for their system, and which came first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
+from ruverbench_cli.analysis.results.sources import Lead
+from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.runs.lines import TUNED
+
+
+def same_path(first: Path | None, second: Path | None) -> bool:
+    return first == second or bool(first and second and first.resolve() == second.resolve())
+
+
+def has_same_files(first: Dataset, second: Dataset) -> bool:
+    """One task file, checklist or domain."""
+    return (
+        same_path(first.tasks_path, second.tasks_path)
+        and same_path(first.checklist_path, second.checklist_path)
+        and bool(first.files or first.name == second.name)
+    )
+
+
+def is_same_suite(first: Dataset, second: Dataset) -> bool:
+    """Some task has the same id, input and at least one criterion in both."""
+    for task_id in same_tasks(first, second):
+        ours, theirs = (each.tasks[task_id][0].criteria for each in (first, second))
+        if {c.content_hash for c in ours} & {c.content_hash for c in theirs}:
+            return True
+    return False
+
+
+def same_tasks(first: Dataset, second: Dataset) -> Iterator[str]:
+    """The ids that name one task in both. Inputs are read only where the files differ."""
+    is_one_list = first.name == second.name if first.is_release else first.tasks_path is not None
+    is_one_list = is_one_list and same_path(first.tasks_path, second.tasks_path)
+    for task_id, (ours, *_) in first.tasks.items():
+        theirs = second.tasks.get(task_id)
+        if theirs and (is_one_list or ours.load().input == theirs[0].load().input):
+            yield task_id
+
+
+_BASELINE_NAMES = ("baseline", "base", "old", "before")
+
+
+def doubt_about(result: RunResult, lead: Lead, limit: int) -> str:
+    """Why a gate cannot be sure that these verdicts are about what the user means."""
+    dataset, evaluated = result.dataset, lead.sighting.evaluated
+    if dataset.is_release or lead.is_named:
+        return ""
+    if dataset.is_partial and len(dataset.tasks) != limit:
+        return "only a part was evaluated, and the responses are gone; give --responses"
+    if evaluated is None:
+        if result.rewritten and (lead.is_moved or not dataset.outputs_loaded):
+            return "the log has verdicts on several versions of its outputs; give --responses"
+        return ""
+    now = {case.id: case.output_hash for case in dataset.cases}
+    changed = sum(
+        now.get(case.id) != case.output_hash
+        for case in evaluated.dataset.cases
+        if case.id in now or (dataset.outputs_loaded and not limit)
+    )
+    if changed:
+        return f"outputs have changed or gone since the last `judge` ({changed:,}); run it again"
+    return ""
+
+
+def latest(results: Sequence[RunResult], *, of_each_judge: bool = False) -> list[RunResult]:
+    """Of each system, the runs of its last evaluation."""
+    return [
+        result
+        for result in results
+        if not any(
+            not of_each_judge or not result.attempts.height or later.judge == result.judge
+            for later in _successors(result, results)
+        )
+    ]
+
+
+def without_outdated(results: Sequence[RunResult]) -> list[RunResult]:
+    """An earlier judge's run stays while most of its verdicts are about today's text."""
+
+    def is_outdated(result: RunResult) -> bool:
+        was_study = result.evaluation and result.evaluation.is_study
+        is_left_behind = not result.is_complete and (
+            was_study or result.provenance.stale > result.judged or not result.attempts.height
+        )
+        successors = _successors(result, results)
+        # A tuned judge may have completed this run, in asking it as a member.
+        if (was_study or result.doubt) and any(r.run.prompt_style == TUNED for r in successors):
+            return True
+        return any(is_left_behind or later.run == result.run for later in successors)
+
+    return [result for result in results if not is_outdated(result)]
+
+
+def with_since(results: Sequence[RunResult]) -> list[RunResult]:
+    """By system, so that judging both again in another order cannot swap them."""
+    firsts: dict[object, tuple[str, int]] = {}
+    for result in results:
+        key, own = result.dataset.outputs_key, _first_seen(result)
+        firsts[key] = min(own, firsts.get(key, own))
+    return [replace(result, since=firsts[result.dataset.outputs_key]) for result in results]
+
+
+def in_baseline_order(results: Sequence[RunResult]) -> list[RunResult]:
+    """A system that is called the baseline, and then by when each was first evaluated."""
+    return sorted(results, key=lambda result: (_rank(result), result.since, _first_seen(result)))
+
+
+def is_in_known_order(baseline: RunResult, candidate: RunResult) -> bool:
+    """False where only the order of options or lines puts one before the other."""
+    if have_same_outputs(baseline, candidate):
+        return _first_seen(baseline)[0] < _first_seen(candidate)[0]
+    return (_rank(baseline), baseline.since[0]) < (_rank(candidate), candidate.since[0])
+
+
+def named_baseline_first(results: Sequence[RunResult]) -> list[RunResult]:
+    return sorted(results, key=_rank)
+
+
+def _rank(result: RunResult) -> int:
+    name = (result.dataset.system or "").lower()
+    return _BASELINE_NAMES.index(name) if name in _BASELINE_NAMES else len(_BASELINE_NAMES)
+
+
+def _first_seen(result: RunResult) -> tuple[str, int]:
+    return (result.sighting.first, result.sighting.position) if result.sighting else ("", 0)
+
+
+def _successors(result: RunResult, results: Sequence[RunResult]) -> list[RunResult]:
+    """Only a recorded evaluation replaces a run: without one, a later, cached one is unseen."""
+    if (own := result.sighting) is None:
+        return []
+    was_study = result.evaluation and result.evaluation.is_study
+    return [
+        other
+        for other in results
+        if other.sighting and other.evaluation and not other.evaluation.is_study
+        if other.sighting.file == own.file and (was_study or own.last < other.sighting.last)
+        if own.last and _is_same_system(result, other)
+    ]
+
+
+def _is_same_system(first: RunResult, second: RunResult) -> bool:
+    ours, theirs = first.dataset, second.dataset
+    if (ours.name, ours.system, ours.scope) != (theirs.name, theirs.system, theirs.scope):
+        return False
+    # Another checklist asks other questions of the system; it does not replace the first.
+    if len({each.checklist_path.name for each in (ours, theirs) if each.checklist_path}) > 1:
+        return False
+    is_one_file = same_path(ours.responses_path, theirs.responses_path)
+    if is_one_file and same_path(ours.tasks_path, theirs.tasks_path):
+        return True
+    outputs = [{case.output_hash for case in each.cases} for each in (ours, theirs)]
+    is_same_text = (is_one_file and ours.responses_path) or outputs[0] == outputs[1]
+    return bool(is_same_text) and is_same_suite(ours, theirs)

@@ -1,0 +1,131 @@
+"""From prediction files and a user's options to results, with their labels and prices."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_edits
+from ruverbench_cli.analysis.results.latest import doubt_about, with_since, without_outdated
+from ruverbench_cli.analysis.results.matching import match_runs
+from ruverbench_cli.analysis.results.naming import named
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.results.sources import Finder, Lead, Selection, Source
+from ruverbench_cli.benchmark import catalog
+from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Assignment
+from ruverbench_cli.models.calls import Usage
+from ruverbench_cli.models.prices import own_cost
+from ruverbench_cli.runs.lines import Run
+from ruverbench_cli.runs.store import Predictions, read_predictions
+from ruverbench_cli.runs.stored import StoredVerdicts
+
+
+def load_results(
+    paths: Sequence[Path], selection: Selection, settings: Settings, *, text: bool = False
+) -> list[RunResult]:
+    """Every selected run in the files, in the order of first appearance."""
+    predictions = read_selected(paths, selection, text)
+    finder = Finder(predictions, selection, Release(settings.data_dir))
+    wanted: defaultdict[Source, dict[int, Lead]] = defaultdict(dict)
+    for number, stored in enumerate(predictions.runs):
+        for lead in finder.leads(number, stored) if stored.sightings else ():
+            wanted[lead.source][number] = lead
+    found: list[tuple[int, RunResult]] = []
+    for source, leads in wanted.items():
+        dataset = catalog.narrow(finder.load(source), settings.limit)
+        runs = {number: predictions.runs[number].run for number in leads}
+        matched = match_runs(finder.lines_for(source), runs, dataset)
+        for (number, lead), result in zip(leads.items(), matched, strict=True):
+            doubt = doubt_about(result, lead, settings.limit)
+            found.append((number, replace(result, sighting=lead.sighting, doubt=doubt)))
+    results = with_since([result for _, result in sorted(found, key=lambda pair: pair[0])])
+    results = with_shared_edits(results)
+    files = ", ".join(map(str, paths))
+    if not results:
+        held = ", ".join(sorted({s.run.dataset or "unnamed" for s in predictions.runs}))
+        raise UsageError(f"{files}: no run matches these options; the runs are on {held}")
+    for path in selection.responses:
+        if not any(result.dataset.responses_path == path for result in results):
+            raise UsageError(f"{files}: has no verdicts on {path}; run `judge` on it first")
+    if selection.subset and not any(result.dataset.is_release for result in results):
+        raise UsageError("--subset is for a RuVerBench domain; for a task file, use --limit")
+    if all(not result.attempts.height and result.provenance.unknown_ids for result in results):
+        raise InputError(
+            f"{files}: none of its ids is in {results[0].dataset.name}, "
+            f"for example {results[0].provenance.unknown_ids[0]!r}"
+        )
+    if not selection.with_outdated:
+        results = without_outdated(results)
+    logged = [stored.run for stored in predictions.runs]
+    return finished(picked(named(results), selection.only), selection, settings, logged)
+
+
+def read_selected(paths: Sequence[Path], selection: Selection, text: bool = False) -> Predictions:
+    if selection.domain and selection.tasks:
+        raise UsageError("give --domain or --tasks, not both")
+    problems: list[Problem] = []
+    predictions = read_predictions(paths, problems, text=text)
+    report(problems)
+    return predictions
+
+
+def results_of(
+    stored: StoredVerdicts,
+    assignments: Sequence[Assignment],
+    settings: Settings,
+    text: bool = False,
+    labels: Sequence[Path] = (),
+) -> list[RunResult]:
+    """The results of assignments that have just run, in order, whatever else the log holds."""
+    results = []
+    for number, assignment in enumerate(assignments):
+        run = assignment.run
+        lines = stored.lines_of(run, text).with_columns(run=pl.lit(number, pl.UInt32))
+        results += match_runs(lines, {number: run}, assignment.dataset)
+    return finished(
+        named(with_shared_edits(results)), Selection(labels=labels), settings, stored.runs()
+    )
+
+
+def find_run(results: Sequence[RunResult], name: str) -> list[RunResult]:
+    """The runs that a user means by a name from a table, a system, or a judge."""
+    found = [result for result in results if result.name == name] or [
+        result for result in results if name in {result.run.system, result.judge, result.run.judge}
+    ]
+    if not found:
+        names = ", ".join(dict.fromkeys(repr(result.name) for result in results))
+        raise UsageError(f"no run is called {name!r}; there are {names}")
+    return found
+
+
+def picked(results: list[RunResult], names: Sequence[str]) -> list[RunResult]:
+    found = dict.fromkeys(result for name in names for result in find_run(results, name))
+    return list(found) if names else results
+
+
+def finished(
+    results: list[RunResult], selection: Selection, settings: Settings, logged: Sequence[Run]
+) -> list[RunResult]:
+    """With labels, prices and conventions. `logged` are all the runs that the log holds."""
+    conventions = [
+        replace(_priced(result, settings), missing=selection.missing, clip=selection.clip)
+        for result in results
+    ]
+    return with_labels(conventions, selection.labels, logged)
+
+
+def _priced(result: RunResult, settings: Settings) -> RunResult:
+    """A price that the user set after the run still gives it a cost."""
+    spend = result.spend
+    price = settings.prices.get(result.judge) or settings.prices.get(result.run.judge)
+    if spend.cost is not None or price is None or not spend.tokens:
+        return result
+    usage = Usage(
+        spend.prompt_tokens, spend.cached_tokens, spend.cache_write_tokens, spend.completion_tokens
+    )
+    return replace(result, spend=replace(spend, cost=own_cost(price, "", usage)))

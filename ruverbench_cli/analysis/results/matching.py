@@ -1,0 +1,248 @@
+"""Setting log lines against a dataset: which still count, and what verdict they add up to."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from ruverbench_cli.analysis.results.result import (
+    IS_MISSING,
+    SPEND_SUMS,
+    Provenance,
+    RunResult,
+    Spend,
+)
+from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset
+from ruverbench_cli.judges.plurality import LEAD, winner
+from ruverbench_cli.runs.foreign import point_ids
+from ruverbench_cli.runs.lines import SERVED_SEPARATOR, Run
+
+_IDS = ["case_id", "criterion_id"]
+_RUN_ITEM = ["run", "item"]
+_ITEM_SCHEMA: dict[str, Any] = {
+    "case": pl.UInt32,
+    "task": pl.UInt32,
+    **dict.fromkeys(["task_id", *_IDS, "criterion_hash", "output_hash", "category"], pl.String),
+    "points": pl.Float64,
+    "required": pl.Boolean,
+    "violated_when": pl.Boolean,
+    "gold": pl.Boolean,
+}
+_NA = pl.col("status") == NOT_APPLICABLE
+_OK = pl.col("met").is_not_null() | _NA
+_TALLIES = {"yes": pl.col("met"), "no": ~pl.col("met"), "na": _NA}
+
+
+def dataset_items(dataset: Dataset) -> pl.DataFrame:
+    tasks = {task_id: number for number, task_id in enumerate(dataset.tasks)}
+    rows = [
+        (
+            *(index, tasks[case.task_id], case.task_id, case.id, c.id),
+            *(c.content_hash, case.output_hash, c.category, c.points, c.required, c.violated_when),
+            label.met if (label := dataset.gold.get((case.id, c.id))) else None,
+        )
+        for index, case in enumerate(dataset.cases)
+        for c in case.criteria
+    ]
+    items = pl.DataFrame(rows, schema=_ITEM_SCHEMA, orient="row")
+    return items.with_row_index("item").with_columns(gold_na=False)
+
+
+def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -> list[RunResult]:
+    """A result for each of `runs`, which are keyed by their number in the `run` column."""
+    items = dataset_items(dataset)
+    lines = _with_items(lines.filter(pl.col("run").is_in(list(runs))), items, dataset)
+    summaries = {row.pop("run"): row for row in _summaries(lines, dataset).iter_rows(named=True)}
+    used = (*_IDS, "output_hash", "criterion_hash", "is_current", "is_on_other_text", "is_edited")
+    lines = lines.filter("is_current").drop(used)
+    spends = {run: Spend(*sums) for run, *sums in lines.group_by("run").agg(SPEND_SUMS).rows()}
+    verdicts = _verdicts(lines, runs, items.height)
+    has_duplicates = set(verdicts.filter(pl.col("duplicates") > 0)["run"].unique())
+    attempts = lines.partition_by("run", as_dict=True)
+    empty, items = lines.clear(), items.drop("output_hash")
+    columns = verdicts.drop("run", "duplicates")
+    del lines
+    results = []
+    for at, (number, run) in enumerate(runs.items()):
+        summary = summaries.get(number, {})
+        joined = items.hstack(columns.slice(at * items.height, items.height))
+        repeated: list[tuple[str, ...]] = []
+        if number in has_duplicates:
+            duplicates = verdicts["duplicates"].slice(at * items.height, items.height)
+            repeated = items.filter(duplicates > 0).select(_IDS).rows()
+        stale = summary.get("stale", [])
+        provenance = Provenance(
+            served_models=_served_models(summary.get("served_models", ())),
+            rubric_version=summary.get("rubric_version") or None,
+            rubric_digest=summary.get("rubric_digest") or None,
+            dropped=tuple(summary.get("dropped", ())),
+            stale=joined[stale].filter(IS_MISSING).height if stale else 0,
+            duplicate_ids=tuple(map(" / ".join, repeated)),
+            unknown_ids=tuple(summary.get("unknown_ids", ())),
+        )
+        own, spend = attempts.get((number,), empty), spends.get(number, Spend())
+        result = RunResult(run.judge, run, dataset, joined, own, spend, provenance)
+        rewritten, edited = (frozenset(summary.get(name, ())) for name in ("rewritten", "edited"))
+        results.append(replace(result, rewritten=rewritten, edited=edited))
+    return results
+
+
+def _served_models(fields: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for text in fields for name in text.split(SERVED_SEPARATOR)))
+
+
+def _names(dataset: Dataset) -> Iterator[tuple[str, str, int]]:
+    """Each way in which a line can name an item."""
+    keys = [(case.id, criterion.id) for case in dataset.cases for criterion in case.criteria]
+    yield from ((*key, item) for item, key in enumerate(keys))
+    if dataset.name == "deepresearch":
+        yield from ((case, name, item) for item, (case, name, _) in enumerate(point_ids(dataset)))
+
+
+def _with_items(lines: pl.DataFrame, items: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    schema = {"case_id": pl.Categorical, "criterion_id": pl.Categorical, "item": pl.UInt32}
+    names = pl.DataFrame(list(_names(dataset)), schema=schema, orient="row").unique(_IDS)
+    item = lines.select(_IDS).join(names, on=_IDS, how="left", maintain_order="left")["item"]
+    named = pl.lit(items["criterion_hash"].cast(pl.Categorical).gather(item))
+    item = _following_content(lines.with_columns(item=item), items)
+    criterion, output = (
+        pl.lit(items[name].cast(pl.Categorical).gather(item))
+        for name in ("criterion_hash", "output_hash")
+    )
+    if dataset.is_release and not dataset.outputs_loaded:
+        output = pl.col("output_hash").last().over("run", "case_id")
+    # Another tool's lines carry no hashes, and are taken to be about the text as it stands.
+    is_current = (
+        pl.col("item").is_not_null()
+        & ((pl.col("criterion_hash") == "") | (pl.col("criterion_hash") == criterion))
+        & ((pl.col("output_hash") == "") | (pl.col("output_hash") == output))
+    )
+    is_on_other_text = (pl.col("criterion_hash") == criterion) & (pl.col("output_hash") != output)
+    return lines.with_columns(item=item).with_columns(
+        is_current=is_current.fill_null(False),
+        is_on_other_text=is_on_other_text & (pl.col("output_hash") != ""),
+        is_edited=(pl.col("criterion_hash") != "")
+        & ((pl.col("criterion_hash") != named) | (pl.col("output_hash") != output)),
+    )
+
+
+def _following_content(lines: pl.DataFrame, items: pl.DataFrame) -> pl.Series:
+    """Each line's item, where a criterion keeps its verdicts though its id has changed."""
+    content = ["case_id", "criterion_hash"]
+    named = pl.lit(items["criterion_hash"].cast(pl.Categorical).gather(lines["item"]))
+    is_astray = (pl.col("criterion_hash") != "") & pl.col("criterion_hash").ne_missing(named)
+    if not lines.select(is_astray.any()).item():
+        return lines["item"]
+    homes = items.select(pl.col(content).cast(pl.Categorical), home="item")
+    homes = homes.unique(content, keep="none")
+    lines = lines.with_columns(is_astray=is_astray)
+    lines = lines.join(homes, on=content, how="left", maintain_order="left")
+    # A verdict that was given again under the new id stands, and the old one is no duplicate.
+    was_asked_again = (
+        (_OK & ~pl.col("is_astray")).any().over("run", "home", "sample", "output_hash")
+    )
+    moves = pl.col("is_astray") & pl.col("home").is_not_null() & ~was_asked_again
+    return lines.select(pl.when(moves).then("home").otherwise("item")).to_series()
+
+
+def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    counts, item = pl.col("is_current") & _OK, pl.col("item")
+    is_unknown = item.is_null() & (pl.col("criterion_hash") == "")
+    if dataset.is_partial or dataset.scope == "subset":
+        is_unknown &= pl.col("case_id").is_in(list(dataset.by_id))
+
+    def distinct(name: str) -> pl.Expr:
+        return pl.col(name).filter(counts & (pl.col(name) != "")).unique(maintain_order=True)
+
+    unknown = (
+        lines.filter(is_unknown)
+        .unique(["run", *_IDS], maintain_order=True)
+        .group_by("run")
+        .agg(unknown_ids=pl.format("{} / {}", *_IDS))
+    )
+    return (
+        lines.group_by("run")
+        .agg(
+            pl.col("rubric_version", "rubric_digest").last(),
+            served_models=distinct("served_model"),
+            dropped=distinct("dropped"),
+            stale=item.filter(item.is_not_null() & _OK & ~pl.col("is_current")).unique(),
+            rewritten=pl.col("case_id").filter("is_on_other_text").unique(),
+            edited=pl.col("case_id").filter("is_edited").unique(),
+        )
+        .join(unknown, on="run", how="left")
+        .with_columns(pl.col("unknown_ids").fill_null([]))
+    )
+
+
+def final_samples(attempts: pl.DataFrame) -> pl.DataFrame:
+    """For each item and sample, the last verdict, or failing that the last failure."""
+    return attempts.sort(_OK, maintain_order=True).unique(
+        ["run", "item", "sample"], keep="last", maintain_order=True
+    )
+
+
+def _counted(attempts: pl.DataFrame) -> pl.LazyFrame:
+    """For each run and item that has lines: its votes, and the details of one of them."""
+    verdict = [name for name in VERDICT_FIELDS if name in attempts.columns and name != "met"]
+    details = [*_RUN_ITEM, *verdict, "call_size", "clipped_turns", "served_model", "held_out"]
+    attempts = attempts.select(*details, "sample", "met")
+    # The usual item has one line, and so nothing to group.
+    key = pl.col("run").cast(pl.UInt64) * 2**32 + pl.col("item")
+    is_alone = attempts.select(key.is_unique()).to_series()
+    alone = attempts.lazy().filter(is_alone)
+    several = attempts.filter(~is_alone)
+    verdicts = several.group_by(_RUN_ITEM).agg(verdicts=_OK.sum())
+    grouped = (
+        final_samples(several)
+        .lazy()
+        .with_columns(
+            **{name: vote.sum().over(key).cast(pl.Int32) for name, vote in _TALLIES.items()},
+            drawn=pl.len().over(key).cast(pl.Int32),
+            probability=pl.col("probability").mean().over(key),
+        )
+        # The details come from a sample that agrees with the majority.
+        .sort(_OK, pl.len().over(key, "met", "status"), maintain_order=True)
+        .unique(_RUN_ITEM, keep="last")
+        .join(verdicts.lazy(), on=_RUN_ITEM)
+        .select(
+            *(*details, *_TALLIES, "drawn"),
+            duplicates=(pl.col("verdicts") - pl.sum_horizontal(*_TALLIES)).cast(pl.Int32),
+        )
+    )
+    votes = {name: vote.cast(pl.Int32) for name, vote in _TALLIES.items()}
+    return pl.concat([alone.select(*details, **votes, drawn=1, duplicates=0), grouped])
+
+
+def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.DataFrame:
+    """A row for each item of each run, in that order. One query is far quicker than one a run."""
+    settings = pl.LazyFrame(
+        {"run": list(runs), "votes": [run.votes for run in runs.values()]},
+        schema={"run": pl.UInt32, "votes": pl.Int64},
+    )
+    items = pl.LazyFrame({"item": pl.int_range(size, dtype=pl.UInt32, eager=True)})
+    drawn, votes = pl.col("drawn"), pl.col("votes")
+    is_settled = (votes - drawn).clip(lower_bound=0) < LEAD
+    status = (
+        pl.when(drawn.is_null())
+        .then(pl.lit("not_judged"))
+        .when(is_settled | (pl.sum_horizontal(*_TALLIES) == 0))
+        .then(pl.col("status").cast(pl.String))
+        .when(drawn < votes)
+        .then(pl.lit("unsettled"))
+        .otherwise(pl.lit("tie"))
+    )
+    return (
+        settings.join(items, how="cross", maintain_order="left_right")
+        .join(_counted(attempts), on=_RUN_ITEM, how="left", maintain_order="left")
+        .with_columns(pl.col(*_TALLIES, "clipped_turns").fill_null(0))
+        .with_columns(
+            **winner(is_settled),
+            status=status.cast(pl.Categorical),
+            probability=pl.when(is_settled, pl.col("status") == "ok").then("probability"),
+            shortened=pl.col("shortened").fill_null(False) & is_settled.fill_null(False),
+        )
+        .drop("item", "drawn", "votes")
+        .collect()
+    )

@@ -1,0 +1,61 @@
+"""Short names that tell the runs of one table apart."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.runs.lines import Run
+
+
+def judge_label(run: Run) -> str:
+    """The judge, with the settings that are not the default."""
+    default_temperature = 1 if run.votes > 1 else 0
+    settings = [
+        run.prompt_style if run.prompt_style != "standard" else "",
+        f"batch {run.batch_size}" if run.batch_size != 1 else "",
+        f"{run.votes} votes" if run.votes != 1 else "",
+        f"T={run.temperature:g}" if run.temperature != default_temperature else "",
+        *(f"{name}={value}" for name, value in run.parameters.items()),
+    ]
+    shown = ", ".join(filter(None, settings))
+    return (run.alias or run.judge) + (f" ({shown})" if shown else "")
+
+
+def named(results: Sequence[RunResult]) -> list[RunResult]:
+    one_judge = len({judge_label(result.run) for result in results}) == 1
+
+    def name(run: Run) -> str:
+        if not run.system:
+            return judge_label(run)
+        return run.system if one_judge else f"{run.system} / {judge_label(run)}"
+
+    names = [(result.dataset.name, name(result.run)) for result in results]
+    namesakes: defaultdict[tuple[str, str], list[RunResult]] = defaultdict(list)
+    for key, result in zip(names, results, strict=True):
+        namesakes[key].append(result)
+    return [
+        replace(result, name=key[1] + _suffix(result, namesakes[key]))
+        for result, key in zip(results, names, strict=True)
+    ]
+
+
+def _suffix(result: RunResult, namesakes: Sequence[RunResult]) -> str:
+    """The first detail that tells this run from all the others of its name."""
+    if len(namesakes) == 1:
+        return ""
+    others = [_details(other) for other in namesakes if other is not result]
+    own = _details(result)
+    telling = (d for at, d in enumerate(own) if d and all(other[at] != d for other in others))
+    return f" [{next(telling, ' '.join(filter(None, own[1:])))}]"
+
+
+def _details(result: RunResult) -> list[str]:
+    run, dataset = result.run, result.dataset
+    paths = [
+        str(path or "")
+        for path in (dataset.responses_path, dataset.tasks_path, dataset.checklist_path)
+    ]
+    prompt = "" if run.source_file else run.prompt_hash[:6]
+    return [Path(run.source_file).stem, run.source_file, *paths, prompt]

@@ -1,0 +1,334 @@
+"""A run on a whole domain, set beside runs on its subset."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from ruverbench_cli.analysis.stats.agreement import Agreement, agreement, missing_as_not_met
+from ruverbench_cli.analysis.stats.confidence import Confidence, confidence
+from ruverbench_cli.analysis.stats.correction import (
+    MIN_LABELLED_TASKS,
+    Corrected,
+    Sample,
+    changes_between,
+    corrected_score,
+    judged_and_human,
+    sample_of,
+)
+from ruverbench_cli.analysis.stats.intervals import Interval
+from ruverbench_cli.analysis.stats.rubric import (
+    Clip,
+    MeanScore,
+    PassShares,
+    Violations,
+    case_scores,
+    category_scores,
+    mean_score,
+    over_attempts,
+    pass_shares,
+    task_scores,
+    violations,
+)
+from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset
+from ruverbench_cli.labels.labelling import Labelling
+from ruverbench_cli.runs.evaluations import Evaluation
+from ruverbench_cli.runs.lines import SERVED_AS, Run
+from ruverbench_cli.runs.store import Sighting
+
+TAUGHT = "taught"
+_HELD_OUT = pl.col("held_out").cast(pl.String)
+_IS_REPLACED = _HELD_OUT.is_in(["yes", "no", NOT_APPLICABLE]).fill_null(False)
+_REASON = "The answer of a judge that was tuned without this task."
+
+
+def held_out_items(items: pl.DataFrame) -> pl.DataFrame:
+    """With the answers of a judge tuned without each task, and no label that wrote its guidance."""
+    if not (items["held_out"] != "").any():
+        return items
+    is_na = _HELD_OUT == NOT_APPLICABLE
+    if "reason" in items.columns:
+        items = items.with_columns(
+            reason=pl.when(_IS_REPLACED).then(pl.lit(_REASON)).otherwise("reason")
+        )
+    return items.with_columns(
+        met=pl.when(~_IS_REPLACED).then("met").when(~is_na).then(_HELD_OUT == "yes"),
+        met_na=pl.when(_IS_REPLACED).then(is_na).otherwise("met_na"),
+        gold=pl.when(_HELD_OUT.ne_missing(TAUGHT)).then("gold"),
+    )
+
+
+def replaced_verdicts(items: pl.DataFrame) -> int:
+    return items.filter(_IS_REPLACED, pl.col("gold").is_not_null()).height
+
+
+def taught_tasks(items: pl.DataFrame) -> set[str]:
+    return set(items.filter(_HELD_OUT == TAUGHT)["task_id"])
+
+
+Missing = Literal["exclude", "not-met"]
+IS_MISSING = pl.col("met").is_null() & ~pl.col("met_na")
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """What a run's verdicts cost. A call that it shares with another run counts in both."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = None
+    cache_write_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def cached_share(self) -> float | None:
+        return self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None
+
+
+SPEND_SUMS = (
+    pl.col("calls", "prompt_tokens", "cached_tokens", "completion_tokens").sum(),
+    # One call without a price makes the total unknown, not smaller.
+    pl.when(
+        (pl.col("cost").is_not_null() | (pl.col("calls") == 0)).all() & (pl.col("calls") > 0).any()
+    )
+    .then(pl.col("cost").sum())
+    .alias("cost"),
+    pl.col("cache_write_tokens").sum(),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Rubric:
+    score: float | None
+    interval: Interval | None
+    tasks: int
+    incomplete_tasks: int
+    worst_case: float
+    best_case: float
+    categories: dict[str, MeanScore]
+    violations: dict[str, Violations]
+    corrected: Corrected | None
+    labels_needed: int | None
+    """How many more labelled tasks a corrected score needs; None without a label file."""
+    not_applicable: int = 0
+    """Criteria whose condition did not arise. They are in no score."""
+    passes: PassShares | None = None
+    """None unless some task has several attempts."""
+    tags: dict[str, MeanScore] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What the log says about how the verdicts came to be."""
+
+    served_models: tuple[str, ...] = ()
+    rubric_version: str | None = None
+    rubric_digest: str | None = None
+    dropped: tuple[str, ...] = ()
+    stale: int = 0
+    """Criteria whose only verdict was on text that has changed since."""
+    duplicate_ids: tuple[str, ...] = ()
+    unknown_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    name: str
+    run: Run
+    dataset: Dataset = field(repr=False)
+    items: pl.DataFrame = field(repr=False)
+    """A row per criterion of the dataset, in its order.
+
+    `item`, `case` and `task` (indexes), `task_id`, `case_id`, `criterion_id`, `criterion_hash`,
+    `category`, `points`, `required`, `violated_when`, `gold`; then `met`, `met_na` (not
+    applicable), `status`, `yes`, `no` and `na` (votes), `call_size`, `shortened`, `clipped_turns`,
+    `served_model`, `held_out`, `probability` (that it is met, where the judge gives one; the mean
+    of a vote's samples); and `reason` and `error` if the text was loaded. `status` is one from the
+    log, `tie`, `unsettled` (a vote that was interrupted) or `not_judged`.
+    """
+    attempts: pl.DataFrame = field(repr=False)
+    """The log's lines on the current text, with their `item`."""
+    spend: Spend = field(default_factory=Spend)
+    provenance: Provenance = field(default_factory=Provenance)
+    has_label_file: bool = False
+    unlabelled_in_sample: int = 0
+    """Tasks that the label files list but do not label in full."""
+    missing: Missing = "exclude"
+    clip: Clip = "task"
+    labelling: Labelling | None = field(default=None, repr=False)
+    """What the label files say about these outputs."""
+    sighting: Sighting | None = field(default=None, repr=False)
+    since: tuple[str, int] = ("", 0)
+    """When its system was first evaluated, by any judge, and its place in that evaluation."""
+    doubt: str = ""
+    """Why these verdicts may not be about the outputs that are meant. It fails every gate."""
+    rewritten: frozenset[str] = field(default=frozenset(), repr=False)
+    """The cases that this run has judged another output of, too."""
+    edited: frozenset[str] = field(default=frozenset(), repr=False)
+    """The cases that any run has judged with another output, or another criterion under an id."""
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        evaluated = self.sighting and self.sighting.evaluated
+        return evaluated.evaluation if evaluated else None
+
+    @property
+    def judge(self) -> str:
+        return self.run.alias or self.run.judge
+
+    @property
+    def judged(self) -> int:
+        return self.items["met"].count() + int(self.items["met_na"].sum())
+
+    @property
+    def coverage(self) -> float:
+        return self.judged / self.items.height
+
+    @property
+    def is_complete(self) -> bool:
+        return self.judged == self.items.height
+
+    @property
+    def shortened(self) -> int:
+        return int(self.items["shortened"].sum())
+
+    @property
+    def clipped_turns(self) -> int:
+        if not self.items["clipped_turns"].sum():
+            return 0
+        return int(self.items.group_by("case").agg(most=pl.max("clipped_turns"))["most"].sum())
+
+    @property
+    def missing_by_cause(self) -> dict[str, int]:
+        if self.is_complete:
+            return {}
+        causes = self.items.filter(IS_MISSING)["status"].value_counts(sort=True)
+        return dict(causes.iter_rows())
+
+    @property
+    def against_labels(self) -> pl.DataFrame:
+        """The items, where "not applicable" is the wrong answer to a label of yes or no."""
+        items = held_out_items(self.items)
+        if not items["met_na"].any():
+            return items
+        return items.with_columns(met=pl.when("met_na").then(~pl.col("gold")).otherwise("met"))
+
+    @cached_property
+    def agreement(self) -> Agreement | None:
+        score = missing_as_not_met if self.missing == "not-met" else agreement
+        return score(self.against_labels, self.dataset.categories)
+
+    @cached_property
+    def confidence(self) -> Confidence | None:
+        return confidence(self.items)
+
+    @cached_property
+    def rubric(self) -> Rubric | None:
+        if self.dataset.is_release:
+            return None
+        cases = case_scores(self.items, self.clip)
+        tasks = over_attempts(cases)
+        has_attempts = len(self.dataset.cases) > len(self.dataset.tasks)
+        mean = mean_score(tasks)
+        corrected, needed = self._correct()
+        return Rubric(
+            mean.score,
+            mean.interval,
+            mean.tasks,
+            mean.incomplete_tasks,
+            mean.worst_case,
+            mean.best_case,
+            category_scores(self.items, self.clip),
+            violations(self.items),
+            corrected,
+            needed,
+            int(self.items["met_na"].sum()),
+            pass_shares(cases) if has_attempts else None,
+            {
+                tag: mean_score(tasks.filter(pl.col("task").is_in(numbers)))
+                for tag, numbers in _tasks_by_tag(self.dataset).items()
+            },
+        )
+
+    def scores_by_task(self) -> dict[str, float]:
+        """By task id, for the tasks that have a score."""
+        names, tasks = list(self.dataset.tasks), task_scores(self.items, self.clip)
+        return {names[task]: score for task, score in tasks["task", "score"].drop_nulls().rows()}
+
+    def paired_with(self, other: "RunResult") -> pl.DataFrame:
+        """The items, with the verdicts of another run on the same dataset as `other`."""
+        theirs = other.against_labels
+        is_taught = pl.lit(theirs["held_out"]).eq_missing(TAUGHT)
+        return self.against_labels.with_columns(other=pl.when(~is_taught).then(theirs["met"]))
+
+    @cached_property
+    def labelled_scores(self) -> pl.DataFrame:
+        """Each task's `judged` score and, in the label sample, `low` and `high` by people."""
+        sample = self.labelling.sample.tasks if self.labelling else ()
+        untaught = set(sample) - taught_tasks(self.items)
+        return judged_and_human(held_out_items(self.items), self.clip, untaught)
+
+    @property
+    def label_sample(self) -> Sample | None:
+        """None until the labels can correct the score."""
+        return None if self._labels_needed() != 0 else sample_of(self.labelled_scores)
+
+    def _labels_needed(self) -> int | None:
+        if self.labelling is None:
+            return None
+        scores = self.labelled_scores
+        least = max(2, min(MIN_LABELLED_TASKS, scores.height))
+        return max(self.labelling.sample.needed, least - scores["low"].count(), 0)
+
+    def _correct(self) -> tuple[Corrected | None, int | None]:
+        sample = self.label_sample
+        return corrected_score(sample) if sample else None, self._labels_needed()
+
+
+def _tasks_by_tag(dataset: Dataset) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for number, attempts in enumerate(dataset.tasks.values()):
+        for tag in attempts[0].tags:
+            found.setdefault(tag, []).append(number)
+    return dict(sorted(found.items()))
+
+
+def has_served_model_changed(*results: RunResult) -> bool:
+    """For a tuned judge, whether any one member's has."""
+    served = {model for result in results for model in result.provenance.served_models}
+    return len({model.rpartition(SERVED_AS)[0] for model in served}) < len(served)
+
+
+def have_same_outputs(*results: RunResult) -> bool:
+    """Whether these runs judged the same outputs, and so can differ in the judge alone."""
+    return len({result.dataset.outputs_key for result in results}) == 1
+
+
+def labelled_changes(baseline: RunResult, candidate: RunResult) -> Sample | None:
+    """Each task's difference; None unless one sample of tasks is labelled for both."""
+    if baseline.label_sample is None or candidate.label_sample is None:
+        return None
+    changes = changes_between(baseline.labelled_scores, candidate.labelled_scores)
+    is_enough = changes["low"].count() >= max(2, min(MIN_LABELLED_TASKS, changes.height))
+    return sample_of(changes) if is_enough else None
+
+
+def narrowed(whole: RunResult, part: RunResult) -> list[RunResult]:
+    """`whole` on the items of `part`; nothing if a limit has left some of those out."""
+    ids = ["case_id", "criterion_id"]
+    wider = whole.items.rename({"item": "was"}).drop("case", "task")
+    items = part.items.select("item", "case", "task", *ids).join(
+        wider, on=ids, maintain_order="left"
+    )
+    if items.height < part.items.height:
+        return []
+    attempts = whole.attempts.rename({"item": "was"})
+    attempts = attempts.join(items.select("was", "item"), on="was", maintain_order="left")
+    spend = Spend(*attempts.select(SPEND_SUMS).row(0))
+    return [replace(whole, dataset=part.dataset, items=items, attempts=attempts, spend=spend)]

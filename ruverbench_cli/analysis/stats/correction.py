@@ -1,0 +1,214 @@
+"""Task scores by the judge and by people, side by side, as the correction takes them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ruverbench_cli.analysis.stats.intervals import (
+    ALPHA,
+    Floats,
+    Interval,
+    around,
+    mean_interval,
+    t_p_value,
+    t_quantile,
+)
+from ruverbench_cli.analysis.stats.paired import Difference
+from ruverbench_cli.analysis.stats.rubric import Clip, task_scores
+
+MIN_LABELLED_TASKS = 20
+DEFAULT_WIDTH = 0.1
+_PSEUDO_TASKS = 3
+_RARE_ERROR = 0.75
+"""The size of an error on a whole task, one of which the sample may have missed."""
+_SLOPE_DOUBT = 0.5
+"""The standard deviation of the slope where the sample says nothing about it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Scores of random tasks by people and by the judge, and the judge's of all other tasks."""
+
+    human: Floats
+    judged: Floats
+    unlabelled: Floats
+    step: float
+    """What one criterion typically moves a task's score by."""
+    leeway: Floats | float = 0.0
+    """How far up or down each human score could go, once its open labels are settled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Corrected:
+    score: float
+    interval: Interval
+    labelled_tasks: int
+    judge_weight: float
+    """The slope: 0 uses the labels alone, 1 trusts the judge's differences in full."""
+    labels_only_score: float
+    labels_only_interval: Interval
+    worst_case: float
+    """The score if every open label were settled against the system."""
+    unseen_share: float
+    """An error that the judge makes on this share of tasks could be absent from the sample."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Fit:
+    estimate: float
+    slope: float
+    residual: float
+    """The variance of one task about the line. More labels divide it."""
+    slope_error: float
+    of_tasks: float
+    """The variance that remains with every task labelled, less the residual's part."""
+
+    def error(self, count: int, labelled: int) -> float:
+        """With `labelled` tasks in place of the `count` that it was fitted on."""
+        return math.sqrt((self.residual + self.slope_error * count) / labelled + self.of_tasks)
+
+
+def corrected_score(sample: Sample) -> Corrected:
+    count, leeway = len(sample.human), float(np.mean(sample.leeway))
+    fit = _fit(sample)
+    alone = _within(float(sample.human.mean()))
+    return Corrected(
+        score=_within(fit.estimate),
+        interval=_widened(_interval(sample, fit, 0), leeway, 0),
+        labelled_tasks=count,
+        judge_weight=fit.slope,
+        labels_only_score=alone,
+        labels_only_interval=_widened(mean_interval(sample.human), leeway, 0),
+        worst_case=_within(fit.estimate - leeway),
+        unseen_share=1 - ALPHA ** (1 / count) if len(sample.unlabelled) else 0.0,
+    )
+
+
+def corrected_difference(changes: Sample) -> Difference:
+    """`changes` holds each task's paired difference. It must hold however open labels fall."""
+    count, fit, leeway = len(changes.human), _fit(changes), float(np.mean(changes.leeway))
+    least = max(0.0, abs(fit.estimate) - leeway)
+    p_value = t_p_value(least / fit.error(count, count), count - 1)
+    interval = _widened(_interval(changes, fit, -1), leeway, -1)
+    tasks = count + len(changes.unlabelled)
+    return Difference(_within(fit.estimate, -1), interval, p_value, p_value, tasks)
+
+
+def labels_for_width(sample: Sample, width: float) -> int | None:
+    """About how many more labelled tasks give an interval this wide; None if all would not."""
+    count, fit = len(sample.human), _fit(sample)
+    low, high = corrected_score(sample).interval
+    if high - low <= width:
+        return 0
+    room = width - 2 * float(np.mean(sample.leeway))
+
+    def expected(labelled: int) -> float:
+        if _has_no_spread(sample):
+            low, high = mean_interval(np.full(labelled, fit.estimate))
+            return high - low
+        return 2 * t_quantile(min(labelled - 1, 200)) * fit.error(count, labelled)
+
+    sizes = range(count + 1, count + len(sample.unlabelled) + 1)
+    at = bisect_left(sizes, True, key=lambda labelled: expected(labelled) <= room)
+    return sizes[at] - count if at < len(sizes) else None
+
+
+def _fit(sample: Sample) -> _Fit:
+    human, judged, count = sample.human, sample.judged, len(sample.human)
+    everything = np.concatenate([judged, sample.unlabelled])
+    spread, gap = float(everything.var(ddof=1)), float(everything.mean() - judged.mean())
+    across, up = judged - judged.mean(), human - human.mean()
+    slope = slope_variance = 0.0
+    # Pseudo-tasks on which the judge is right: a sample without the rare failures still heeds it.
+    seen, assumed = float(across @ across), _PSEUDO_TASKS * spread
+    if spread > 1e-12:
+        slope = _within((float(across @ up) + assumed) / (seen + assumed))
+    # A small sample that happens to agree must not look certain.
+    unseen = _RARE_ERROR**2 * len(sample.unlabelled) / len(everything)
+    errors = np.square(up - slope * across)
+    # Where one task makes up most of the error, such tasks may be commoner than they were here.
+    outlier = max(0.0, 2 * float(errors.max()) - float(errors.sum()))
+    squares = max(float(errors.sum()) + outlier, unseen) + sample.step**2
+    residual = squares / max(1, count - 2)
+    if spread > 1e-12:
+        on_trust = assumed / (seen + assumed)
+        slope_variance = residual / (seen + assumed) + (on_trust * _SLOPE_DOUBT) ** 2
+    estimate = float(human.mean()) + slope * gap
+    of_tasks = slope**2 * spread / len(everything)
+    return _Fit(estimate, slope, residual, slope_variance * gap**2, of_tasks)
+
+
+def _has_no_spread(sample: Sample) -> bool:
+    judged = np.concatenate([sample.judged, sample.unlabelled])
+    return bool(np.ptp(sample.human) < 1e-12 and np.ptp(judged) < 1e-12)
+
+
+def _interval(sample: Sample, fit: _Fit, lowest: float) -> Interval:
+    if _has_no_spread(sample):
+        return mean_interval(sample.human, lowest)
+    count = len(sample.human)
+    centre = _within(fit.estimate, lowest)
+    return around(centre, t_quantile(count - 1) * fit.error(count, count), lowest)
+
+
+def _widened(interval: Interval, by: float, lowest: float) -> Interval:
+    return max(lowest, interval[0] - by), min(1.0, interval[1] + by)
+
+
+def _within(value: float, lowest: float = 0.0) -> float:
+    return min(1.0, max(lowest, value))
+
+
+def judged_and_human(items: pl.DataFrame, clip: Clip, sample: Collection[str]) -> pl.DataFrame:
+    """By `task_id`: `judged`, and for the sample `step` and the bounds of people's score.
+
+    An open label is a null `gold`. A task with a missing verdict is left out, and so is one to
+    which, by its labels, nothing applies.
+    """
+    judged = task_scores(items, clip).select("task", judged="score", is_judged="complete")
+    is_labelled = pl.col("task_id").is_in(list(sample))
+    human = task_scores(items.filter(is_labelled), clip, verdict="gold")
+    return (
+        items.select("task", "task_id")
+        .unique(maintain_order=True)
+        .join(judged, on="task", how="left", maintain_order="left")
+        .join(human["task", "low", "high", "step"], on="task", how="left", maintain_order="left")
+        .filter(pl.col("is_judged").fill_null(True), ~is_labelled | pl.col("low").is_not_null())
+        # A judge that finds nothing applicable may be wrong about that, so the task stays in.
+        .with_columns(pl.col("judged").fill_null(pl.mean("judged")).fill_null(0))
+        .drop("task", "is_judged")
+    )
+
+
+def sample_of(scores: pl.DataFrame) -> Sample:
+    labelled = scores.drop_nulls("low")
+    low, high, judged, step = labelled["low", "high", "judged", "step"].to_numpy().T
+    unlabelled = scores.filter(pl.col("low").is_null())["judged"].to_numpy()
+    return Sample((low + high) / 2, judged, unlabelled, float(step.mean()), (high - low) / 2)
+
+
+def changes_between(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    """The second's scores less the first's, in the same columns."""
+    return first.join(second, on="task_id", suffix="_new", maintain_order="left").select(
+        "task_id",
+        "step",
+        judged=pl.col("judged_new") - pl.col("judged"),
+        low=pl.col("low_new") - pl.col("high"),
+        high=pl.col("high_new") - pl.col("low"),
+    )
+
+
+def labelled_violation_rate(items: pl.DataFrame, sample: Collection[str]) -> float:
+    """Among the sample's negative criteria that apply. An open label counts as a violation."""
+    negative = items.drop_nulls("violated_when").filter(
+        pl.col("task_id").is_in(list(sample)),
+        ~pl.col("gold_na"),
+        # A criterion that carries no points need not be labelled.
+        (pl.col("points") != 0) | pl.col("required") | pl.col("gold").is_not_null(),
+    )
+    violated = (negative["gold"] == negative["violated_when"]).fill_null(True)
+    return int(violated.sum()) / max(1, negative.height)

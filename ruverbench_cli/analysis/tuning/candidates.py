@@ -1,0 +1,201 @@
+"""The judges that can be made of some stored ones, fitted on one set of labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Literal
+
+import numpy as np
+
+from ruverbench_cli.analysis.stats.intervals import Floats
+from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
+from ruverbench_cli.analysis.tuning.table import Table
+from ruverbench_cli.judges.rule import Outcome, Stage, decide
+
+_RIDGE = 10.0
+_LEAST_RIDGE = 0.01
+"""Keeps the fit finite for a constant signal, or labels of one class."""
+_STEPS = 25
+_TOLERANCE = 1e-3
+
+
+def fit_logistic(signals: Floats, gold: Floats, importance: Floats) -> tuple[Floats, float]:
+    """The weights and the bias. A negative weight would reward an output for a judge's no."""
+    weights, kept = np.zeros(signals.shape[1]), list(range(signals.shape[1]))
+    while True:
+        *found, bias = _newton(signals[:, kept], gold, importance)
+        if min(found, default=0) >= 0:
+            weights[kept] = found
+            return weights, float(bias)
+        del kept[int(np.argmin(found))]
+
+
+def promise(signals: Floats, sums: Floats, gold: Floats, importance: Floats) -> Floats:
+    """How much each column would add to the fit that gave `sums`, by a score test."""
+    chance = _logistic(sums)
+    curvature = importance * chance * (1 - chance)
+    known = np.column_stack([sums, np.ones(len(sums))])
+    shared = (known.T * curvature) @ signals
+    explained = shared * np.linalg.solve((known.T * curvature) @ known + 1e-9 * np.eye(2), shared)
+    information = curvature @ np.square(signals) - explained.sum(axis=0)
+    return np.asarray(
+        (importance * (gold - chance))
+        @ signals
+        / np.sqrt(information + _RIDGE * signals.var(axis=0) + _LEAST_RIDGE)
+    )
+
+
+def _newton(signals: Floats, gold: Floats, importance: Floats) -> Floats:
+    design = np.column_stack([signals, np.ones(len(gold))])
+    # In proportion to its variance, so that a signal's scale does not set its penalty.
+    penalty = _RIDGE * np.append(signals.var(axis=0), 0) + _LEAST_RIDGE
+    found = np.zeros(design.shape[1])
+    for _ in range(_STEPS):
+        chance = _logistic(design @ found)
+        slope = (importance * (gold - chance)) @ design - penalty * found
+        curvature = (design.T * (importance * chance * (1 - chance))) @ design + np.diag(penalty)
+        step = np.linalg.solve(curvature, slope)
+        found += step
+        if np.abs(step).max() < _TOLERANCE:
+            break
+    return found
+
+
+def _logistic(sums: Floats) -> Floats:
+    return np.asarray((1 + np.tanh(sums / 2)) / 2)
+
+
+MAX_PANEL = 6
+_MAX_CHEAP_PANEL = 3
+ESCALATED_SHARES = (0.1, 0.2, 0.3, 0.5)
+
+Kind = Literal["alone", "threshold", "panel", "cascade"]
+Recipe = tuple[object, ...]
+"""How a candidate is made, such as the best panel of three. Other labels may give it other
+members, so cross-validating a recipe covers the choice of members too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    kind: Kind
+    stages: tuple[Stage, ...]
+
+    @property
+    def members(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(member for stage in self.stages for member in stage.members))
+
+    def outcome(self, table: Table) -> Outcome:
+        signals = table.verdicts if self.kind == "alone" else table.signals
+        return decide(self.stages, signals, table.not_applicable)
+
+    def cost(self, table: Table, tariff: Tariff) -> Cost:
+        ended = self.outcome(table).stages
+        # A member is asked at the first stage that has it.
+        entering = {m: n for n, stage in list(enumerate(self.stages))[::-1] for m in stage.members}
+        return tariff.cost(table.output, {member: ended >= n for member, n in entering.items()})
+
+
+def alone(judge: int) -> Candidate:
+    return Candidate("alone", (Stage((judge,), (1.0,)),))
+
+
+def fit_candidates(table: Table, prices: Sequence[Cost]) -> dict[Recipe, Candidate]:
+    """Simplest first. Any labels give the same recipes: one that fails falls back on a simpler."""
+    fitter, judges = Fitter(table), range(len(prices))
+    found: dict[Recipe, Candidate] = {("alone", judge): alone(judge) for judge in judges}
+    found |= {("threshold", judge): fitter.panel([judge]) for judge in judges}
+    pools = _pools(prices)
+    firsts: list[Recipe] = [("threshold", judge) for judge in pools[min(1, len(pools) - 1)]]
+    for number, pool in enumerate(pools):
+        most = min(len(pool), _MAX_CHEAP_PANEL if number else MAX_PANEL)
+        for size, panel in enumerate(fitter.growing(pool, most), 1):
+            if size > 1:
+                found["panel", number, size] = panel
+            if size == 2:
+                firsts.append(("panel", number, size))
+    for recipe in firsts:
+        first = found[recipe]
+        dearest = max(prices[member] for member in first.members)
+        dearer = [judge for judge in judges if prices[judge] > dearest]
+        cascades = fitter.cascades(first, dearer or [j for j in judges if prices[j] == dearest])
+        for share, cascade in zip(ESCALATED_SHARES, cascades, strict=True):
+            found["cascade", *recipe, share] = cascade
+    return found
+
+
+def _pools(prices: Sequence[Cost]) -> list[tuple[int, ...]]:
+    """All the judges, the cheaper half, and the cheapest quarter."""
+    ceilings = (sorted(prices)[ceil(len(prices) / part) - 1] for part in (1, 2, 4))
+    pools = (tuple(j for j, price in enumerate(prices) if price <= top) for top in ceilings)
+    return list(dict.fromkeys(pools))
+
+
+class Fitter:
+    def __init__(self, table: Table) -> None:
+        self._table, self._gold = table, table.gold.astype(float)
+        self._signals = np.nan_to_num(table.signals)
+        sizes = np.bincount(table.gold, minlength=2)
+        self._importance = len(table.gold) / (2 * sizes[table.gold.astype(np.intp)])
+        self._stages: dict[tuple[int, ...], Stage] = {}
+
+    def panel(self, members: Sequence[int]) -> Candidate:
+        """Of those that earn a weight. Where none does, the first of them as it is."""
+        stage = self._stage(members)
+        if sum(stage.weights) <= abs(stage.bias):
+            return alone(members[0])
+        if len(stage.members) > 1:
+            return Candidate("panel", (stage,))
+        (judge,) = stage.members
+        own = self._table.signals[:, judge], self._table.verdicts[:, judge]
+        if np.array_equal(*own, equal_nan=True):
+            return alone(judge)
+        return Candidate("threshold", (stage,))
+
+    def growing(self, pool: Sequence[int], most: int) -> Iterator[Candidate]:
+        """Panels of 1 to `most`, each with the judge that adds most to the one before."""
+        members: list[int] = []
+        for _ in range(most):
+            members.append(self._best_addition(members, pool))
+            yield self.panel(members)
+
+    def cascades(self, first: Candidate, dearer: Sequence[int]) -> list[Candidate]:
+        """One for each of `ESCALATED_SHARES`."""
+        none = [first] * len(ESCALATED_SHARES)
+        if set(dearer) <= set(first.members):
+            return none
+        judge = self._best_addition(first.members, dearer)
+        opening, closing = self._stage(first.members), self._stage([*first.members, judge])
+        if judge not in closing.members or sum(opening.weights) <= abs(opening.bias):
+            return none
+        doubts = np.sort(np.abs(self._sums(opening)))
+        margins = (_margin(doubts, share) for share in ESCALATED_SHARES)
+        return [
+            Candidate("cascade", (replace(opening, margin=margin), closing)) if margin else first
+            for margin in margins
+        ]
+
+    def _stage(self, members: Sequence[int]) -> Stage:
+        key = tuple(sorted(members))
+        if key not in self._stages:
+            weights, bias = fit_logistic(self._signals[:, key], self._gold, self._importance)
+            # Rounded here, so that the file holds exactly what was tested.
+            rounded = zip(key, weights.round(3).tolist(), strict=True)
+            kept = {member: weight for member, weight in rounded if weight}
+            self._stages[key] = Stage(tuple(kept), tuple(kept.values()), round(bias, 3))
+        return self._stages[key]
+
+    def _sums(self, stage: Stage) -> Floats:
+        return np.asarray(self._signals[:, stage.members] @ np.array(stage.weights) + stage.bias)
+
+    def _best_addition(self, members: Sequence[int], pool: Sequence[int]) -> int:
+        others = [judge for judge in pool if judge not in members]
+        sums = self._sums(self._stage(members))
+        gains = promise(self._signals[:, others], sums, self._gold, self._importance)
+        return others[int(np.argmax(gains))]
+
+
+def _margin(doubts: Floats, share: float) -> float:
+    """Under which lie at most `share` of the sorted `doubts`, with equal ones kept together."""
+    stays = doubts[int(share * len(doubts))]
+    below = doubts[doubts < stays - 1e-9]
+    return round(float(below[-1] + stays) / 2, 4) if len(below) else 0.0

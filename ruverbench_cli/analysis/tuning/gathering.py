@@ -1,0 +1,218 @@
+"""From scored runs to the judges, the table and the tariff that tuning works on."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from ruverbench_cli.analysis.results.naming import judge_label
+from ruverbench_cli.analysis.results.result import RunResult, held_out_items
+from ruverbench_cli.analysis.stats.intervals import Floats, Indexes
+from ruverbench_cli.analysis.tuning.costs import UNKNOWN, Bill, Tariff, bills, has_usage
+from ruverbench_cli.analysis.tuning.table import Table
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Label
+from ruverbench_cli.core.settings import Price
+from ruverbench_cli.judges.rule import Flags, Reads, signal
+from ruverbench_cli.runs.lines import Run
+
+_LEAST_COVERAGE = 0.75
+_LEAST_WITH_PROBABILITY = 0.95
+_ITEM = ["outputs", "case_id", "criterion_id"]
+_ANSWER = ["met", "met_na", "probability", "yes", "no", "na", "status"]
+_IS_UNHEARD = pl.col("status").is_in(["not_judged", "error", "unsettled"]).fill_null(True)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One judge with its settings, over every system whose outputs are labelled."""
+
+    name: str
+    results: list[RunResult]
+    reads: Reads
+    draws_all: bool
+    is_cost_estimated: bool
+    coverage: float
+    """Of the labelled items."""
+    unheard: int
+    """The labelled items that running it again would ask about. Another tool's gaps are final."""
+
+    @property
+    def run(self) -> Run:
+        return self.results[0].run
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What a row of the table is about."""
+
+    dataset: Dataset
+    case: Case
+    criterion: Criterion
+
+    @property
+    def label(self) -> Label:
+        return self.dataset.gold[self.case.id, self.criterion.id]
+
+
+@dataclass(frozen=True)
+class Material:
+    judges: list[Stored]
+    items: list[Labelled]
+    table: Table
+    tariff: Tariff
+    left_out: list[Stored]
+    """The judges that lack too many of the labelled items."""
+    set_aside: int
+    """The labelled items that are not in the table, since a judge has yet to be heard on them."""
+
+    def rows(self, chosen: Flags) -> Self:
+        items = [item for item, is_kept in zip(self.items, chosen, strict=True) if is_kept]
+        return replace(self, items=items, table=self.table.rows(chosen))
+
+
+def gather(
+    results: Sequence[RunResult],
+    prices: Mapping[str, Price],
+    without_tasks: frozenset[str] = frozenset(),
+    *,
+    keeps_gaps: bool = False,
+) -> Material:
+    """With `keeps_gaps`, no judge and no item is left out for lack of verdicts."""
+    outputs = {key: n for n, key in enumerate(dict.fromkeys(map(_outputs_key, results)))}
+    groups = _by_judge(results)
+    frames = {
+        name: pl.concat(_labelled(each, outputs[_outputs_key(each)]) for each in own).filter(
+            ~pl.col("task_id").is_in(without_tasks)
+        )
+        for name, own in groups.items()
+    }
+    rows = pl.concat(frames.values()).unique(_ITEM, maintain_order=True).drop(_ANSWER)
+    answers = {
+        name: rows.join(frame[*_ITEM, *_ANSWER], on=_ITEM, how="left", maintain_order="left")
+        for name, frame in frames.items()
+    }
+    stored = [_stored(name, groups[name], answers[name], prices) for name in groups]
+    least = 0 if keeps_gaps else _LEAST_COVERAGE
+    judges = [judge for judge in stored if judge.coverage >= least]
+    # A call that failed or was never made is no answer, right or wrong, to fit or to score.
+    is_heard = np.full(rows.height, bool(judges))
+    for judge in judges:
+        if judge.unheard and not keeps_gaps:
+            is_heard &= ~answers[judge.name].select(_IS_UNHEARD).to_series().to_numpy()
+    if not is_heard.any():
+        raise UsageError(
+            f"no judge has verdicts on {_LEAST_COVERAGE:.0%} of the labelled criteria, or the "
+            "judges have none in common; run `judge` again, or give --try MODEL"
+        )
+    rows = rows.filter(is_heard)
+    answers = {name: frame.filter(is_heard) for name, frame in answers.items()}
+    datasets = {outputs[_outputs_key(each)]: each.dataset for each in _smallest_first(results)}
+    items = [
+        Labelled(datasets[at], datasets[at].by_id[case], datasets[at].criterion(case, name))
+        for at, case, name in rows[_ITEM].iter_rows()
+    ]
+    table = Table(
+        np.column_stack([_signal("verdict", answers[judge.name]) for judge in judges]),
+        np.column_stack([_signal(judge.reads, answers[judge.name]) for judge in judges]),
+        np.column_stack([answers[judge.name]["met_na"].fill_null(False) for judge in judges]),
+        rows["gold"].to_numpy(),
+        *(_numbered(rows, key) for key in (["category"], ["task_id"], _ITEM[:2])),
+    )
+    cases = dict(sorted(zip(table.output.tolist(), items, strict=True), key=lambda pair: pair[0]))
+    tariff = _tariff(judges, list(cases.values()), prices)
+    left_out = [judge for judge in stored if judge.coverage < least]
+    return Material(judges, items, table, tariff, left_out, int((~is_heard).sum()))
+
+
+def _outputs_key(result: RunResult | Labelled) -> tuple[object, ...]:
+    return result.dataset.outputs_key
+
+
+def _smallest_first(results: Sequence[RunResult]) -> list[RunResult]:
+    return sorted(results, key=lambda result: len(result.dataset.cases))
+
+
+def _by_judge(results: Sequence[RunResult]) -> dict[str, list[RunResult]]:
+    """Another tool's files may hold two runs of one name on the same outputs; those stay two."""
+    seen: Counter[object] = Counter()
+    groups: dict[tuple[Run, int], list[RunResult]] = {}
+    for result in results:
+        place = result.run.grader, _outputs_key(result)
+        seen[place] += 1
+        groups.setdefault((result.run.grader, seen[place]), []).append(result)
+    labels = Counter(judge_label(grader) for grader, _ in groups)
+    models = Counter(grader.alias or grader.judge for grader, _ in groups)
+    named: dict[str, list[RunResult]] = {}
+    for (grader, _), own in groups.items():
+        name = grader.alias or grader.judge
+        if models[name] > 1:
+            name = judge_label(grader)
+        if labels[judge_label(grader)] > 1:
+            name += f" [{Path(own[0].run.source_file).stem or grader.prompt_hash[:6]}]"
+        named[f"{name} #{len(named) + 1}" if name in named else name] = own
+    return named
+
+
+def _labelled(result: RunResult, outputs: int) -> pl.DataFrame:
+    kept = ["task_id", *_ITEM[1:], "category", "gold", *_ANSWER]
+    return held_out_items(result.items).drop_nulls("gold").select(*kept, outputs=outputs)
+
+
+def _coverage(answers: pl.DataFrame) -> float:
+    """A tied vote is an answer here, since a threshold can decide it."""
+    is_answer = pl.col("met").is_not_null() | pl.col("met_na") | (pl.col("status") == "tie")
+    return float(answers.select(is_answer.fill_null(False).mean()).item() or 0)
+
+
+def _stored(
+    name: str, results: list[RunResult], answers: pl.DataFrame, prices: Mapping[str, Price]
+) -> Stored:
+    run, judged = results[0].run, answers.drop_nulls("met")
+    reads: Reads = "votes" if run.votes > 1 else "verdict"
+    if judged["probability"].count() >= max(1, _LEAST_WITH_PROBABILITY * judged.height):
+        reads = "probability"
+    # Among unanimous votes, sampling that stops early never reaches the last sample.
+    unanimous = judged.filter(pl.min_horizontal("yes", "no") == 0)
+    drawn = unanimous.select((pl.max_horizontal("yes", "no") == run.votes).mean()).item()
+    is_estimated = _price(run, prices) is not None and not has_usage(results[0])
+    draws_all = run.votes > 2 and (drawn or 0) > 0.5
+    unheard = 0 if run.source_file else answers.filter(_IS_UNHEARD).height
+    return Stored(name, results, reads, draws_all, is_estimated, _coverage(answers), unheard)
+
+
+def _signal(reads: Reads, answers: pl.DataFrame) -> Floats:
+    is_final = pl.col("status").is_in(["ok", "tie"])
+    columns = answers.select(pl.when(is_final).then(pl.col("met", "probability", "yes", "no")))
+    return signal(reads, *columns.cast(pl.Float64).to_numpy().T)
+
+
+def _numbered(rows: pl.DataFrame, key: list[str]) -> Indexes:
+    return rows.select(pl.struct(key).rank("dense") - 1).to_series().to_numpy().astype(np.intp)
+
+
+def _price(run: Run, prices: Mapping[str, Price]) -> Price | None:
+    return prices.get(run.alias) or prices.get(run.judge)
+
+
+def _tariff(
+    judges: Sequence[Stored], outputs: Sequence[Labelled], prices: Mapping[str, Price]
+) -> Tariff:
+    columns, places = [], [(_outputs_key(each), each.case.id) for each in outputs]
+    for judge in judges:
+        found: dict[object, Bill] = {}
+        for result in judge.results:
+            key = _outputs_key(result)
+            cases = {name for own, name in places if own == key}
+            own = bills(result, cases & result.dataset.by_id.keys(), _price(judge.run, prices))
+            found |= {(key, name): bill for name, bill in own.items()}
+        # An output that the judge missed is taken to cost what its others did.
+        typical = np.mean(list(found.values()), axis=0) if found else UNKNOWN
+        columns.append([found.get(place, typical) for place in places])
+    opening, each_call, call_size = np.array(columns, float).T
+    criteria = np.array([len(each.case.criteria) for each in outputs], float)
+    return Tariff(opening, each_call, call_size, criteria)

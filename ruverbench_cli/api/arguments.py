@@ -1,0 +1,145 @@
+"""The arguments of `grade`, read by the rules of a task file."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from ruverbench_cli.core import identities
+from ruverbench_cli.core.errors import FieldError, InputError, Problem, UsageError, raise_fatal
+from ruverbench_cli.core.files.json_records import Record, as_json, as_record, parse
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Work
+from ruverbench_cli.core.settings import PromptStyle, Settings, load_settings
+from ruverbench_cli.inputs.checklist import read_checklist
+from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.criteria import Entry, is_criterion, read_criteria
+from ruverbench_cli.inputs.fields import is_blank
+from ruverbench_cli.inputs.outputs import read_input, read_output
+from ruverbench_cli.inputs.problems import Findings
+
+File = str | PathLike[str]
+_NOT_FOR_A_JUDGE = {
+    "system_prompt": "it is a candidate's; a judge's own wording goes in `template`",
+    "limit": "give it to `load`",
+    "data_dir": "give it to `load`",
+}
+
+
+class JudgeSettings(TypedDict, total=False):
+    """The options of `ruverbench judge`. Those left out come from the environment or the config."""
+
+    model: File
+    provider: Literal["openai", "anthropic"]
+    base_url: str
+    api_key_env: str
+    concurrency: int
+    rpm: float
+    timeout: float
+    retries: int
+    service_tier: Literal["auto", "default", "flex", "priority"]
+    max_cost: float
+    max_calls: int
+    temperature: float
+    max_tokens: int
+    reasoning_effort: str
+    seed: int
+    extra_body: dict[str, Any]
+    structured: bool
+    cache_hints: Literal["auto", "breakpoint", "off"]
+    prompt_style: PromptStyle
+    template: File
+    guidance: str
+    confidence: bool
+    batch_size: int
+    votes: int
+    max_turn_chars: int
+    max_prompt_chars: int
+    shorten: Literal["head-tail", "relevant"]
+
+
+def judge_settings(given: Mapping[str, Any]) -> Settings:
+    for name, advice in _NOT_FOR_A_JUDGE.items():
+        if given.get(name) is not None:
+            raise UsageError(f"{name} is not a setting of a judge: {advice}")
+    if isinstance(model := given.get("model"), PathLike):
+        given = {**given, "model": str(model)}
+    return load_settings(given)
+
+
+def as_path(name: str, file: object) -> Path:
+    if not isinstance(file, str | PathLike):
+        raise UsageError(f"{name} must be a path, not {type(file).__name__}")
+    return Path(file)
+
+
+def optional_path(name: str, file: object) -> Path | None:
+    return None if file is None else as_path(name, file)
+
+
+NAME = "grade"
+_ARGUMENTS, _CRITERIA = Path("<grade>"), Path("<criteria>")
+_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])\s", re.MULTILINE)
+_FILE_NAME = re.compile(r"\S+\.(md|txt|csv|tsv|ya?ml|jsonl?)", re.IGNORECASE)
+
+
+def read_case(
+    output: object,
+    criteria: object,
+    task: object,
+    tools: object,
+    context: Mapping[str, object] | None,
+    findings: Findings,
+) -> Dataset:
+    """One case, named by its text so that a log finds it again. A blank output has no hash."""
+    if not isinstance(context, Mapping | None):
+        raise InputError("context: must map each name to its text")
+    if any(isinstance(text, PathLike) for text in [task, tools, *(context or {}).values()]):
+        raise InputError("only output and criteria can be a path; read the other files first")
+    shown = (
+        {"output_file": os.fspath(output)} if isinstance(output, PathLike) else {"output": output}
+    )
+    given = shown | {"input": task, "tools": tools, "context": context or {}}
+    fields = as_record(given, _ARGUMENTS).value
+    warn, more = partial(findings.note, NAME), Context(list(fields["context"]))
+    try:
+        checked = _criteria(criteria, findings)
+        work = read_output(fields, "output", _ARGUMENTS, warn)
+        asked = work.input if is_blank(fields["input"]) else read_input(fields["input"], warn)
+    except FieldError as error:
+        raise InputError(str(error)) from None
+    work = Work(asked, work.output, work.tools, more.of(fields["context"]))
+    digest = None if work.output is None else identities.output_hash(work)
+    return Dataset(NAME, (Case(digest or "", checked, lambda: work, digest),), context=more.names)
+
+
+def _criteria(given: object, findings: Findings) -> tuple[Criterion, ...]:
+    if isinstance(given, PathLike):
+        return _checked(read_checklist(Path(given), findings), findings)
+    if isinstance(given, str) and _FILE_NAME.fullmatch(given):
+        raise FieldError(f"criteria: to read the file, give Path({given!r})")
+    if isinstance(given, str) and len(_BULLET.findall(given)) > 1:
+        raise FieldError(
+            "criteria: this text would be judged as one criterion; give a list (of one, if you "
+            "mean that), or the Path of a checklist"
+        )
+    criteria, warnings = _listed_criteria(as_json(given, _CRITERIA))
+    findings.problems += warnings
+    return criteria
+
+
+@lru_cache(maxsize=256)
+def _listed_criteria(text: str) -> tuple[tuple[Criterion, ...], list[Problem]]:
+    """Most callers give the same criteria with every output."""
+    value, findings = parse(text, _CRITERIA, 1), Findings()
+    record = Record([value] if is_criterion(value) else value, _CRITERIA, 1)
+    return _checked(read_criteria(record, findings), findings), findings.all()
+
+
+def _checked(entries: Sequence[Entry], findings: Findings) -> tuple[Criterion, ...]:
+    raise_fatal(findings.problems)
+    if not any(entry.criterion.points for entry in entries):
+        raise FieldError("criteria: there is none with points, and so no score")
+    return tuple(entry.criterion for entry in entries)

@@ -1,0 +1,224 @@
+"""`Grader`, `grade` and `agrade`."""
+
+import asyncio
+import logging
+import weakref
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from ruverbench_cli.api.arguments import (
+    File,
+    JudgeSettings,
+    judge_settings,
+    optional_path,
+    read_case,
+)
+from ruverbench_cli.api.scoring import Grade
+from ruverbench_cli.api.session import Session, Worker, worker
+from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.judges.tuned import open_judge
+
+log = logging.getLogger(__name__)
+
+Fields = Mapping[str, Any]
+
+
+def grade(
+    output: Any,
+    criteria: Any,
+    input: Any = None,
+    *,
+    tools: Any = None,
+    context: Fields | None = None,
+    out: File | None = None,
+    **settings: Unpack[JudgeSettings],
+) -> Grade:
+    """Grade one output. Calls with the same settings share connections, a pace and a budget.
+
+    Args:
+        output: Text, a list of messages, any other JSON value, or the `Path` of an agent log.
+        criteria: A statement, a list of statements or of dicts as in a task file, or the `Path`
+            of a checklist.
+        input: The task, as text or messages. For a transcript it defaults to the first user turn.
+        tools: The definitions of the tools that the agent had.
+        context: More for the judge to read, by name, such as `{"reference": "..."}`.
+        out: A log that stores each verdict, so that none is paid for twice. By default nothing
+            is written.
+        **settings: The judge, as in `JudgeSettings`.
+
+    Returns:
+        The score and the verdicts. After a failed call or a spent budget the score is None.
+
+    Raises:
+        RuverbenchError: For a bad argument, or an endpoint at which no call can succeed.
+    """
+    return _wait(_submit(_read(output, criteria, input, tools, context), _shared(out, settings)))
+
+
+async def agrade(
+    output: Any,
+    criteria: Any,
+    input: Any = None,
+    *,
+    tools: Any = None,
+    context: Fields | None = None,
+    out: File | None = None,
+    **settings: Unpack[JudgeSettings],
+) -> Grade:
+    """`grade`, to be awaited. Gather as many as you like: the judge's pace holds for them all.
+
+    Args:
+        output: Text, messages, another JSON value, or the `Path` of an agent log.
+        criteria: A statement, a list of statements or dicts, or the `Path` of a checklist.
+        input: The task, as text or messages.
+        tools: The definitions of the tools that the agent had.
+        context: More for the judge to read, by name.
+        out: A log that stores each verdict. By default nothing is written.
+        **settings: The judge, as in `JudgeSettings`.
+    """
+    dataset = _read(output, criteria, input, tools, context)
+    return await asyncio.wrap_future(_submit(dataset, _shared(out, settings)))
+
+
+class Grader:
+    """A judge with a budget of its own, for any number of threads and event loops.
+
+    Args:
+        out: A log that stores each verdict, so that none is paid for twice. By default nothing
+            is written.
+        **settings: The judge, as in `JudgeSettings`. `max_cost` and `max_calls` cover all that
+            this grader does in one process.
+    """
+
+    def __init__(self, *, out: File | None = None, **settings: Unpack[JudgeSettings]) -> None:
+        self._judge, self._out = open_judge(judge_settings(settings)), _log_path(out)
+        self._sessions: dict[Worker, Session] = {}
+        weakref.finalize(self, _close, self._sessions).atexit = False
+
+    def grade(
+        self,
+        output: Any,
+        criteria: Any,
+        input: Any = None,
+        *,
+        tools: Any = None,
+        context: Fields | None = None,
+    ) -> Grade:
+        """Grade one output, as the function `grade` does.
+
+        Args:
+            output: Text, messages, another JSON value, or the `Path` of an agent log.
+            criteria: A statement, a list of statements or dicts, or the `Path` of a checklist.
+            input: The task, as text or messages.
+            tools: The definitions of the tools that the agent had.
+            context: More for the judge to read, by name.
+        """
+        return _wait(_submit(_read(output, criteria, input, tools, context), self._session))
+
+    async def agrade(
+        self,
+        output: Any,
+        criteria: Any,
+        input: Any = None,
+        *,
+        tools: Any = None,
+        context: Fields | None = None,
+    ) -> Grade:
+        """`grade`, to be awaited.
+
+        Args:
+            output: Text, messages, another JSON value, or the `Path` of an agent log.
+            criteria: A statement, a list of statements or dicts, or the `Path` of a checklist.
+            input: The task, as text or messages.
+            tools: The definitions of the tools that the agent had.
+            context: More for the judge to read, by name.
+        """
+        dataset = _read(output, criteria, input, tools, context)
+        return await asyncio.wrap_future(_submit(dataset, self._session))
+
+    @property
+    def calls(self) -> int:
+        """The calls made so far, retries included."""
+        session = self._sessions.get(worker())
+        return session.budget.calls if session else 0
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars spent so far. None without a known price, or without token counts."""
+        session = self._sessions.get(worker())
+        if not (session and session.budget.calls):
+            return 0.0
+        return session.tally.cost if session.budget.is_spent_known else None
+
+    def close(self) -> None:
+        """Close the connections, or unload the model, once gradings have ended.
+
+        A later grading opens them again, under the same budget.
+        """
+        for closing in _close(self._sessions):
+            closing.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *details: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _session(self, on: Worker) -> Session:
+        if on not in self._sessions:
+            self._sessions[on] = on.new_session(self._judge, self._out)
+        return self._sessions[on]
+
+
+def _shared(out: File | None, settings: Fields) -> Callable[[Worker], Session]:
+    judge, path = open_judge(judge_settings(settings)), _log_path(out)
+    return lambda on: on.shared_session(judge, path)
+
+
+def _log_path(out: File | None) -> Path | None:
+    path = optional_path("out", out)
+    return path.resolve() if path else None
+
+
+def _read(output: Any, criteria: Any, task: Any, tools: Any, context: Fields | None) -> Dataset:
+    findings = Findings()
+    dataset = read_case(output, criteria, task, tools, context, findings)
+    for problem in findings.all():
+        _warn_once(str(problem))
+    return dataset
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _submit(dataset: Dataset, find_session: Callable[[Worker], Session]) -> Future[Grade]:
+    on = worker()
+
+    async def work() -> Grade:
+        return await find_session(on).grade(dataset)
+
+    return on.submit(work())
+
+
+def _wait(future: Future[Grade]) -> Grade:
+    try:
+        return future.result()
+    finally:
+        # After an interrupt, this stops the calls rather than leaving them to run unseen.
+        future.cancel()
+
+
+def _close(sessions: Mapping[Worker, Session]) -> list[Future[None]]:
+    return [on.submit(session.close()) for on, session in list(sessions.items()) if on is worker()]

@@ -1,1 +1,0 @@
-"""The judges that run in this process."""

@@ -1,1 +1,0 @@
-"""OpenAI's chat completions, which most other providers and servers speak too."""

@@ -1,0 +1,1 @@
+"""The RuVerBench release, and the choice between its domains and a user's own files."""

@@ -1,0 +1,1 @@
+"""What every package shares: records, hashes, settings, errors and file I/O."""

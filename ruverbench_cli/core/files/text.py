@@ -1,0 +1,126 @@
+"""Opening and decoding a user's file, and the limits on its size."""
+
+import gzip
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from ruverbench_cli.core.errors import InputError
+
+MB = 1_000_000
+MAX_STREAMED_BYTES = 8_000 * MB
+MAX_DOCUMENT_BYTES = 512 * MB
+MAX_YAML_BYTES = 32 * MB
+MAX_RECORD_BYTES = 64 * MB
+MAX_DEPTH = 100
+GZIP_START = b"\x1f\x8b"
+_BEST_GZIP_RATIO = 1032
+
+
+@contextmanager
+def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
+    """A gzipped file is unpacked as it is read, and `limit` holds for its unpacked size."""
+    if re.search("[\\0\\ud800-\\udfff]", str(path)):
+        raise InputError(f"{str(path)!a}: its name is not UTF-8 text; rename it")
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: is a folder or a pipe, not a file")
+        size = path.stat().st_size
+        if size > limit:
+            raise InputError(
+                f"{path}: is {size / MB:,.0f} MB, over the limit of {limit / MB:,.0f} MB "
+                "for this kind of file; split it (JSONL has the highest limit)"
+            )
+        with path.open("rb") as file:
+            if not file.peek(2).startswith(GZIP_START):
+                yield file
+                return
+            if size * _BEST_GZIP_RATIO > limit and _unpacks_past(path, stamp(path), limit):
+                raise InputError(
+                    f"{path}: unpacked, it is over the limit of {limit / MB:,.0f} MB "
+                    "for this kind of file; split it (JSONL has the highest limit)"
+                )
+            with gzip.GzipFile(fileobj=file) as unpacked:
+                yield cast(BinaryIO, unpacked)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: is a damaged or incomplete gzip file") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=16)
+def _unpacks_past(path: Path, _stamp: object, limit: int) -> bool:
+    with gzip.open(path) as file:
+        return file.seek(limit + 1) > limit
+
+
+def stamp(path: Path) -> tuple[int, int, int]:
+    """Changes when the file is written or replaced."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def unpacked_name(path: Path) -> Path:
+    """`t.jsonl` for `t.jsonl.gz`."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def suffix_of(path: Path) -> str:
+    """The extension that tells a file's format: in lower case, and not counting `.gz`."""
+    return unpacked_name(path).suffix.lower()
+
+
+def decode(data: bytes, path: Path, first_line: int = 1) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise InputError(f"{path}:{line}: is not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
+    """A whole file with `\\n` line ends, so that saving it on Windows changes no digest."""
+    with opened(path, limit) as file:
+        return re.sub(r"\r\n?", "\n", decode(file.read(), path))
+
+
+def first_line(path: Path) -> bytes:
+    """The start of a file, to tell what kind it is; empty if there is no such file."""
+    if not path.is_file():
+        return b""
+    with opened(path, sys.maxsize) as file:
+        return file.readline(4096)
+
+
+def record_too_large(where: str) -> InputError:
+    return InputError(f"{where}: the record is over the limit of {MAX_RECORD_BYTES // MB} MB")
+
+
+def too_deep(where: str) -> InputError:
+    return InputError(f"{where}: is nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+@lru_cache(maxsize=4096, typed=True)
+def field_name(name: object) -> str:
+    """A header or key as typed (`Case ID`) in the form that the formats use (`case_id`)."""
+    return re.sub(r"[\s-]+", "_", str(name).strip().casefold())
+
+
+def excerpt(value: object, limit: int = 60) -> str:
+    """A value quoted for a message."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def in_any_spelling(name: str) -> str:
+    """The same for `Billing` and `billing.`, as people type a name."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

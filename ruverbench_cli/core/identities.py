@@ -1,0 +1,137 @@
+"""Every hash that is stored, each over fields that are listed here and nowhere else.
+
+Users' verdicts, labels and responses are found again by these values. A new field therefore goes
+through `_if_set`: at its default it is left out, and every stored hash stays as it is.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+if TYPE_CHECKING:
+    from ruverbench_cli.core.records import Case, Content, Criterion, Dataset, Message, Work
+    from ruverbench_cli.core.settings import Settings
+    from ruverbench_cli.runs.lines import Run
+
+
+def digest(*parts: object) -> str:
+    """A short, stable fingerprint of JSON values. The order of keys counts."""
+    data = orjson.dumps(parts, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def output_hash(work: Work) -> str:
+    """Of all that a judge reads about a case."""
+    fields = {"input": _content(work.input), "output": _content(work.output), "tools": work.tools}
+    return digest({**fields, **_if_set(context=work.context)})
+
+
+def input_hash(work: Work) -> str:
+    """Of the task that a generated response answered."""
+    return digest(_content(work.input), work.tools)
+
+
+def criterion_hash(criterion: Criterion) -> str:
+    """Of what the judge sees, so a change of points or category needs no new verdict."""
+    more = _if_set(when=criterion.when, guidance=criterion.guidance)
+    return digest(criterion.text, criterion.source, *more.items())
+
+
+def rubric_digest(cases: Iterable[Case]) -> str:
+    """Of every criterion, with its points and category, in any order of tasks."""
+    rubrics = {case.task_id: case.criteria for case in cases}
+    return digest(
+        sorted(
+            (task, digest(list(map(_criterion, criteria)))) for task, criteria in rubrics.items()
+        )
+    )
+
+
+def label_fingerprint(case: Case, criterion: Criterion) -> str:
+    """Ties a label to the text it was given for. The letter keeps it text in a spreadsheet."""
+    return "f" + digest(case.label_hash, criterion_hash(criterion))[:8]
+
+
+def tuned_key(dataset: Dataset, case: Case, criterion: Criterion | None = None) -> str:
+    """Names an output, or an item of it, in a judge file. The release's outputs never change."""
+    output = None if dataset.is_release else case.label_hash
+    return digest(case.id, output, criterion and criterion_hash(criterion))[:12]
+
+
+def prompt_hash(pieces: Sequence[str], reply_formats: Sequence[str]) -> str:
+    return digest(pieces, *reply_formats)
+
+
+def guidance_hash(guidance: str) -> str:
+    return digest(guidance)[:8]
+
+
+def request_hash(run: Run, case: Case, criteria: Iterable[Criterion]) -> str:
+    """The same in any run that would send the same request. It needs no prompt to be built."""
+    return digest(
+        (run.judge, run.alias or None, run.prompt_hash, run.temperature, run.params),
+        (case.id, case.output_hash),
+        [(criterion.id, criterion_hash(criterion)) for criterion in criteria],
+    )
+
+
+def run_hash(run: Run) -> str:
+    """Names a run in the list of outstanding Batch API jobs."""
+    names = ("dataset", "system", "judge", "alias", "prompt_style", "prompt_hash")
+    names_of_settings = ("batch_size", "votes", "temperature", "params")
+    return digest({name: getattr(run, name) for name in (*names, *names_of_settings)})
+
+
+def generator_hash(settings: Settings) -> str:
+    """Of the settings that make one system."""
+    return digest(
+        *(settings.model, settings.system_prompt, settings.temperature),
+        *(settings.reasoning_effort, settings.seed, _in_any_order(settings.extra_body)),
+    )
+
+
+def generation_hash(generator: str, task: Content, tools: object) -> str:
+    return digest(generator, _content(task), _in_any_order(tools))
+
+
+def _content(content: Content | None) -> object:
+    return list(map(_message, content)) if isinstance(content, tuple) else content
+
+
+def _message(message: Message) -> dict[str, Any]:
+    return {
+        "role": message.role,
+        "text": message.text,
+        "reasoning": message.reasoning,
+        "tool_calls": [
+            {"name": call.name, "arguments": call.arguments, "id": call.id}
+            for call in message.tool_calls
+        ],
+        "tool_name": message.tool_name,
+        "tool_call_id": message.tool_call_id,
+        **_if_set(subagent=message.subagent),
+    }
+
+
+def _criterion(criterion: Criterion) -> dict[str, Any]:
+    return {
+        "id": criterion.id,
+        "text": criterion.text,
+        "category": criterion.category,
+        "points": criterion.points,
+        "prohibition": criterion.prohibition,
+        "source": criterion.source,
+        **_if_set(when=criterion.when, guidance=criterion.guidance, required=criterion.required),
+    }
+
+
+def _if_set(**fields: object) -> Mapping[str, object]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _in_any_order(value: object) -> orjson.Fragment:
+    return orjson.Fragment(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))

@@ -1,0 +1,241 @@
+"""The frozen records that the layers pass to each other.
+
+Gold labels live on `Dataset`, never on `Case` or `Criterion`, so code that builds a prompt from a
+case has no way to reach them.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Final, Literal, Self
+
+from ruverbench_cli.core import identities
+
+Status = Literal["ok", "not_applicable", "unreadable", "cut_off", "refused", "too_long", "error"]
+NOT_APPLICABLE: Final = "not_applicable"
+ANSWERED = ("ok", NOT_APPLICABLE)
+"""The statuses of a verdict. Every other one is a failure."""
+Answer = bool | Literal["not_applicable"]
+ItemKey = tuple[str, str]
+"""A case id and a criterion id."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn of a transcript. `role` is system, user, assistant, tool or summary.
+
+    A summary is what an agent wrote in place of earlier turns, to make room in its context.
+    """
+
+    role: str
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_name: str = ""
+    tool_call_id: str = ""
+    subagent: str = ""
+    """The subagent whose conversation holds this turn; empty for the main one."""
+
+
+Content = str | tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What a judge reads: the task, what was produced for it, and the tool definitions as JSON."""
+
+    input: Content
+    output: Content | None = None
+    tools: str = ""
+    context: tuple[tuple[str, str], ...] = ()
+    """Other fields of the task that the user chose to show the judge, as name and text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Criterion:
+    """A statement about an output. It is met when the statement holds, whatever its points."""
+
+    id: str
+    text: str
+    category: str = "all"
+    points: float = 1.0
+    prohibition: bool = False
+    source: str = ""
+    """Where the requirement comes from, such as `Tool schema`. The judge sees it."""
+    when: str = ""
+    """A condition. Where it does not hold, the answer is "not applicable"."""
+    guidance: str = ""
+    """Notes for the judge."""
+    required: bool = False
+    """A task scores 0 without it."""
+
+    @property
+    def content_hash(self) -> str:
+        return identities.criterion_hash(self)
+
+    @property
+    def violated_when(self) -> bool | None:
+        """The verdict that is a violation; None unless this is a negative criterion."""
+        if self.points < 0:
+            return True
+        return False if self.prohibition else None
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One attempt at a task. Its text is loaded on demand, since it can be megabytes."""
+
+    id: str
+    criteria: tuple[Criterion, ...]
+    load: Callable[[], Work] = field(compare=False, repr=False)
+    output_hash: str | None = None
+    """The digest of the `Work`; None when no output is at hand."""
+    attempt: str = ""
+    """Empty for a task's first or only attempt; otherwise `id` ends in `#` and this."""
+    label_hash: str | None = None
+    """`output_hash` without the context, which helps the judge but changes no label."""
+    tags: tuple[str, ...] = ()
+
+    @property
+    def task_id(self) -> str:
+        return self.id.removesuffix(f"#{self.attempt}") if self.attempt else self.id
+
+
+def new_case(
+    task_id: str,
+    criteria: tuple[Criterion, ...],
+    load: Callable[[], Work],
+    work: Work | None,
+    attempt: str = "",
+) -> Case:
+    """`work` is what `load` gives. A first attempt has its task's id, and so keeps its verdicts."""
+    attempt = "" if attempt == "1" else attempt
+    case = Case(f"{task_id}#{attempt}" if attempt else task_id, criteria, load, attempt=attempt)
+    if work is None or work.output is None:
+        return case
+    judged = identities.output_hash(work)
+    labelled = identities.output_hash(replace(work, context=())) if work.context else judged
+    return replace(case, output_hash=judged, label_hash=labelled)
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    met: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A set of cases with the outputs of one system. With gold labels it is a benchmark."""
+
+    name: str
+    cases: tuple[Case, ...]
+    gold: Mapping[ItemKey, Label] = field(default_factory=dict, repr=False)
+    categories: tuple[str, ...] = ()
+    system: str | None = None
+    scope: Literal["full", "subset"] = "full"
+    is_release: bool = False
+    """True for a RuVerBench domain, whose weights are not meant for a rubric score."""
+    left_out: int = 0
+    """Cases that `--limit` or `--shard` has left out."""
+    outputs_loaded: bool = True
+    rubric_version: str | None = None
+    rubric_digest: str = ""
+    tasks_path: Path | None = None
+    responses_path: Path | None = None
+    checklist_path: Path | None = None
+    context: tuple[str, ...] = ()
+    """The task fields that the judge is shown."""
+
+    @cached_property
+    def by_id(self) -> Mapping[str, Case]:
+        return {case.id: case for case in self.cases}
+
+    @cached_property
+    def tasks(self) -> Mapping[str, list[Case]]:
+        """Each task's attempts, by task id."""
+        tasks: dict[str, list[Case]] = {}
+        for case in self.cases:
+            tasks.setdefault(case.task_id, []).append(case)
+        return tasks
+
+    @property
+    def size(self) -> int:
+        return sum(len(case.criteria) for case in self.cases)
+
+    @property
+    def is_partial(self) -> bool:
+        return self.left_out > 0
+
+    @property
+    def files(self) -> list[Path]:
+        paths = self.tasks_path, self.checklist_path, self.responses_path
+        return [path for path in paths if path]
+
+    @property
+    def outputs_key(self) -> tuple[object, ...]:
+        """Equal for datasets that hold the same outputs."""
+        return self.name, self.system, self.tasks_path, self.checklist_path, self.responses_path
+
+    def criterion(self, case_id: str, criterion_id: str) -> Criterion:
+        return next(c for c in self.by_id[case_id].criteria if c.id == criterion_id)
+
+    def only(self, cases: Iterable[Case]) -> Self:
+        kept = tuple(cases)
+        if len(kept) == len(self.cases):
+            return self
+        ids = {case.id for case in kept}
+        gold = {key: label for key, label in self.gold.items() if key[0] in ids}
+        return replace(
+            self, cases=kept, gold=gold, left_out=self.left_out + len(self.cases) - len(kept)
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A judge's answer on one criterion, or why there is none.
+
+    A field added here is stored in the log, reused with its verdict, and in `RunResult.items`.
+    """
+
+    met: bool | None
+    status: Status = "ok"
+    reason: str = ""
+    error: str = ""
+    probability: float | None = None
+    """That the criterion is met, where the judge gives one."""
+    shortened: bool = False
+    """Whether the judge was shown less than the whole text."""
+    evidence: str = ""
+    """What the judge quoted, where it was asked to."""
+    evidence_found: bool | None = None
+    """Whether every quote is in the text that it was sent. None when it quoted nothing."""
+
+    @property
+    def answer(self) -> Answer | None:
+        return NOT_APPLICABLE if self.status == NOT_APPLICABLE else self.met
+
+
+VERDICT_FIELDS = tuple(each.name for each in fields(Verdict))
+VERDICT_TEXTS = tuple(each.name for each in fields(Verdict) if each.type is str)
+"""The long fields, which are read from a log only where they are shown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    """An embedded judge's answer: how likely the criterion holds, with 0.5 as the threshold."""
+
+    probability: float
+    reason: str
+    tokens_read: int = 0
+    shortened: bool = False
+    tokens_cached: int = 0
+    """Those of `tokens_read` that it had read for an earlier question."""

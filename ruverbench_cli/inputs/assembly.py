@@ -1,0 +1,242 @@
+"""Tasks, a checklist and one system's responses, joined into a `Dataset`."""
+
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ruverbench_cli.core import identities
+from ruverbench_cli.core.errors import InputError, Problem
+from ruverbench_cli.core.files.json_records import Held
+from ruverbench_cli.core.files.read import is_parquet, is_yaml
+from ruverbench_cli.core.files.text import in_any_spelling, suffix_of, unpacked_name
+from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Work, new_case
+from ruverbench_cli.inputs.checklist import read_checklist
+from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.log_folder import (
+    TEXT_SUFFIXES,
+    LogFile,
+    file_id,
+    list_logs,
+    read_logs,
+    responses_in,
+)
+from ruverbench_cli.inputs.outputs import BLANK, Response, printable, read_response_file
+from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.responses import holds_response_records, read_responses
+from ruverbench_cli.inputs.tasks import Task, TaskFile
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    case: Case
+    where: Callable[[], str]
+    is_own_output: bool | None
+    """Whether this is the output that the task file has; None if it has none."""
+
+
+class Cases:
+    def __init__(self, findings: Findings, checklist: tuple[Criterion, ...]) -> None:
+        self.tasks: dict[str, Task] = {}
+        self.blank = 0
+        self._findings = findings
+        self._checklist = checklist
+        self._attempts: dict[str, dict[str, _Attempt]] = {}
+        self._spellings: dict[str, str] = {}
+
+    def add_task(self, task: Task, work: Work | None) -> None:
+        """With `work`, the task's own output is the one to grade."""
+        task = replace(task, criteria=self.spelt_alike(task.criteria))
+        self.tasks[task.id], self._attempts[task.id] = task, {}
+        if work:
+            self._attempts[task.id]["1"] = _Attempt(_case(task, task.load, work), task.where, True)
+
+    def add_responses(self, responses: Iterable[Response], are_tasks: bool) -> None:
+        for response in responses:
+            if are_tasks and response.task_id not in self.tasks:
+                self.add_task(
+                    Task(response.task_id, response.where, self._checklist, {}, _no_task), None
+                )
+            if response.task_id in self.tasks:
+                self._add(self.tasks[response.task_id], response, are_tasks)
+            else:
+                # It changes no score, so only `validate` refuses it.
+                message = f"response {response.task_id!r} has no task"
+                self._findings.problems.append(
+                    Problem(response.where(), message, self._findings.strict)
+                )
+        for task in self.tasks.values():
+            if not self._attempts[task.id]:
+                self._findings.warn(task.where(), f"task {task.id!r} has no response")
+                is_own = None if task.load().output is None else False
+                self._attempts[task.id]["1"] = _Attempt(_ungraded(task), task.where, is_own)
+
+    def spelt_alike(self, criteria: Iterable[Criterion]) -> tuple[Criterion, ...]:
+        return tuple(map(self._with_first_spelling, criteria))
+
+    def in_order(self) -> tuple[Case, ...]:
+        cases: dict[str, Case] = {}
+        for attempts in self._attempts.values():
+            for name in sorted(attempts, key=_naturally):
+                case = attempts[name].case
+                if cases.setdefault(case.id, case) is not case:
+                    message = f"{case.id!r} is both a task and an attempt at one; change an id"
+                    self._findings.problems.append(Problem(attempts[name].where(), message))
+        return tuple(cases.values())
+
+    def gold(self) -> dict[ItemKey, Label]:
+        """A label describes the task's own output or, if it has none, its only response."""
+        return {
+            (attempt.case.id, criterion_id): label
+            for task_id, attempts in self._attempts.items()
+            for attempt in attempts.values()
+            if attempt.is_own_output or (attempt.is_own_output is None and len(attempts) == 1)
+            for criterion_id, label in self.tasks[task_id].labels.items()
+        }
+
+    def _add(self, task: Task, response: Response, is_task: bool) -> None:
+        attempts, own = self._attempts[task.id], task.load()
+        work, failure = response.work, response.failure
+        if first := attempts.get(response.attempt):
+            message = f"has the id {first.case.id!r}, as {first.where()} does, so neither is graded"
+            self._findings.bad_file(Problem(response.where(), message))
+            work = failure = None
+        elif not is_task and response.input_hash not in {None, identities.input_hash(own)}:
+            work, failure = None, "its input changed after the response was generated"
+        if failure:
+            self.blank += failure == BLANK
+            self._findings.warn(response.where(), f"task {task.id!r} is ungraded: {failure}")
+        if work is None:
+            case = _ungraded(task, response.attempt)
+        elif is_task:
+            case = _case(task, response.load, work, response.attempt)
+            if not work.input:
+                message = "has no input or user's turn, so the judge is not told the task"
+                self._findings.count(response.where, message)
+        else:
+            load = partial(load_answered, task.load, response.load)
+            case = _case(task, load, answered(own, work), response.attempt)
+        is_own = None if own.output is None else work is not None and own.output == work.output
+        attempts[response.attempt] = _Attempt(case, response.where, is_own)
+
+    def _with_first_spelling(self, criterion: Criterion) -> Criterion:
+        """`Billing` and `billing.` as two categories would change a macro average unnoticed."""
+        category = self._spellings.setdefault(
+            in_any_spelling(criterion.category), criterion.category
+        )
+        return (
+            criterion if category == criterion.category else replace(criterion, category=category)
+        )
+
+
+def _case(task: Task, load: Callable[[], Work], work: Work | None, attempt: str = "") -> Case:
+    case = new_case(task.id, task.criteria, load, work, attempt)
+    return replace(case, tags=task.tags) if task.tags else case
+
+
+def _ungraded(task: Task, attempt: str = "") -> Case:
+    return _case(task, partial(load_answered, task.load, _no_task), None, attempt)
+
+
+def _no_task() -> Work:
+    return Work("")
+
+
+def answered(task: Work, response: Work) -> Work:
+    return Work(task.input, response.output, response.tools or task.tools, task.context)
+
+
+def load_answered(task: Callable[[], Work], response: Callable[[], Work]) -> Work:
+    return answered(task(), response())
+
+
+def _naturally(name: str) -> list[str]:
+    """Attempt 2 comes before attempt 10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def system_name(path: Path) -> str:
+    """A folder's name, or a file's stem."""
+    if path.is_dir():
+        return printable(path.resolve().name if path.name in {"", ".."} else path.name)
+    return unpacked_name(path).stem
+
+
+def read_dataset(
+    path: Path | None,
+    responses: Path | None,
+    checklist: Path | None,
+    context_names: Sequence[str],
+    findings: Findings,
+    held: Held | None = None,
+) -> Dataset:
+    """Everything usable in the files; `findings` has the rest. Give `path`, `responses` or both."""
+    context, held = Context(context_names), held or {}
+    entries = read_checklist(checklist, findings, held.get(checklist)) if checklist else None
+    cases = Cases(findings, tuple(entry.criterion for entry in entries or ()))
+    if path:
+        tasks = TaskFile(path, entries, context, findings, bool(responses), held.get(path))
+        for task, work in tasks.read():
+            cases.add_task(task, None if responses else work)
+    elif entries and not any(entry.criterion.points for entry in entries):
+        findings.problems.append(Problem(str(checklist), "every criterion has 0 points"))
+    if responses:
+        inputs = [other for other in (path, checklist) if other]
+        known = cases.tasks if path else None
+        if responses in held:
+            found = read_responses(responses, findings, known, context, held[responses])
+        else:
+            found = _responses(responses, known, inputs, context, findings)
+        cases.add_responses(found, are_tasks=path is None)
+    if cases.tasks:
+        context.require_found()
+    elif not path and not any(problem.fatal for problem in findings.problems):
+        findings.problems.append(Problem(str(responses), "holds no logs or responses"))
+    if cases.blank:
+        findings.note(
+            str(responses or path), f"blank responses, which are not graded: {cases.blank:,}"
+        )
+    joined = cases.in_order()
+    versions = {task.version for task in cases.tasks.values()}
+    return Dataset(
+        name=(path or checklist or responses or Path()).name,
+        cases=joined,
+        gold=cases.gold(),
+        categories=tuple(dict.fromkeys(c.category for case in joined for c in case.criteria)),
+        system=system_name(responses) if responses else None,
+        rubric_version=", ".join(sorted(filter(None, versions))) or None,
+        rubric_digest=identities.rubric_digest(joined),
+        tasks_path=path,
+        responses_path=responses,
+        checklist_path=checklist,
+        context=context.names,
+    )
+
+
+def holds_records(path: Path) -> bool:
+    """Whether a file is plainly one of response records, and not a log."""
+    return is_yaml(path) or is_parquet(path) or holds_response_records(path)
+
+
+def _responses(
+    path: Path,
+    tasks: Container[str] | None,
+    inputs: Sequence[Path],
+    context: Context,
+    findings: Findings,
+) -> Iterator[Response]:
+    if path.is_dir():
+        return read_logs(list_logs(path, tasks, inputs, findings), tasks, findings)
+    if holds_records(path):
+        return read_responses(path, findings, tasks, context)
+    try:
+        reading = read_response_file(path)
+    except InputError:
+        if not holds_response_records(path, anywhere=True):
+            raise
+        return read_responses(path, findings, tasks, context)
+    if not reading.transcripts and suffix_of(path) not in TEXT_SUFFIXES:
+        return read_responses(path, findings, tasks, context)
+    file = LogFile(path, file_id(path.name))
+    return responses_in(file, reading, tasks, findings, prefers_own_id=True)

@@ -1,0 +1,137 @@
+"""Harbor's Agent Trajectory Interchange Format (ATIF)."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ruverbench_cli.core.files.json_records import read_json
+from ruverbench_cli.core.files.text import excerpt
+from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    LogError,
+    Notes,
+    Transcript,
+    as_list,
+    as_text,
+    type_of,
+)
+from ruverbench_cli.inputs.logs.blocks import Turn, result_text
+
+_Object = dict[str, Any]
+_ROLES = {"system": "system", "user": "user", "agent": "assistant"}
+_LINKED_FILE = re.compile(r"(.+)\.(cont-\d+|summarization-\d+-[\w-]+)\.json")
+_FILE_NAME = re.compile(r"\w[\w. -]{0,200}\.json")
+_MAX_LINKED_FILES = 200
+
+
+def detect(value: object) -> bool:
+    logs = as_list(value)
+    return bool(logs) and all(type_of(log, "schema_version").startswith("ATIF-v") for log in logs)
+
+
+def read(value: Any, notes: Notes) -> list[Transcript]:
+    return [
+        Transcript(
+            tuple(_turns(log, log["steps"], notes)),
+            as_text(log["agent"].get("tool_definitions") or ""),
+            as_text(log.get("session_id")),
+        )
+        for log in as_list(value)
+    ]
+
+
+def is_linked_file(path: Path) -> bool:
+    """Harbor writes a continuation, or a summarising subagent, beside the main file."""
+    match = _LINKED_FILE.fullmatch(path.name)
+    return match is not None and path.with_name(f"{match[1]}.json").is_file()
+
+
+def embed_linked_files(value: Any, path: Path) -> None:
+    """Put the files that a log names into it. Only files in its own folder are opened."""
+    pending, opened = list(as_list(value)), {path.name}
+
+    def load(name: object) -> _Object | None:
+        name = as_text(name).removeprefix("./")
+        if not _FILE_NAME.fullmatch(name) or name in opened or not path.with_name(name).is_file():
+            return None
+        opened.add(name)
+        if len(opened) > _MAX_LINKED_FILES:
+            raise LogError(f"links to more than {_MAX_LINKED_FILES} files")
+        linked = read_json(path.with_name(name))
+        return linked if isinstance(linked, dict) and detect(linked) else None
+
+    while pending:
+        each = pending.pop()
+        while following := load(each.get("continued_trajectory_ref")):
+            each["steps"] += _own_steps(following)
+            each["continued_trajectory_ref"] = following.get("continued_trajectory_ref")
+            each["subagent_trajectories"] = _embedded(each) + _embedded(following)
+        known = {child["trajectory_id"] for child in _embedded(each)}
+        children = []
+        for link in (link for step in each["steps"] for link in _links(step)):
+            name = link.get("trajectory_path")
+            if link.get("trajectory_id") not in known and (child := load(name)):
+                child["trajectory_id"] = link["trajectory_id"] = name
+                children.append(child)
+        each["subagent_trajectories"] = _embedded(each) + children
+        pending += _embedded(each)
+
+
+def _turns(log: _Object, steps: list[_Object], notes: Notes) -> Iterator[Message]:
+    if rest := log.get("continued_trajectory_ref"):
+        raise LogError(f"is continued in {excerpt(rest)}, which is not a log beside it")
+    children = {child["trajectory_id"]: child for child in _embedded(log)}
+    for step in notes.each(steps):
+        yield from _spoken(step, notes)
+        for link in _links(step):
+            if child := children.pop(link.get("trajectory_id"), None):
+                yield from _subagent(child, notes)
+            else:
+                notes.warn("a subagent's log was not found beside it, so its turns are not shown")
+        for result in _results(step):
+            if result.get("content") is not None:
+                text = result_text(result["content"], notes)
+                yield Message("tool", text, tool_call_id=as_text(result.get("source_call_id")))
+    for child in children.values():
+        yield from _subagent(child, notes)
+
+
+def _spoken(step: _Object, notes: Notes) -> list[Message]:
+    if step["source"] not in _ROLES:
+        raise LogError(f"a step's source is system, user or agent, not {excerpt(step['source'])}")
+    turn = Turn(_ROLES[step["source"]], notes)
+    turn.think(as_text(step.get("reasoning_content")))
+    turn.add(step["message"])
+    for call in as_list(step.get("tool_calls")):
+        name, call_id = as_text(call["function_name"]), as_text(call.get("tool_call_id"))
+        turn.call(ToolCall(name, as_text(call.get("arguments")), call_id))
+    return turn.messages()
+
+
+def _subagent(log: _Object, notes: Notes) -> Iterator[Message]:
+    name = as_text(log["agent"]["name"])
+    for message in _turns(log, _own_steps(log), notes):
+        yield replace(message, subagent=message.subagent or name)
+
+
+def _own_steps(log: _Object) -> list[_Object]:
+    """Copied steps repeat the log that this one continues or helps."""
+    return [step for step in log["steps"] if not step.get("is_copied_context")]
+
+
+def _embedded(log: _Object) -> list[_Object]:
+    return as_list(log.get("subagent_trajectories"))
+
+
+def _results(step: _Object) -> list[_Object]:
+    return as_list((step.get("observation") or {}).get("results"))
+
+
+def _links(step: _Object) -> list[_Object]:
+    return [link for r in _results(step) for link in as_list(r.get("subagent_trajectory_ref"))]
+
+
+FORMAT = Format("ATIF", detect, read, embed_linked_files)

@@ -1,0 +1,216 @@
+"""Chat messages: OpenAI's, with `tool_calls`, and Anthropic's, with content blocks.
+
+They come as a list, bare or each under `message`; in a record, under `messages` or `traj`; or as a
+list of such records, as tau-bench and OctoBench write them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ruverbench_cli.core.files.text import excerpt
+from ruverbench_cli.core.records import Message
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    LogError,
+    Notes,
+    Transcript,
+    as_list,
+    as_text,
+    type_of,
+)
+from ruverbench_cli.inputs.logs.blocks import Turn, tool_call
+
+ROLES = {
+    **{role: role for role in ("system", "user", "assistant", "tool")},
+    "developer": "system",
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "function": "tool",
+}
+_BODY = {"content", "parts", "refusal", "tool_calls", "function_call"}
+_BODY |= {"reasoning", "reasoning_content"}
+_BESIDE_TEXT = _BODY - {"content"}
+_ENVELOPE = {"role", "name", "tool_name", "tool_call_id", "id", "type", "model", "status", "usage"}
+_ENVELOPE |= {"stop_reason", "stop_sequence", "finish_reason", "timestamp", "created_at", "index"}
+_ENVELOPE |= {"annotations", "cache_control", "phase", "providerData", "provider_data"}
+_IDS = ("id", "task_id", "instance_id")
+_LAST_WORDS = ("response", "final_answer", "final_output", "structured_response")
+ReadTurns = Callable[[list[Any], Notes], Sequence[Message]]
+
+
+def detect(value: object) -> bool:
+    if holds_records(value):
+        return True
+    if isinstance(value, dict) and _is_message(value) and role_of(value) != "assistant":
+        # On its own, `{"role": "user", "content": ..., "age": 36}` is data about a user.
+        return value.keys() <= {*_BODY, *_ENVELOPE, "metadata"}
+    return _are_turns(as_list(value))
+
+
+def read(value: Any, notes: Notes, read_turns: ReadTurns | None = None) -> list[Transcript]:
+    """Give `read_turns` for a format that has its own kind of turn in the same records."""
+    read_turns = read_turns or _turns
+    if not holds_records(value):
+        return [Transcript(tuple(read_turns(as_list(value), notes)), tools_of(value))]
+    records = _main_records(as_list(value), notes)
+    return [_record(record, read_turns(_turns_in(record), notes), notes) for record in records]
+
+
+def holds_records(value: object) -> bool:
+    return bool(value) and all(map(_is_record, as_list(value)))
+
+
+def turn_lists(value: object) -> list[list[Any]]:
+    """The entries that `read` would take for turns, for each record."""
+    if holds_records(value):
+        return list(map(_turns_in, as_list(value)))
+    return [as_list(value)] if detect(value) else []
+
+
+def are_messages(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_message, value))
+
+
+def read_message(entry: Any, notes: Notes, role: str = "") -> list[Message]:
+    """One chat message. Give `role` for a format that names its speakers in another way."""
+    role = role or role_of(entry)
+    if not role:
+        raise LogError(
+            f"each message needs a role (system, user, assistant or tool); found {excerpt(entry)}"
+        )
+    tool_name = (entry.get("tool_name") or entry.get("name")) if role == "tool" else None
+    tool_name, call_id = as_text(tool_name or ""), as_text(entry.get("tool_call_id") or "")
+    text = entry.get("content")
+    if text and isinstance(text, str) and _BESIDE_TEXT.isdisjoint(entry):
+        # The commonest message by far, in logs that have thousands.
+        return [Message(role, text, tool_name=tool_name, tool_call_id=call_id)]
+    turn = Turn(role, notes, tool_name, call_id)
+    turn.think(as_text(entry.get("reasoning_content") or entry.get("reasoning") or ""))
+    content = next((entry[key] for key in ("content", "parts") if _is_filled(entry.get(key))), None)
+    blocks = [*as_list(content), *as_list(entry.get("refusal") or None)]
+    uses = [at for at, block in enumerate(blocks) if type_of(block).endswith("tool_use")]
+    first_use = min(uses, default=len(blocks))
+    turn.add(blocks[:first_use])
+    listed = as_list(entry.get("tool_calls") or entry.get("function_call") or None)
+    for call in map(tool_call, listed):
+        # Some clients list a call both as a block and under `tool_calls`.
+        if all(call.id != blocks[at].get("id") for at in uses):
+            turn.call(call)
+    turn.add(blocks[first_use:])
+    return turn.messages()
+
+
+def role_of(entry: object) -> str:
+    """Empty unless it is a role that we know."""
+    return ROLES.get(type_of(entry, "role").lower(), "")
+
+
+def tools_of(holder: object) -> str:
+    return as_text(holder.get("tools") or "") if isinstance(holder, dict) else ""
+
+
+def system_turn(prompt: object, notes: Notes) -> list[Message]:
+    """For a system prompt that is stored beside the messages."""
+    return read_message({"content": prompt}, notes, "system") if prompt else []
+
+
+def leave_out_fields(record: dict[str, Any], used: set[str], notes: Notes) -> None:
+    """A record's other fields may hold a reference answer or an earlier grade."""
+    for name, value in record.items():
+        if name not in used and _is_filled(value):
+            notes.leave_out(f"field {excerpt(name)}")
+
+
+def _record(record: dict[str, Any], turns: Sequence[Message], notes: Notes) -> Transcript:
+    system = system_turn(record.get("system") or record.get("system_prompt"), notes)
+    if system == list(turns[:1]):
+        system = []
+    used = {"messages", "traj", "tools", "system", "system_prompt", "attempt", "trial", *_IDS}
+    task = type_of(record, "input") or None
+    leave_out_fields(record, used | {"input"} if task else used, notes)
+    for key in _LAST_WORDS:
+        if _is_filled(record.get(key)) and not any(as_text(record[key]) in t.text for t in turns):
+            notes.warn(
+                f"the field {key!r} is not among the messages, and the judge does not see it"
+            )
+    name = next((record[key] for key in _IDS if key in record), _session_id(record))
+    trial = record.get("trial")
+    attempt = record.get("attempt", trial + 1 if isinstance(trial, int) else None)
+    return Transcript((*system, *turns), tools_of(record), as_text(name), str(attempt or ""), task)
+
+
+def _main_records(records: list[dict[str, Any]], notes: Notes) -> list[dict[str, Any]]:
+    """OctoBench has a record for each request of a session. The fullest has the whole of it."""
+
+    def rank(record: dict[str, Any]) -> tuple[bool, int]:
+        return bool(record.get("tools")), len(_turns_in(record))
+
+    main: dict[object, dict[str, Any]] = {}
+    for at, record in enumerate(records):
+        has_id = any(key in record for key in _IDS)
+        key = at if has_id else _session_id(record) or at
+        if rank(record) >= rank(main.get(key, record)):
+            main[key] = record
+    notes.leave_out("a session's other requests", len(records) - len(main))
+    return list(main.values())
+
+
+def _turns(entries: list[Any], notes: Notes) -> tuple[Message, ...]:
+    is_wrapped = any(map(_wraps_message, entries))
+    messages: list[Message] = []
+    for entry in notes.each(entries):
+        if _wraps_message(entry):
+            messages += checked_message(entry["message"], notes)
+        elif is_wrapped and not _is_message(entry):
+            notes.leave_out("entries without a message")
+            notes.warn("entries without a message are not shown to the judge")
+        else:
+            messages += checked_message(entry, notes)
+    return tuple(messages)
+
+
+def checked_message(entry: Any, notes: Notes) -> list[Message]:
+    """As `read_message`, but any field that is not shown is named."""
+    messages = read_message(entry, notes)
+    others = [key for key in entry if key not in _BODY and key not in _ENVELOPE]
+    for key in others:
+        if _is_filled(entry[key]):
+            if not _is_message(entry):
+                raise LogError(f"a message needs its text under 'content'; found {excerpt(entry)}")
+            notes.leave_out(f"message field {excerpt(key)}")
+            if isinstance(entry[key], str | list | dict):
+                notes.warn(f"the message field {excerpt(key)} is not shown to the judge")
+    return messages
+
+
+def _is_filled(value: object) -> bool:
+    return value not in (None, "", [], {})
+
+
+def _is_message(entry: Any) -> bool:
+    return bool(role_of(entry)) and not _BODY.isdisjoint(entry)
+
+
+def _wraps_message(entry: object) -> bool:
+    return isinstance(entry, dict) and _is_message(entry.get("message"))
+
+
+def _are_turns(entries: list[Any]) -> bool:
+    return any(_is_message(entry) or _wraps_message(entry) for entry in entries)
+
+
+def _turns_in(record: dict[str, Any]) -> list[Any]:
+    return as_list(record.get("messages") or record.get("traj"))
+
+
+def _is_record(value: object) -> bool:
+    return isinstance(value, dict) and _are_turns(_turns_in(value))
+
+
+def _session_id(record: dict[str, Any]) -> str:
+    meta = record.get("meta")
+    return as_text(meta.get("session_id")) if isinstance(meta, dict) else ""
+
+
+FORMAT = Format("chat messages", detect, read)

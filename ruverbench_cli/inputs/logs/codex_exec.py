@@ -1,0 +1,67 @@
+"""What `codex exec --json` prints. It holds the agent's side only, without the prompt."""
+
+from typing import Any
+
+from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_object, as_text, type_of
+from ruverbench_cli.inputs.logs.blocks import join, result_text, unknown_turn
+
+_BOOKKEEPING = {"thread.started", "turn.started", "turn.completed", "item.plan.delta"}
+_UPDATES = {"item.started", "item.updated", "item.completed"}
+_CALLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search"}
+_CALLS |= {"todo_list"}
+_OUTCOME = ("exit_code", "status", "error", "agents_states")
+_NOT_ARGUMENTS = {"id", "type", "aggregated_output", "result", *_OUTCOME}
+
+
+def detect(value: object) -> bool:
+    return isinstance(value, list) and any(
+        (type_of(event) == "thread.started" and "thread_id" in event)
+        or (type_of(event) in _UPDATES and type_of(event.get("item")) in _CALLS)
+        for event in value
+    )
+
+
+def read(events: list[Any], notes: Notes) -> list[Transcript]:
+    threads: dict[str, dict[object, list[Message]]] = {}
+    thread, run = "", 0
+    for at, event in enumerate(notes.each(events)):
+        kind = type_of(as_object(event, "each line"))
+        if kind == "thread.started":
+            thread, run = as_text(event["thread_id"]), at
+        steps = threads.setdefault(thread, {})
+        if kind in _BOOKKEEPING:
+            notes.leave_out(f"{kind} lines")
+        elif kind in _UPDATES:
+            # An item keeps the place where it started. A resumed thread numbers its items anew.
+            steps[run, event["item"]["id"]] = _item(event["item"], notes)
+        elif kind in {"error", "turn.failed"}:
+            steps[at] = [Message("system", f"[error] {event.get('error', event)['message']}")]
+        else:
+            steps[at] = [unknown_turn(kind, event, notes)]
+    return [
+        Transcript(tuple(turn for step in steps.values() for turn in step), id=thread)
+        for thread, steps in threads.items()
+    ]
+
+
+def _item(item: dict[str, Any], notes: Notes) -> list[Message]:
+    kind, call_id = type_of(item), as_text(item["id"])
+    if kind in {"agent_message", "plan"}:
+        return [Message("assistant", as_text(item["text"]))]
+    if kind == "reasoning":
+        return [Message("assistant", reasoning=as_text(item["text"]))]
+    if kind == "error":
+        return [Message("system", f"[error] {item['message']}")]
+    if kind not in _CALLS:
+        return [unknown_turn(kind, item, notes)]
+    arguments = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
+    call = Message("assistant", tool_calls=(ToolCall(kind, as_text(arguments), call_id),))
+    returned = as_object(item.get("result") or {}, "a result").values()
+    outputs = [result_text(part, notes) for part in (item.get("aggregated_output"), *returned)]
+    outcome = [f"{key}: {as_text(item[key])}" for key in _OUTCOME if item.get(key) is not None]
+    text = join([*outputs, *outcome])
+    return [call, Message("tool", text, tool_call_id=call_id)] if text else [call]
+
+
+FORMAT = Format("codex exec", detect, read)

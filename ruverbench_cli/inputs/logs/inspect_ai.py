@@ -1,0 +1,218 @@
+"""Inspect's logs: a transcript for each sample and epoch, without its target or scores."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.files.archives import read_json_members
+from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.blocks import ENCRYPTED, Turn, join, media_note, result_text
+from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields
+
+_Object = dict[str, Any]
+_SCORING = ("scorer", "scorers")
+
+
+class Events(NamedTuple):
+    tools: list[_Object]
+    subagents: dict[str, list[tuple[str, _Object]]]
+    """By the call that started them: each subagent's name, and a message of its own."""
+
+
+class _Span(NamedTuple):
+    is_scoring: bool = False
+    tool_span: str = ""
+    """The outermost span of a tool that it lies in."""
+    agent: str = ""
+
+
+def read_events(events: list[_Object], messages: list[_Object], notes: Notes) -> Events:
+    """A scorer calls models too. Nothing of that is read, since it holds the grade."""
+    spans: dict[object, _Span] = {}
+    call_of: dict[str, str] = {}
+    tools: dict[str, _Object] = {}
+    subagents: dict[str, list[tuple[str, _Object]]] = {}
+    shown = {call["id"] for message in messages for call in as_list(message.get("tool_calls"))}
+    newest_tool_span, has_subagent = "", set()
+    for event in events:
+        kind, span = event["event"], spans.get(event.get("span_id"), _Span())
+        if kind == "step" and event.get("type") in _SCORING:  # logs from before there were spans
+            break
+        if kind == "span_begin":
+            spans[event["id"]] = _inside(spans.get(event.get("parent_id"), _Span()), event)
+            if spans[event["id"]].tool_span == event["id"]:
+                newest_tool_span = event["id"]
+        elif span.is_scoring or kind not in ("model", "tool"):
+            continue
+        elif kind == "tool" and newest_tool_span and newest_tool_span not in call_of:
+            call_of[newest_tool_span] = event["id"]
+        elif span.tool_span:
+            if kind == "model":
+                has_subagent.add(span.tool_span)
+            if span.tool_span in has_subagent and (message := _reply_of(event)):
+                turns = subagents.setdefault(call_of.get(span.tool_span, ""), [])
+                turns.append((span.agent, message))
+        elif kind == "model":
+            tools |= {tool["name"]: tool for tool in as_list(event.get("tools"))}
+            calls = as_list(_reply_of(event).get("tool_calls"))
+            # The call that submits an answer is rewritten as text in the messages.
+            if any(call["id"] not in shown and call["function"] != "submit" for call in calls):
+                notes.warn("tool calls that are in the events but not the messages are not shown")
+    return Events(list(tools.values()), subagents)
+
+
+def _inside(parent: _Span, event: _Object) -> _Span:
+    kind = event.get("type")
+    tool_span = parent.tool_span or (event["id"] if kind == "tool" else "")
+    is_named = kind == "agent" or tool_span == event["id"]
+    agent = as_text(event["name"]) if is_named else parent.agent
+    return _Span(parent.is_scoring or kind in _SCORING, tool_span, agent)
+
+
+def _reply_of(event: _Object) -> _Object:
+    if event["event"] == "model":
+        choices = event["output"].get("choices")
+        return dict(choices[0]["message"]) if choices else {}
+    result = {"role": "tool", "tool_call_id": event["id"], "function": event["function"]}
+    return result | {"content": event.get("result"), "error": event.get("error")}
+
+
+_USED = {"id", "epoch", "input", "messages", "output", "events", "attachments", "error", "limit"}
+
+
+def detect(value: object) -> bool:
+    if isinstance(value, dict) and {"version", "eval"} <= value.keys():
+        return isinstance(value["eval"], dict) and "task" in value["eval"]
+    samples = as_list(value)
+    keys = {"id", "epoch", "input", "target", "messages"}
+    return bool(samples) and all(isinstance(s, dict) and keys <= s.keys() for s in samples)
+
+
+def read(value: Any, notes: Notes) -> list[Transcript]:
+    is_log = isinstance(value, dict) and "eval" in value
+    if is_log and value.get("status") != "success":
+        notes.warn("the evaluation did not finish, so some of its samples may be missing")
+    return [_sample(sample, notes) for sample in as_list(value.get("samples") if is_log else value)]
+
+
+def unpack(path: Path) -> _Object:
+    """An `.eval` archive, as the same log in JSON."""
+    headers = ("header.json", "_journal/start.json")
+    members = read_json_members(
+        path, lambda name: name in headers or (name.startswith("samples/") and name[-1] != "/")
+    )
+    header = next((members[name] for name in headers if name in members), None)
+    if not isinstance(header, dict) or not detect(header):
+        raise InputError(f"{path}: is not an Inspect log: the archive has no header")
+    samples = [members[name] for name in members if name not in headers]
+    if not all(isinstance(sample, dict) and "messages" in sample for sample in samples):
+        raise InputError(f"{path}: holds samples in several parts, which is not read")
+    return header | {"samples": samples}
+
+
+def _sample(sample: _Object, notes: Notes) -> Transcript:
+    leave_out_fields(sample, _USED, notes)
+    attachments = sample.get("attachments") or {}
+    entries = _resolved(sample["messages"], attachments)
+    events = read_events(as_list(sample.get("events")), entries, notes)
+    events = Events(*_resolved(list(events), attachments))
+    messages = list(_conversation(entries, events, notes))
+    if not messages:
+        given = sample["input"]
+        entries = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        messages = [turn for entry in entries for turn in _message(entry, notes)]
+    # A solver may set the output that is scored without adding it to the messages.
+    output = _resolved(as_text((sample.get("output") or {}).get("completion")), attachments)
+    said = "".join(m.text for m in messages if m.role == "assistant" and not m.subagent)
+    if "".join(output.split()) not in "".join(said.split()):
+        messages.append(Message("assistant", output))
+    if limit := sample.get("limit"):
+        messages.append(Message("system", f"[stopped: {limit['type']} limit]"))
+    name, epoch = as_text(sample["id"]), as_text(sample["epoch"])
+    if error := sample.get("error"):
+        if not any(message.role == "assistant" for message in messages):
+            return Transcript((), id=name, attempt=epoch, failure="it failed before any reply")
+        notes.warn("a sample ended in an error, and is graded as far as it got")
+        messages.append(Message("system", f"[stopped: error] {error['message']}"))
+    return Transcript(tuple(messages), as_text(events.tools or ""), name, epoch)
+
+
+def _conversation(entries: list[_Object], events: Events, notes: Notes) -> Iterator[Message]:
+    """A subagent's turns go before the result of the call that started it."""
+    waiting = {
+        call_id: [
+            replace(turn, subagent=name) for name, entry in turns for turn in _message(entry, notes)
+        ]
+        for call_id, turns in events.subagents.items()
+    }
+    retold: list[Message] = []
+    for entry in entries:
+        for turn in _message(entry, notes):
+            if _retells(turn, retold):
+                continue
+            retold = waiting.pop(turn.tool_call_id, [])
+            yield from retold
+            yield turn
+    for turns in waiting.values():
+        yield from turns
+
+
+def _retells(turn: Message, subagent: list[Message]) -> bool:
+    """After a handoff, the other agent's turns are copied in, their results as the user's words."""
+    if turn.role == "assistant":
+        return bool(subagent) and turn.text.startswith(f"[{subagent[0].subagent}]")
+    results = (result for result in subagent if result.role == "tool")
+    if turn.role == "tool":
+        return any(result.tool_call_id == turn.tool_call_id for result in results)
+    return any(result.text == turn.text for result in results)
+
+
+def _message(entry: _Object, notes: Notes) -> list[Message]:
+    is_summary = entry["role"] == "user" and (entry.get("metadata") or {}).get("summary") is True
+    role = "summary" if is_summary else ROLES[entry["role"]]
+    if role == "tool":
+        turn = Turn(role, notes, as_text(entry.get("function")), as_text(entry.get("tool_call_id")))
+    else:
+        turn = Turn(role, notes)
+    if error := entry.get("error"):
+        turn.say(f"[error] {error['message']}")
+    for block in as_list(entry["content"] or None):
+        _add_block(turn, block, notes)
+    for call in as_list(entry.get("tool_calls")):
+        turn.call(ToolCall(*(as_text(call[key]) for key in ("function", "arguments", "id"))))
+    return turn.messages()
+
+
+def _add_block(turn: Turn, block: Any, notes: Notes) -> None:
+    kind = type_of(block)
+    if kind == "reasoning":
+        if block.get("redacted"):
+            notes.leave_out(ENCRYPTED)
+        readable = None if block.get("redacted") else block["reasoning"]
+        turn.think(as_text(readable or block.get("summary")))
+    elif kind == "tool_use":
+        call = ToolCall(*(as_text(block[key]) for key in ("name", "arguments", "id")))
+        turn.call(call)
+        error = f"[error] {block['error']}" if block.get("error") else ""
+        turn.result(join([error, result_text(block["result"], notes)]), call.id, call.name)
+    elif kind in ("image", "audio", "video", "document"):
+        turn.say(media_note(kind, notes))
+    else:
+        turn.add([block])
+
+
+def _resolved(value: Any, attachments: dict[str, str]) -> Any:
+    """Long texts are stored once, and referred to by their hash."""
+    if isinstance(value, list | tuple):
+        return [_resolved(item, attachments) for item in value]
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items()}
+    if isinstance(value, str) and value.startswith(("attachment://", "tc://")):
+        return attachments.get(value.partition("://")[2], value)
+    return value
+
+
+FORMAT = Format("Inspect", detect, read)

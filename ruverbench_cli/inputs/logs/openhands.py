@@ -1,0 +1,218 @@
+"""OpenHands' lists of events, bare or under `history` as its evaluations write them.
+
+Version 0 writes actions and observations. Later versions write the events of their SDK.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.blocks import (
+    Turn,
+    join,
+    media_note,
+    thought_text,
+    tool_call,
+    unknown_turn,
+)
+from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields, read_message
+
+_Event = dict[str, Any]
+TURN_KINDS = {"SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent"}
+_FAILURES = {"AgentErrorEvent": "error", "UserRejectObservation": "rejection_reason"}
+_SDK_BOOKKEEPING = {"ConversationStateUpdateEvent", "CondensationRequest", "LLMCompletionLogEvent"}
+_SDK_BOOKKEEPING |= {"PauseEvent", "InterruptEvent", "TokenEvent", "StreamingDeltaEvent"}
+_SDK_BOOKKEEPING |= {"SecurityAnalysisEvent"}
+
+
+def turns(events: list[_Event], notes: Notes) -> Iterator[Message]:
+    for event in notes.each(events):
+        if event.get("critic_result"):
+            notes.leave_out("earlier grades")
+        yield from _event(event, notes)
+        # What a skill added to the user's message, or to a result.
+        if added := _text(event.get("extended_content"), notes):
+            yield Message("system", added)
+
+
+def _event(event: _Event, notes: Notes) -> list[Message]:
+    kind = event["kind"]
+    if kind in _SDK_BOOKKEEPING:
+        notes.leave_out("bookkeeping")
+        return []
+    if kind == "SystemPromptEvent":
+        parts = (event["system_prompt"], event.get("dynamic_context"))
+        return [Message("system", join(_text(part, notes) for part in parts))]
+    if kind == "MessageEvent":
+        said = event["llm_message"]
+        return _spoken(ROLES[said["role"]], said, said["content"], said.get("tool_calls"), notes)
+    if kind == "ActionEvent":
+        return _spoken("assistant", event, event.get("thought"), event["tool_call"], notes)
+    if kind == "ObservationEvent":
+        return [_result(event, _observed(event["observation"], notes))]
+    if kind in _FAILURES:
+        return [_result(event, f"[error] {event[_FAILURES[kind]]}")]
+    if kind in ("Condensation", "CondensationSummaryEvent"):
+        return [Message("summary", as_text(event["summary"]))] if event.get("summary") else []
+    if kind == "ConversationErrorEvent":
+        return [Message("system", f"[stopped: {event['code']}] {event['detail']}")]
+    return [unknown_turn(kind, event, notes)]
+
+
+def _spoken(
+    role: str, holder: _Event, content: object, calls: object, notes: Notes
+) -> list[Message]:
+    turn = Turn(role, notes)
+    blocks = as_list(holder.get("thinking_blocks") or holder.get("responses_reasoning_item"))
+    thoughts = join(thought_text(block, notes) for block in blocks)
+    turn.think(as_text(holder.get("reasoning_content")) or thoughts)
+    turn.say(_text(content, notes))
+    for call in as_list(calls):
+        turn.call(tool_call(call))
+    return turn.messages()
+
+
+def _observed(observation: _Event, notes: Notes) -> str:
+    text = _text(observation.get("content"), notes)
+    if "content" not in observation:  # early versions, in which each tool has fields of its own
+        text = as_text({name: part for name, part in observation.items() if name != "kind"})
+    elif observation.get("exit_code") not in (None, -1):
+        text = join([text, f"[exit code {observation['exit_code']}]"])
+    return f"[error] {text}" if observation.get("is_error") else text
+
+
+def _result(event: _Event, text: str) -> Message:
+    name, call_id = as_text(event["tool_name"]), as_text(event["tool_call_id"])
+    return Message("tool", text, tool_name=name, tool_call_id=call_id)
+
+
+def _text(content: object, notes: Notes) -> str:
+    return join(_block(block, notes) for block in as_list(content))
+
+
+def _block(block: Any, notes: Notes) -> str:
+    if isinstance(block, str):
+        return block
+    if "image_urls" in block:
+        return media_note("image", notes)
+    return as_text(block["text"]) if "text" in block else notes.keep_unknown(type_of(block), block)
+
+
+_BOOKKEEPING = {"null", "change_agent_state", "agent_state_changed", "condensation_request"}
+_CALL_SETTINGS = {"thought", "confirmation_state", "is_confirmed", "security_risk", "impl_source"}
+_CALL_SETTINGS |= {"blocking", "hidden", "keep_prompt", "include_extra", "is_static"}
+_RECALLED = ("repo_instructions", "additional_agent_instructions", "conversation_instructions")
+
+
+def detect(value: object) -> bool:
+    return _are_events(value) or any(map(_is_record, as_list(value)))
+
+
+def read(value: Any, notes: Notes) -> list[Transcript]:
+    records = [{"history": value}] if _are_events(value) else as_list(value)
+    return [_record(record, notes) for record in records]
+
+
+def _record(record: dict[str, Any], notes: Notes) -> Transcript:
+    leave_out_fields(record, {"history", "instance_id"}, notes)
+    # The oldest evaluations pair each action with its observation.
+    events = [event for entry in as_list(record["history"]) for event in as_list(entry)]
+    name = as_text(record.get("instance_id"))
+    if not events:
+        return Transcript((), id=name, failure="its run has no history")
+    if "kind" in events[0]:
+        messages = turns(events, notes)
+        tools = next((event["tools"] for event in events if event.get("tools")), "")
+    else:
+        messages = _turns(events, notes)
+        prompts = (event["args"] for event in events if event.get("action") == "system")
+        tools = next((prompt["tools"] for prompt in prompts if prompt.get("tools")), "")
+    return Transcript(tuple(messages), as_text(tools), name)
+
+
+def _turns(events: list[_Event], notes: Notes) -> Iterator[Message]:
+    call_ids: dict[object, str] = {}
+    replies: set[str] = set()
+    for event in notes.each(events):
+        kind = event.get("action") or event["observation"]
+        if kind in _BOOKKEEPING or event.get("action") == "recall":
+            notes.leave_out("bookkeeping")
+        elif "observation" in event:
+            yield from _observation(event, call_ids.get(event.get("cause"), ""), notes)
+        elif metadata := event.get("tool_call_metadata"):
+            # Each of a reply's calls is an event, and each event holds the whole reply.
+            reply = metadata["model_response"]["choices"][0]["message"]
+            reply_key = as_text([metadata["model_response"].get("id"), reply])
+            if metadata.get("total_calls_in_response", 2) == 1 or reply_key not in replies:
+                yield from read_message(reply, notes, "assistant")
+            replies.add(reply_key)
+            call_ids[event.get("id", object())] = as_text(metadata["tool_call_id"])
+        else:
+            call_id = as_text(event.get("id"))
+            yield from _action(event, call_id, notes)
+            call_ids[event.get("id", object())] = call_id
+
+
+def _action(event: _Event, call_id: str, notes: Notes) -> list[Message]:
+    kind, args = event["action"], event["args"]
+    role = "user" if event.get("source") == "user" else "assistant"
+    if kind == "system":
+        return [Message("system", as_text(args["content"]))]
+    if kind == "message":
+        images = as_list(args.get("image_urls") or args.get("images_urls"))
+        shown = [media_note("image", notes) for _ in images]
+        return [Message(role, join([as_text(args["content"]), *shown]))]
+    if kind == "condensation":
+        return [Message("summary", as_text(args["summary"]))] if args.get("summary") else []
+    arguments = {name: arg for name, arg in args.items() if name not in _CALL_SETTINGS}
+    call = ToolCall(as_text(kind), as_text(arguments), call_id)
+    return [Message(role, as_text(args.get("thought")), tool_calls=(call,))]
+
+
+def _observation(event: _Event, call_id: str, notes: Notes) -> list[Message]:
+    kind, extras = event["observation"], event.get("extras") or {}
+    if kind == "recall":
+        known = [each["content"] for each in as_list(extras.get("microagent_knowledge"))]
+        text = join([*(as_text(extras.get(name)) for name in _RECALLED), *known])
+        return [Message("system", text)] if text else []
+    if kind == "condense":
+        return [Message("summary", as_text(event["content"]))]
+    shell = extras.get("metadata") or extras
+    printed = [shell.get("prefix"), event["content"], shell.get("suffix"), extras.get("outputs")]
+    if extras.get("formatted_output_and_error") != event["content"]:
+        printed.append(extras.get("formatted_output_and_error"))
+    text = join(as_text(part or "") for part in printed)
+    if shell.get("exit_code") not in (None, -1):
+        text = join([text, f"[exit code {shell['exit_code']}]"])
+    if kind == "error" or extras.get("error"):
+        text = f"[error] {text}"
+    if extras.get("screenshot") or extras.get("image_urls"):
+        text = join([text, media_note("image", notes)])
+    call_id = (event.get("tool_call_metadata") or {}).get("tool_call_id", call_id)
+    return [Message("tool", text, tool_call_id=as_text(call_id))]
+
+
+def _is_event(event: object) -> bool:
+    if not isinstance(event, dict) or not type_of(event, "source"):
+        return False
+    return (
+        bool(type_of(event, "action") and "args" in event)
+        or bool(type_of(event, "observation") and "extras" in event)
+        or type_of(event, "kind") in TURN_KINDS
+    )
+
+
+def _are_events(value: object) -> bool:
+    """One event is no log: a conversation's folder has a file for each."""
+    if not isinstance(value, list):
+        return False
+    events = [event for entry in value for event in as_list(entry)]
+    return len(events) > 1 and any(map(_is_event, events))
+
+
+def _is_record(value: object) -> bool:
+    return isinstance(value, dict) and _are_events(value.get("history"))
+
+
+FORMAT = Format("OpenHands", detect, read)

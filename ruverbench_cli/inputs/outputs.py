@@ -1,0 +1,179 @@
+"""The text or transcript that a field holds, or that the file it names does."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ruverbench_cli.core.errors import FieldError, InputError, Problem
+from ruverbench_cli.core.files.read import refuse_unread_format
+from ruverbench_cli.core.files.text import read_text, suffix_of
+from ruverbench_cli.core.records import Content, Work
+from ruverbench_cli.inputs.fields import as_text, is_blank
+from ruverbench_cli.inputs.logs.base import LogError, Transcript
+from ruverbench_cli.inputs.logs.reading import (
+    LOG_SUFFIXES,
+    Reading,
+    looks_like_conversation,
+    read_file,
+    read_value,
+)
+
+Warn = Callable[[str], None]
+BLANK = "its response is null or blank, or is a transcript with no reply"
+_PATH = re.compile(r"[^\n\0]{1,250}\.(jsonl?|traj|eval|log|md|txt|gz|pdf|docx)", re.IGNORECASE)
+
+
+class BadFileError(InputError):
+    """A file that leaves its task ungraded, without stopping the others."""
+
+    def __init__(self, path: Path, error: InputError | str) -> None:
+        line, _, message = str(error).removeprefix(str(path)).partition(": ")
+        if not re.fullmatch(r"(:\d+)?", line):
+            line, message = "", str(error)
+        self.problem = Problem(printable(f"{path}{line}"), printable(message))
+        super().__init__(str(self.problem))
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """One attempt at a task. Keep `load`, and let `work` go: it can be megabytes."""
+
+    task_id: str
+    attempt: str
+    where: Callable[[], str]
+    work: Work | None = None
+    """None when there is nothing to grade. Its input is the response's own idea of the task."""
+    load: Callable[[], Work] = lambda: Work("")
+    failure: str | None = None
+    """Why there is nothing to grade, unless that has been reported."""
+    input_hash: str | None = None
+    """The task that `generate` answered, to notice when it has been edited since."""
+
+
+def no_warning(message: str) -> None:
+    """For reading again what has been read, and warned of, before."""
+
+
+def printable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
+def read_input(value: object, warn: Warn) -> Content:
+    if isinstance(value, list) and value and all(isinstance(turn, str) for turn in value):
+        return "\n\n".join(value)
+    return _read(value, "input", "user", warn).output or ""
+
+
+def read_output(fields: dict[str, Any], name: str, holder: Path, warn: Warn) -> Work:
+    """What a record gives under `name`, or under `name_file`. A blank is no output."""
+    value, file = fields.get(name), fields.get(f"{name}_file")
+    if not is_blank(value):
+        if isinstance(value, str) and _looks_like_path(value.strip(), holder):
+            fix = f"to read the file, give `grade` a Path, or name the field '{name}_file'"
+            warn(f"{name!r} looks like a path, and is graded as text; {fix}")
+        work = _read(value, name, "assistant", warn)
+    elif not is_blank(file):
+        work = _read_named_file(holder.parent / as_text(file, f"{name}_file"), warn)
+    else:
+        work = Work("")
+    output = work.output if has_reply(work) else None
+    return Work(work.input, output, _tools(fields.get("tools")) or work.tools)
+
+
+def has_reply(work: Work) -> bool:
+    """An agent that never ran would keep every prohibition, so its log counts as a blank."""
+    if not isinstance(work.output, tuple):
+        return work.output is not None
+    turns = (turn for turn in work.output if turn.role == "assistant")
+    return any(turn.text.strip() or turn.reasoning or turn.tool_calls for turn in turns)
+
+
+def read_response_file(path: Path) -> Reading:
+    """A log, or a text such as a report."""
+    try:
+        if suffix_of(path) in LOG_SUFFIXES:
+            return read_file(path)
+        refuse_unread_format(path)
+        return read_value(read_text(path), "assistant")
+    except InputError as error:
+        raise BadFileError(path, error) from None
+
+
+def works_of(reading: Reading) -> list[Work]:
+    if reading.transcripts:
+        return list(map(_transcript_work, reading.transcripts))
+    return [Work("", None if is_blank(reading.text) else reading.text)]
+
+
+def unchanged(path: Path, work: Work, load: Callable[[], Work]) -> Callable[[], Work]:
+    """A verdict is stored under the hash that was taken first, so the text must be the same."""
+    checksum = hash(work)
+
+    def checked() -> Work:
+        again = load()
+        if hash(again) != checksum:
+            raise changed(path)
+        return again
+
+    return checked
+
+
+def changed(path: Path) -> InputError:
+    return InputError(f"{path}: changed while it was in use; run the command again")
+
+
+def _transcript_work(transcript: Transcript) -> Work:
+    return Work(transcript.first_user_turn, transcript.messages or None, transcript.tools)
+
+
+def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
+    if isinstance(value, str):
+        if _is_json_conversation(value):
+            warn(
+                f"{name!r} is a conversation inside a string, so the judge reads it as raw JSON; "
+                "to have it read turn by turn, give it as a list, or as a log file"
+            )
+        return Work("", value)
+    try:
+        reading = read_value(value, speaker)
+    except LogError as error:
+        raise FieldError(f"{name!r}: {error}") from None
+    if len(reading.transcripts) > 1:
+        raise FieldError(f"{name!r} holds {len(reading.transcripts)} transcripts; give it one")
+    for warning in reading.warnings:
+        warn(warning)
+    return works_of(reading)[0]
+
+
+def _is_json_conversation(text: str) -> bool:
+    try:
+        return text.startswith(("[", "{")) and looks_like_conversation(orjson.loads(text))
+    except orjson.JSONDecodeError:
+        return False
+
+
+def _read_named_file(path: Path, warn: Warn) -> Work:
+    reading = read_response_file(path)
+    if len(reading.transcripts) > 1:
+        raise BadFileError(path, f"holds {len(reading.transcripts)} transcripts, for one task")
+    for warning in reading.warnings:
+        warn(warning)
+    return works_of(reading)[0]
+
+
+def _tools(value: object) -> str:
+    if not value:
+        return ""
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _looks_like_path(text: str, holder: Path) -> bool:
+    if len(text) > 260 or "://" in text or not _PATH.fullmatch(text):
+        return False
+    return " " not in text or os.access(holder.parent / text, os.F_OK)

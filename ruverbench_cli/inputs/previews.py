@@ -1,0 +1,62 @@
+"""How one file is read, for a person to check before paying a judge."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ruverbench_cli.core.errors import InputError, raise_fatal
+from ruverbench_cli.core.records import Work
+from ruverbench_cli.inputs.assembly import holds_records
+from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.log_folder import file_id
+from ruverbench_cli.inputs.logs.reading import is_part_of_another_log
+from ruverbench_cli.inputs.outputs import has_reply, printable, read_response_file, works_of
+from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.responses import read_responses
+
+
+@dataclass(frozen=True)
+class PreviewedCase:
+    id: str
+    attempt: str
+    work: Work
+
+
+@dataclass(frozen=True)
+class Preview:
+    path: str
+    format: str
+    cases: list[PreviewedCase]
+    warnings: list[str]
+    left_out: dict[str, int] = field(default_factory=dict)
+
+
+def preview(path: Path) -> Preview:
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name its files, as in {path / '*'}")
+    if holds_records(path):
+        return _of_records(path)
+    reading = read_response_file(path)
+    own = [(each.id, each.attempt) for each in reading.transcripts] or [("", "")]
+    cases = [
+        PreviewedCase(name or file_id(path.name), attempt or "1", work)
+        for (name, attempt), work in zip(own, works_of(reading), strict=True)
+    ]
+    failures = (f"{each.id}: {each.failure}" for each in reading.transcripts if each.failure)
+    warnings = [*reading.warnings, *failures]
+    if idle := [case.id for case in cases if case.work.output and not has_reply(case.work)]:
+        warnings.append(f"the agent never replied, so this is not graded: {', '.join(idle)}")
+    if is_part_of_another_log(path.absolute()):
+        warnings.append("belongs to another log, and in a folder is not graded on its own")
+    left_out = dict(reading.notes.left_out.most_common())
+    return Preview(printable(str(path)), reading.format, cases, warnings, left_out)
+
+
+def _of_records(path: Path) -> Preview:
+    findings = Findings()
+    cases = [
+        PreviewedCase(response.task_id, response.attempt, response.work or Work(""))
+        for response in read_responses(path, findings, None, Context())
+    ]
+    raise_fatal(findings.problems)
+    warnings = [str(problem).removeprefix(f"{path}: ") for problem in findings.all()]
+    return Preview(printable(str(path)), "response records", cases, warnings)

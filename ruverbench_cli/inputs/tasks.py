@@ -1,0 +1,209 @@
+"""Task files: a team's own tasks, with their criteria and perhaps their outputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ruverbench_cli.core.errors import FieldError, Problem
+from ruverbench_cli.core.files.json_records import Record
+from ruverbench_cli.core.files.read import is_sheet, read_values
+from ruverbench_cli.core.files.text import field_name
+from ruverbench_cli.core.records import Criterion, Label, Work
+from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.criteria import Entry, lint, read_criteria
+from ruverbench_cli.inputs.criterion_sheets import listed_in, read_task_sheet
+from ruverbench_cli.inputs.fields import (
+    NamedRecords,
+    Names,
+    Vocabulary,
+    as_text,
+    is_blank,
+    optional_text,
+    refuse_misspelt,
+    reporting,
+    required,
+)
+from ruverbench_cli.inputs.outputs import (
+    BadFileError,
+    Warn,
+    no_warning,
+    read_input,
+    read_output,
+    unchanged,
+)
+from ruverbench_cli.inputs.problems import Findings
+
+ALIASES: dict[str, Sequence[str]] = {
+    "id": ("task_id", "case_id", "prompt_id", "instance_id", "sample_id"),
+    "input": ("prompt|question", "user_query|query|task"),
+    "output": ("response",),
+    "output_file": ("response_file",),
+    "criteria": ("rubrics?", "checklist"),
+    "category": (),
+    "version": (),
+    "tools": (),
+    "tags": ("example_tags",),
+}
+_VOCABULARY = Vocabulary(ALIASES)
+_OFTEN_MISSPELT = ("id", "input", "output", "criteria", "category", "version", "tools")
+_WEIGHTS = {"points", "weight"}
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    where: Callable[[], str]
+    criteria: tuple[Criterion, ...]
+    labels: dict[str, Label]
+    load: Callable[[], Work]
+    version: str = ""
+    tags: tuple[str, ...] = ()
+
+
+@dataclass
+class TaskFile:
+    path: Path
+    checklist: Sequence[Entry] | None
+    context: Context
+    findings: Findings
+    has_responses: bool
+    """Responses take the place of the file's own outputs."""
+    held: list[Record] | None = None
+    """Records in memory, in place of the file's."""
+
+    def read(self) -> Iterator[tuple[Task, Work]]:
+        """Each usable task, with what its `load` gives."""
+        problems = self.findings.problems
+        known = len(problems)
+        records = NamedRecords(self._records(), _VOCABULARY)
+        seen: dict[str, Callable[[], str]] = {}
+        for record in records:
+            with reporting(record, problems):
+                fields = records.names.fields(record.value)
+                self.context.note(record.value, record.locator(), self.findings)
+                refuse_misspelt(records.names.renamed(record.value), _OFTEN_MISSPELT, {})
+                task_id = as_text(required(fields, "id"), "id")
+                if task_id in seen:
+                    raise FieldError(f"duplicate id {task_id!r}, first at {seen[task_id]()}")
+                seen[task_id] = record.locator()
+                with reporting(record, problems, f"task {task_id!r}: "):
+                    yield self._task(task_id, record, fields, records.names)
+        if not seen and len(problems) == known:
+            problems.append(Problem(str(self.path), "holds no tasks"))
+
+    def _records(self) -> Iterator[Record]:
+        if is_sheet(self.path):
+            needs_criteria = self.checklist is None
+            yield from read_task_sheet(
+                self.path, ALIASES, self.context, needs_criteria, self.findings
+            )
+            return
+        records = read_values(self.path, self.findings.problems) if self.held is None else self.held
+        for record in records:
+            wrapped = record.value.get("tasks") if isinstance(record.value, dict) else None
+            if isinstance(wrapped, list) and "id" not in record.value:
+                yield from (record.holding(_unnested(task)) for task in wrapped)
+            else:
+                reread = record.reread and partial(_reread_unnested, record.reread)
+                yield record.holding(_unnested(record.value), reread)
+
+    def _task(
+        self, task_id: str, record: Record, fields: dict[str, Any], names: Names
+    ) -> tuple[Task, Work]:
+        entries = self._entries(task_id, record, fields)
+        if weights := fields.keys() & _WEIGHTS:
+            message = f"{min(weights)!r} on a task is ignored: every task counts the same"
+            self.findings.count(record.locator(), message)
+        unused = (name for name in fields if name not in ALIASES and name not in _WEIGHTS)
+        self.findings.unused(self.path, (name for name in unused if name not in self.context.names))
+        labels = {entry.criterion.id: entry.label for entry in entries if entry.label}
+        load, work = self._work(
+            record, fields, names, opens_file=bool(labels) or not self.has_responses
+        )
+        criteria = tuple(entry.criterion for entry in entries)
+        version, tags = optional_text(fields, "version"), _tags(fields.get("tags"))
+        return Task(task_id, record.locator(), criteria, labels, load, version, tags), work
+
+    def _entries(self, task_id: str, record: Record, fields: dict[str, Any]) -> list[Entry]:
+        value, shared = fields.get("criteria"), self.checklist or []
+        if isinstance(value, str):
+            value = listed_in(value.strip()) or value.strip()
+        known, subject = len(self.findings.problems), f"task {task_id!r}, "
+        category = optional_text(fields, "category") or "all"
+        own = read_criteria(record.holding(value or []), self.findings, subject, category)
+        if not own and self.checklist is None and len(self.findings.problems) == known:
+            raise FieldError("has no criteria; add some, or give --checklist")
+        if shared and (taken := {e.criterion.id for e in own} & {e.criterion.id for e in shared}):
+            raise FieldError(f"the checklist has a criterion {min(taken)!r} too; change one id")
+        entries = [*own, *shared]
+        if entries and not any(entry.criterion.points for entry in entries):
+            raise FieldError("every criterion has 0 points, so it has no score")
+        if self.findings.strict:
+            self.findings.problems += lint(own, subject, shared)
+        return entries
+
+    def _work(
+        self, record: Record, fields: dict[str, Any], names: Names, opens_file: bool
+    ) -> tuple[Callable[[], Work], Work]:
+        raw, where = record.getter(), record.locator()
+        read = partial(_work, names, self.path, self.context)
+        file = fields.get("output_file") if is_blank(fields.get("output")) else None
+        try:
+            work = read(record.value, opens_file, partial(self.findings.count, where))
+        except BadFileError as error:
+            self.findings.bad_file(error.problem)
+            opens_file, work = False, read(record.value, False, no_warning)
+
+        def load() -> Work:
+            return read(raw(), opens_file, no_warning)
+
+        if file and opens_file:
+            return unchanged(self.path.parent / str(file), work, load), work
+        return load, work
+
+
+def _work(
+    names: Names, path: Path, context: Context, value: Any, opens_file: bool, warn: Warn
+) -> Work:
+    fields = names.fields(value)
+    task = read_input(required(fields, "input"), warn)
+    if not opens_file:
+        fields.pop("output_file", None)
+    return replace(read_output(fields, "output", path, warn), input=task, context=context.of(value))
+
+
+def _unnested(value: Any) -> Any:
+    """A task that lacks its input or criteria, with the one field that holds them opened up."""
+    if not isinstance(value, dict):
+        return value
+    objects = [key for key, item in value.items() if isinstance(item, dict)]
+    if not objects:
+        return value
+    holders = [
+        key
+        for key in objects
+        if _parts(value[key]) - _parts({k: v for k, v in value.items() if k != key})
+        and (_VOCABULARY.meaning(field_name(key)) is None or field_name(key) == "task")
+    ]
+    if len(holders) != 1:
+        return value
+    return value[holders[0]] | {key: item for key, item in value.items() if key != holders[0]}
+
+
+def _parts(fields: dict[str, Any]) -> set[str | None]:
+    """Which of a task's input and criteria are among these fields."""
+    kinds = {"input": (str, list, dict), "criteria": (list, dict)}
+    meanings = ((_VOCABULARY.meaning(field_name(key)), item) for key, item in fields.items())
+    return {name for name, item in meanings if isinstance(item, kinds.get(name or "", ()))}
+
+
+def _reread_unnested(reread: Callable[[], Any]) -> Any:
+    return _unnested(reread())
+
+
+def _tags(value: object) -> tuple[str, ...]:
+    tags = value.split(",") if isinstance(value, str) else value
+    names = (str(tag).strip() for tag in tags) if isinstance(tags, list) else ()
+    return tuple(dict.fromkeys(filter(None, names)))

@@ -1,0 +1,1 @@
+"""Judges, and the view through which they read a case."""

@@ -1,0 +1,119 @@
+"""A judge that asks an instruction model under llama.cpp, and reads the odds of its answer."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import Assessment, Criterion
+from ruverbench_cli.judges.claims import Claim, equivalent_claim
+from ruverbench_cli.judges.local import questions
+from ruverbench_cli.judges.local.engine import Engine, TooLongError
+from ruverbench_cli.judges.local.gguf_header import read_header
+from ruverbench_cli.judges.local.weights import Weights
+from ruverbench_cli.models.calls import Briefing, CannotReadError
+
+DEFAULT_CONTEXT = 32_768
+"""In tokens. The default model needs 2.7 GB of memory for it, besides its weights."""
+_ROOM_FOR_QUESTION = 256
+_LEAST_JUDGED_CHARS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """Turns a model's log-odds into a probability. The default takes them as they are."""
+
+    threshold: float = 0.0
+    scale: float = 1.0
+
+    def probability(self, log_odds: float) -> float:
+        # The logistic function, without overflow.
+        return (1 + math.tanh((log_odds - self.threshold) / self.scale / 2)) / 2
+
+
+class LanguageModelJudge:
+    def __init__(self, weights: Weights, calibration: Calibration | None = None) -> None:
+        self.weights = weights
+        self._calibration = calibration or Calibration()
+        self._context = _whole_number("RUVERBENCH_LOCAL_CONTEXT") or DEFAULT_CONTEXT
+        self.threads = _whole_number("RUVERBENCH_LOCAL_THREADS") or _cores()
+        self._engine: Engine | None = None
+        self._markers: tuple[str, ...] = ()
+        self._case: tuple[str, Briefing] | None = None
+        self._last_cut: int | None = None
+
+    @cached_property
+    def revision(self) -> str:
+        calibration = self._calibration.threshold, self._calibration.scale
+        return digest(self.weights.revision, questions.REVISION, calibration, self._context)
+
+    def load(self) -> None:
+        path = self.weights.file()
+        header = read_header(path)
+        self._markers = header.markers
+        self._engine = Engine(path, min(self._context, header.context), self.threads)
+        self._engine.start()
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+
+    def assess(self, criterion: Criterion, text: str, briefing: Briefing) -> Assessment:
+        claim = equivalent_claim(criterion)
+        question = questions.question_text(replace(criterion, text=claim.text))
+        return self._assess(claim, question, text, briefing)
+
+    def assess_condition(self, condition: str, text: str, briefing: Briefing) -> Assessment:
+        return self._assess(Claim(condition), questions.condition_text(condition), text, briefing)
+
+    def _assess(self, claim: Claim, question: str, output: str, briefing: Briefing) -> Assessment:
+        response, shortened = self._ask(question, output, briefing)
+        support = self._calibration.probability(questions.log_odds(response))
+        usage = response["usage"]
+        reason = f"The model gave probability {support:.2f}."
+        found = claim.assessment(support, reason, usage["prompt_tokens"], shortened)
+        return replace(found, tokens_cached=usage["prompt_tokens_details"]["cached_tokens"])
+
+    def _ask(self, question: str, output: str, briefing: Briefing) -> tuple[dict[str, Any], bool]:
+        """The response, and whether the case was shortened for it.
+
+        The whole case is always tried, since a refusal reads nothing. Then comes the case's last
+        cut, since another would be read afresh.
+        """
+        assert self._engine, "load() comes first"
+        if self._case != (output, briefing):
+            self._case, self._last_cut = (output, briefing), None
+        max_chars = None
+        while True:
+            case = questions.case_text(output, briefing, max_chars)
+            prompt = questions.without_markers(case + question, self._markers)
+            try:
+                response = self._engine.chat(questions.request_body(prompt))
+            except TooLongError as error:
+                if max_chars is None and self._last_cut:
+                    max_chars = self._last_cut
+                    continue
+                share = (self._engine.max_context - _ROOM_FOR_QUESTION) / error.tokens
+                max_chars = int(min(len(case), max_chars or len(case)) * share)
+                if max_chars < _LEAST_JUDGED_CHARS:
+                    message = "the model's context has no room for the output beside the criterion"
+                    raise CannotReadError(message, "too_long") from None
+            else:
+                self._last_cut = max_chars or self._last_cut
+                return response, max_chars is not None
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _whole_number(variable: str) -> int | None:
+    text = os.environ.get(variable, "").strip()
+    if text and not (text.isdecimal() and 0 < int(text) < 2**31):
+        raise UsageError(f"{variable}={text}: must be a whole number above 0")
+    return int(text) if text else None

@@ -1,1 +1,0 @@
-"""Prompts, reply reading and vote rules, and the scheduler that runs them."""

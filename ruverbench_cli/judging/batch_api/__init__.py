@@ -1,1 +1,0 @@
-"""Judging through a provider's Batch API."""

@@ -1,1 +1,0 @@
-"""A judge made of other judges, as `tune` writes it: its file, its rule, and running it."""

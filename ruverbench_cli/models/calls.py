@@ -1,0 +1,132 @@
+"""The seam between judging and a model: a `Request` goes in, a `Reply` or a `Retry` comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ruverbench_cli.core.records import Criterion, Status, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    completion_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.completion_tokens + other.completion_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """What an embedded judge may read besides the output, as plain text."""
+
+    task: str = ""
+    tools: str = ""
+    context: tuple[tuple[str, str], ...] = ()
+
+
+NO_BRIEFING = Briefing()
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A chat model reads `messages`; an embedded judge `criteria`, `judged_text`, `briefing`."""
+
+    id: str
+    """The same for the same content and settings."""
+    messages: Sequence[Mapping[str, Any]] = ()
+    temperature: float | None = None
+    sample: int = 0
+    schema: Mapping[str, Any] | None = None
+    wants_logprobs: bool = False
+    tools: Sequence[Any] = ()
+    shared_chars: int = 0
+    """How much of the last message other requests begin with too."""
+    is_prefix_reused: bool = False
+    """Whether such a request is sent at about this time, so that a cache write would pay."""
+    cache_key: str = ""
+    criteria: Sequence[Criterion] = ()
+    judged_text: str = ""
+    briefing: Briefing = NO_BRIEFING
+    shortened: bool = False
+    clipped_turns: int = 0
+    quotable: Sequence[str] = ()
+    """The task and the output as they stand in `messages`."""
+
+    @property
+    def texts(self) -> list[str]:
+        return [message["content"] or "" for message in self.messages]
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    text: str
+    candidates: Mapping[str, float]
+    """Log-probabilities of the likeliest tokens at its place, and of this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A final answer to a request. With a status other than `ok`, `text` is not to be trusted."""
+
+    text: str = ""
+    status: Status = "ok"
+    error: str = ""
+    usage: Usage = Usage()
+    served_model: str = ""
+    tool_calls: Sequence[Any] = ()
+    tokens: Sequence[Token] = ()
+    verdicts: Mapping[str, Verdict] | None = None
+    """By criterion id, from a judge that gives them in place of `text`."""
+    shortened: bool = False
+    sent: str = ""
+    """The parameters that were really sent, as JSON."""
+    dropped: str = ""
+    """Those that the user asked for and the server refused."""
+    tier: str = ""
+    """The service tier that served it."""
+    cost: float | None = None
+    """From a backend, the provider's own bill if it gave one."""
+    seconds: float = 0.0
+
+    @property
+    def lacks_usage(self) -> bool:
+        """A server that reports no token counts still bills for an answer."""
+        return bool(self.text or self.tool_calls) and self.usage == Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """A failure that another attempt may cure. `reply` is what to store if none does."""
+
+    reply: Reply
+    kind: str = "server"
+    """`rate_limit`, `capacity`, `unreachable`, `deadline`, `adapted`, `empty` or `server`."""
+    wait: float | None = None
+
+
+class CannotReadError(Exception):
+    """An embedded judge could only guess at this text."""
+
+    def __init__(self, message: str, status: Status = "refused") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Backend(Protocol):
+    async def send(self, request: Request) -> Reply | Retry:
+        """Make one attempt. Raises `EndpointError` when no request can succeed."""
+
+    async def close(self) -> None: ...
+
+
+def estimate_tokens(text: str) -> int:
+    """About four bytes of UTF-8 a token, which also suits Chinese. Good to about 25%."""
+    return (len(text) if text.isascii() else len(text.encode())) // 4

@@ -1,0 +1,211 @@
+"""Getting a final reply to a request: a slot, the budget, bounded retries, and when to stop."""
+
+import asyncio
+import contextlib
+import copy
+import itertools
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from ruverbench_cli.core.errors import BudgetError, EndpointError, RuverbenchError
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
+from ruverbench_cli.models.flow.budget import Budget, Forecast
+from ruverbench_cli.models.flow.health import Health
+from ruverbench_cli.models.flow.throttle import Slot, Throttle
+from ruverbench_cli.models.model import backend_kind
+from ruverbench_cli.models.prices import billed_cost, find_pricing
+
+log = logging.getLogger(__name__)
+
+_FIRST_BACKOFF = 0.25
+_LONGEST_BACKOFF = 8.0
+_CAPACITY_BACKOFF_FACTOR = 16
+"""Spare capacity comes back in minutes, however slowly we send."""
+_LONGEST_WAIT = 300.0
+_DEADLINE_RETRIES = 2
+_RATE_LIMIT_PATIENCE = 3
+_Job = TypeVar("_Job")
+
+
+class Dispatcher:
+    """Calls one backend. Once something stops it, calls in flight finish and no other starts."""
+
+    def __init__(
+        self, settings: Settings, budget: Budget | None = None, *, is_resuming: bool = False
+    ) -> None:
+        self.budget = budget or Budget.of([settings])
+        self.settings = settings.but(max_cost=self.budget.max_cost)
+        self.pricing = find_pricing(settings)
+        self.retries = 0
+        self._priorities = itertools.count()
+        self._forecast = Forecast(self.settings, self.pricing)
+        self._kind = backend_kind(settings)
+        self._backend = self._kind.open()
+        # A judge in this process remembers one case, and would read it again after another.
+        self._turn = contextlib.nullcontext() if self._kind.endpoint else asyncio.Lock()
+        self._start(is_resuming)
+
+    def _start(self, has_worked: bool) -> None:
+        settings = self.settings
+        self._throttle = Throttle(self._kind.concurrency, settings.rpm, settings.timeout)
+        self._health = Health(has_worked)
+        self._stopped = asyncio.Event()
+        self.stop_cause: RuverbenchError | None = None
+
+    def restarted(self) -> Self:
+        """A dispatcher that tries the same backend afresh, while this one's last calls end."""
+        fresh = copy.copy(self)
+        fresh._start(has_worked=False)
+        return fresh
+
+    async def close(self) -> None:
+        await self._backend.close()
+
+    async def for_each(
+        self, jobs: Collection[_Job], work: Callable[[_Job, int], Awaitable[None]]
+    ) -> None:
+        """Run `work(job, priority)`, keeping only enough jobs alive to fill every slot."""
+        queue = zip(jobs, self._priorities, strict=False)
+
+        async def worker() -> None:
+            for job, priority in queue:
+                async with self._turn:
+                    await self.guarded(work(job, priority))
+                if self.stop_cause:
+                    return
+
+        await together([worker() for _ in range(min(len(jobs), 2 * self._throttle.ceiling))])
+
+    async def guarded(self, work: Awaitable[None]) -> None:
+        """Turn an error into a stop, so that it does not cancel calls that are being paid for."""
+        try:
+            await work
+        except RuverbenchError as error:
+            self._stop(error)
+
+    async def call(self, build: Callable[[], Request], priority: int) -> Reply:
+        """`build` runs only once there is a slot, so waiting calls hold no prompt in memory."""
+        failures: Counter[str] = Counter()
+        billed = Usage()
+        cost: float | None = None
+        while True:
+            slot = await self._throttle.acquire(priority)
+            try:
+                outcome, reply = await self._attempt(build, slot)
+            except RuverbenchError as error:
+                self._stop(error)
+                raise
+            finally:
+                self._throttle.release()
+            billed += reply.usage
+            if reply.cost is not None:
+                cost = (cost or 0.0) + reply.cost
+            if isinstance(outcome, Reply) or not await self._wait_to_retry(outcome, failures):
+                return replace(reply, usage=billed, cost=cost)
+
+    def _stop(self, cause: RuverbenchError) -> None:
+        self.stop_cause = self.stop_cause or cause
+        self._stopped.set()
+        self._throttle.open()
+
+    async def _attempt(
+        self, build: Callable[[], Request], slot: Slot
+    ) -> tuple[Reply | Retry, Reply]:
+        """The outcome, and its reply with the cost and the time that it took."""
+        if self.stop_cause:
+            raise self.stop_cause
+        request = build()
+        expected = await self._reserve(request)
+        started = time.monotonic()
+        try:
+            outcome = await self._backend.send(request)
+        except BaseException as error:
+            # A call that its caller gave up on may be billed all the same.
+            is_abandoned = isinstance(error, asyncio.CancelledError)
+            self.budget.settle(expected, Usage(), expected if is_abandoned else 0.0)
+            raise
+        finally:
+            self._forecast.in_flight -= 1
+        reply = outcome.reply if isinstance(outcome, Retry) else outcome
+        cost = self._settle(request, expected, reply)
+        reply = replace(reply, cost=cost, seconds=time.monotonic() - started)
+        self._health.observe(request.id, outcome, started)
+        self._throttle.observe(slot, outcome)
+        return outcome, reply
+
+    def _settle(self, request: Request, expected: float, reply: Reply) -> float | None:
+        cost = billed_cost(self.pricing, reply)
+        is_answer = bool(reply.text or reply.verdicts or reply.usage.completion_tokens)
+        if is_answer:
+            self._forecast.learn(request, reply.usage)
+        is_unreported = reply.lacks_usage and cost is None
+        if is_unreported and self.pricing and self.budget.is_spent_known:
+            self.budget.is_spent_known = False
+            log.warning("The endpoint reports no token counts, so its cost is not known.")
+        self.budget.settle(expected, reply.usage, expected if is_unreported else cost or 0.0)
+        return cost
+
+    async def _reserve(self, request: Request) -> float:
+        forecast = self._forecast
+        while self.budget.must_wait(expected := forecast.expected_cost(request)) or (
+            forecast.is_blind and forecast.in_flight
+        ):
+            await self.budget.next_bill()
+        if self.stop_cause:
+            raise self.stop_cause
+        if limit := self.budget.exhausted_by(expected):
+            raise BudgetError(f"Stopped at {limit}.")
+        self.budget.reserve(expected)
+        forecast.in_flight += 1
+        return expected
+
+    async def _wait_to_retry(self, retry: Retry, failures: Counter[str]) -> bool:
+        """False when this request has had its tries."""
+        if retry.kind == "adapted":
+            return True
+        failures[retry.kind] += 1
+        # Waiting one's turn is cheaper than a fault, so a rate limit counts for less.
+        turned_away = failures["rate_limit"] + failures["capacity"]
+        tries = failures.total() - turned_away * (1 - 1 / _RATE_LIMIT_PATIENCE)
+        if tries > self.settings.retries or failures["deadline"] > _DEADLINE_RETRIES:
+            return False
+        if retry.wait is not None and retry.wait > _LONGEST_WAIT:
+            raise EndpointError(
+                f"The endpoint asks for a wait of {retry.wait / 60:,.0f} minutes "
+                f"({retry.reply.error})."
+            )
+        self.retries += 1
+        backoff = min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2 ** (failures.total() - 1))
+        if retry.kind == "capacity":
+            backoff *= _CAPACITY_BACKOFF_FACTOR
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(max(retry.wait or 0, backoff * random.uniform(0.5, 1))):
+                await self._stopped.wait()
+        return True
+
+
+async def together(works: Sequence[Coroutine[Any, Any, None]]) -> None:
+    """One alone gets no task of its own, which counts when a grader runs thousands."""
+    if len(works) == 1:
+        await works[0]
+        return
+    async with asyncio.TaskGroup() as group:
+        for work in works:
+            group.create_task(work)
+
+
+def worst_stop(dispatchers: Collection[Dispatcher]) -> RuverbenchError | None:
+    """A fault comes before a spent budget. Among several judges, it names its own."""
+    stops = [(each.settings, each.stop_cause) for each in dispatchers if each.stop_cause]
+    if not stops:
+        return None
+    settings, cause = min(stops, key=lambda stop: isinstance(stop[1], BudgetError))
+    if len(dispatchers) > 1 and isinstance(cause, EndpointError):
+        return EndpointError(f"{settings.alias or settings.model}: {cause}")
+    return cause

@@ -1,0 +1,58 @@
+"""A chat model behind an endpoint, in whichever wire format."""
+
+import asyncio
+
+import httpx2
+import orjson
+
+from ruverbench_cli.core.proxies import HTTP_ERRORS, PROXY_ERRORS
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.models.calls import Reply, Request, Retry
+from ruverbench_cli.models.wire.dialect import Dialect
+from ruverbench_cli.models.wire.failures import withhold_if_cut
+from ruverbench_cli.models.wire.format import parse_body
+from ruverbench_cli.models.wire.transport import CompletionsTransport, MessagesTransport, Transport
+
+_NO_RESPONSE = (TimeoutError, *HTTP_ERRORS)
+
+
+class ChatBackend:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._transport = _open_transport(settings)
+        self._dialect = Dialect(settings)
+
+    async def send(self, request: Request) -> Reply | Retry:
+        body, sent = self._dialect.prepare(request)
+        content = orjson.dumps(body)
+        try:
+            # A client's timeout is per read, so a server that drips bytes would never meet it.
+            async with asyncio.timeout(self._settings.timeout):
+                response = await self._transport.post(self._dialect.format.path, content)
+        except _NO_RESPONSE as error:
+            return self._no_response(error)
+        answer = parse_body(response.content)
+        outcome = self._dialect.read(sent, response.status_code, answer, response.headers)
+        return outcome if isinstance(outcome, Retry) else withhold_if_cut(outcome, request)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    def _no_response(self, error: Exception) -> Retry:
+        detail = str(error) or type(error).__name__
+        if isinstance(error, PROXY_ERRORS):
+            kind, message = "unreachable", f"cannot connect through the proxy: {detail}"
+        elif isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            kind = "unreachable"
+            message = f"cannot connect to {self._settings.shown_endpoint}: {detail}"
+        elif isinstance(error, TimeoutError | httpx2.TimeoutException):
+            kind, message = "deadline", f"no answer within {self._settings.timeout:g} s (--timeout)"
+        else:
+            kind, message = "server", f"the connection was lost: {detail}"
+        return Retry(Reply(status="error", error=message), kind)
+
+
+def _open_transport(settings: Settings) -> Transport:
+    if settings.provider == "anthropic":
+        return MessagesTransport(settings)
+    return CompletionsTransport(settings)

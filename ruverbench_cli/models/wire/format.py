@@ -1,0 +1,82 @@
+"""What a provider's wire format supplies. Everything else about a call is shared."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import orjson
+
+from ruverbench_cli.core.files.json_records import loads
+from ruverbench_cli.models.calls import Reply, Request
+
+_MESSAGE_CHARS = 500
+
+
+def parse_body(content: bytes) -> Any:
+    """Parsed JSON, or the text when it is not JSON."""
+    text = content.decode(errors="replace")
+    try:
+        return loads(text)
+    except orjson.JSONDecodeError:
+        return text
+
+
+def redacted(body: Any, secrets: Collection[str]) -> Any:
+    if isinstance(body, list):
+        return [redacted(item, secrets) for item in body]
+    if isinstance(body, dict):
+        return {name: redacted(item, secrets) for name, item in body.items()}
+    for secret in secrets if isinstance(body, str) else ():
+        body = body.replace(secret, "[key]")
+    return body
+
+
+def as_object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_count(value: object) -> int:
+    return int(value) if isinstance(value, int | float) and 0 <= value < 10**9 else 0
+
+
+def brief(value: object) -> str:
+    return " ".join(str(value)[: 4 * _MESSAGE_CHARS].split())[:_MESSAGE_CHARS]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A response with status 200, before anyone has asked if it is whole."""
+
+    reply: Reply
+    ending: str
+    """The provider's word for why it stopped."""
+    refusal: str = ""
+    reasoning: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.reply.text.strip() and not self.reply.tool_calls
+
+
+class WireFormat(Protocol):
+    path: str
+    schema_parameter: str
+    extras: tuple[str, ...]
+    """What is sent without being asked for, starting with what would be missed least."""
+    never_sent: frozenset[str]
+    """Settings that the format has no place for."""
+    also_called: Mapping[str, str]
+    """Patterns for the other words by which an error names a parameter."""
+
+    def parameters(self, request: Request, left_out: Collection[str]) -> dict[str, Any]:
+        """All but the model, the messages and the tools. None stands for one that is not set."""
+
+    def body(self, request: Request, parameters: Mapping[str, Any]) -> dict[str, Any]: ...
+
+    def read(self, body: Any) -> Answer | None:
+        """None if the body holds no answer."""
+
+    def batch_request(self, name: str, body: Mapping[str, Any]) -> dict[str, Any]: ...
+
+    def batch_result(self, line: Mapping[str, Any]) -> tuple[int, Any] | None:
+        """The status and body that a live call would have got. None if it is not a result."""

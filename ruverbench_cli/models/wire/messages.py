@@ -1,0 +1,166 @@
+"""The bodies of a Messages request and response."""
+
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+import orjson
+
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.models.calls import Reply, Request, Usage
+from ruverbench_cli.models.wire.format import Answer, as_count, as_object, parse_body
+
+
+def conversation(messages: Sequence[Mapping[str, Any]]) -> tuple[str, list[dict[str, Any]]]:
+    """The system prompt, and the turns after it."""
+    system = [turn["content"] for turn in takewhile(lambda m: m["role"] == "system", messages)]
+    turns: list[dict[str, Any]] = []
+    # Every call needs an id. A result without one answers the oldest call that had none.
+    made_up_ids: deque[str] = deque()
+    for message in messages[len(system) :]:
+        role, content = message["role"], message["content"]
+        if role == "tool":
+            call_id = message.get("tool_call_id") or (made_up_ids.popleft() if made_up_ids else "")
+            role = "user"
+            content = [{"type": "tool_result", "tool_use_id": call_id, "content": content}]
+        elif calls := message.get("tool_calls"):
+            content = [{"type": "text", "text": content}] if content.strip() else []
+            for call in calls:
+                call_id = call["id"] or f"call_{len(turns)}_{len(content)}"
+                if not call["id"]:
+                    made_up_ids.append(call_id)
+                content.append(_tool_use(call_id, **call["function"]))
+        turns.append({"role": role, "content": content})
+    return "\n\n".join(system), turns
+
+
+def tool_definition(tool: Any) -> Any:
+    """One that is already Anthropic's is left as it is."""
+    function = as_object(as_object(tool).get("function", tool))
+    if "input_schema" in function or function.get("type", "function") != "function":
+        return tool
+    described = {name: function[name] for name in ("name", "description") if name in function}
+    return described | {"input_schema": function.get("parameters") or {"type": "object"}}
+
+
+def _tool_use(call_id: str, name: str, arguments: str) -> dict[str, Any]:
+    parsed = parse_body(arguments.encode() or b"{}")
+    given = parsed if isinstance(parsed, dict) else {"input": arguments}
+    return {"type": "tool_use", "id": call_id, "name": name, "input": given}
+
+
+# The API needs a cap, and it includes thinking. Much more would need streaming.
+_DEFAULT_MAX_TOKENS = 16_000
+_SCHEMA, _EFFORT, _MARKER = "output_config.format", "output_config.effort", "cache_control"
+_STATUS_OF_ERROR = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
+
+
+class MessagesFormat:
+    path = "/messages"
+    schema_parameter = _SCHEMA
+    extras: tuple[str, ...] = (_MARKER, _SCHEMA)
+    never_sent = frozenset({"seed"})
+    also_called: Mapping[str, str] = {
+        _SCHEMA: r"output.format|json.schema|structured output|grammar|output_config(?!\.)",
+        _EFFORT: r"\beffort\b|output_config(?!\.)",
+    }
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def parameters(self, request: Request, left_out: Collection[str]) -> dict[str, Any]:
+        """The cache marker is a flag here."""
+        settings = self._settings
+        parameters: dict[str, Any] = {
+            "max_tokens": settings.max_tokens or _DEFAULT_MAX_TOKENS,
+            "temperature": request.temperature,
+            "seed": settings.seed,
+        }
+        if settings.reasoning_effort == "none":
+            parameters["thinking"] = {"type": "disabled"}
+        elif settings.reasoning_effort:
+            parameters |= {"thinking": {"type": "adaptive"}, _EFFORT: settings.reasoning_effort}
+        if request.schema and settings.structured:
+            parameters[_SCHEMA] = {"type": "json_schema", "schema": request.schema}
+        # A prefix that is too short for the model's cache costs nothing extra.
+        if settings.cache_hints != "off" and request.is_prefix_reused and request.shared_chars:
+            parameters[_MARKER] = True
+        return parameters
+
+    def body(self, request: Request, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        system, messages = conversation(request.messages)
+        body = {"model": self._settings.model, "messages": messages, **parameters}
+        if body.get(_MARKER) is True:
+            del body[_MARKER]
+            text, split = request.texts[-1], request.shared_chars
+            messages[-1]["content"] = [
+                {"type": "text", "text": text[:split], _MARKER: {"type": "ephemeral"}},
+                {"type": "text", "text": text[split:]},
+            ]
+        for name in (_SCHEMA, _EFFORT):
+            if name in body:
+                parent, key = name.split(".")
+                body[parent] = {key: body.pop(name)} | as_object(body.get(parent))
+        if system:
+            body["system"] = system
+        if request.tools:
+            body["tools"] = list(map(tool_definition, request.tools))
+        return body
+
+    def read(self, body: Any) -> Answer | None:
+        content = as_object(body).get("content")
+        if not isinstance(content, list):
+            return None
+        blocks, usage = list(map(as_object, content)), as_object(body.get("usage"))
+        reply = Reply(
+            _joined(blocks, "text"),
+            usage=_usage(usage),
+            served_model=str(body.get("model") or ""),
+            tool_calls=[_tool_call(block) for block in blocks if block.get("type") == "tool_use"],
+            tier="fast" if usage.get("speed") == "fast" else "",
+        )
+        ending = str(body.get("stop_reason") or "")
+        explanation = as_object(body.get("stop_details")).get("explanation")
+        refusal = str(explanation or "the model declined") if ending == "refusal" else ""
+        return Answer(reply, ending, refusal, reasoning=_joined(blocks, "thinking"))
+
+    def batch_request(self, name: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        return {"custom_id": name, "params": body}
+
+    def batch_result(self, line: Mapping[str, Any]) -> tuple[int, Any] | None:
+        match line.get("result"):
+            case {"type": "succeeded", "message": message}:
+                return 200, message
+            case {"type": "errored", "error": body}:
+                kind = as_object(as_object(body).get("error", body)).get("type")
+                return _STATUS_OF_ERROR.get(str(kind), 500), body
+            case {"type": kind}:
+                return 408, {"error": f"the request was not processed: {kind}"}
+        return None
+
+
+def _joined(blocks: list[dict[str, Any]], kind: str) -> str:
+    return "".join(str(block.get(kind) or "") for block in blocks if block.get("type") == kind)
+
+
+def _tool_call(block: dict[str, Any]) -> dict[str, Any]:
+    """In the shape that a responses file has for every provider."""
+    function = {"name": block.get("name"), "arguments": orjson.dumps(block.get("input")).decode()}
+    return {"id": block.get("id"), "type": "function", "function": function}
+
+
+def _usage(usage: dict[str, Any]) -> Usage:
+    """`input_tokens` leaves out what was read from the cache or written to it."""
+    read = as_count(usage.get("cache_read_input_tokens"))
+    written = as_count(usage.get("cache_creation_input_tokens"))
+    prompt = as_count(usage.get("input_tokens")) + read + written
+    return Usage(prompt, read, written, as_count(usage.get("output_tokens")))

@@ -1,0 +1,113 @@
+"""An endpoint that speaks Anthropic's Messages API, over plain HTTP."""
+
+from typing import Any, Protocol
+from urllib.parse import parse_qsl
+
+import httpx2
+
+from ruverbench_cli import __version__
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.proxies import explaining_proxies
+from ruverbench_cli.core.settings import ANTHROPIC_URL, OPENAI_URL, Settings
+
+_CONNECT_SECONDS = 5.0
+
+
+class Transport(Protocol):
+    async def post(self, path: str, content: bytes) -> httpx2.Response:
+        """The response, whatever its status. Raises one of `HTTP_ERRORS` if there is none."""
+
+    async def close(self) -> None: ...
+
+
+def checked_key(settings: Settings) -> str:
+    """Empty for a server that needs none."""
+    key = settings.api_key.get_secret_value() if settings.api_key else ""
+    variable = settings.origins.get("api_key")
+    if not key and variable:
+        raise UsageError(f"{variable} is not set; it should hold the endpoint's API key")
+    if not key and settings.endpoint == OPENAI_URL:
+        raise UsageError(
+            f"No endpoint or key for {settings.model!r}. Give --base-url for your own server, "
+            "set OPENAI_API_KEY to use OpenAI, or give --provider anthropic."
+        )
+    if not key and settings.endpoint == ANTHROPIC_URL:
+        raise UsageError(f"No key for {settings.model!r}. Set ANTHROPIC_API_KEY.")
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{variable} holds a character that cannot be in an API key")
+    return key
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """The throttle limits connections, and a redirect could carry the key to another host."""
+    return {
+        "timeout": httpx2.Timeout(settings.timeout, connect=_CONNECT_SECONDS),
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        "follow_redirects": False,
+    }
+
+
+class CompletionsTransport:
+    def __init__(self, settings: Settings) -> None:
+        headers = httpx2.Headers(
+            {
+                "accept": "application/json",
+                "authorization": f"Bearer {checked_key(settings) or 'none'}",
+                "content-type": "application/json",
+                "user-agent": f"ruverbench/{__version__}",
+            }
+        )
+        if settings.is_openai:
+            headers.update(_openai_headers(settings))
+        self._root, mark, query = settings.endpoint.partition("?")
+        self._query = mark + query
+        with explaining_proxies():
+            self._client = httpx2.AsyncClient(headers=headers, **client_options(settings))
+
+    async def post(self, path: str, content: bytes) -> httpx2.Response:
+        url = f"{self._root.rstrip('/')}{path}{self._query}"
+        return await self._client.post(url, content=content)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+def _openai_headers(settings: Settings) -> dict[str, str]:
+    """The organisation, project and custom headers, which the package reads from `OPENAI_*`."""
+    from ruverbench_cli.models.wire.openai_client import open_client  # slow to import
+
+    headers = open_client(settings).default_headers.items()
+    return {
+        name: value
+        for name, value in headers
+        if isinstance(value, str) and not name.startswith("X-Stainless")
+    }
+
+
+# The later version has no temperature, even for the models that take one.
+_API_VERSION = "2023-06-01"
+
+
+def open_client(settings: Settings) -> httpx2.AsyncClient:
+    headers = {"anthropic-version": _API_VERSION, "content-type": "application/json"}
+    if key := checked_key(settings):
+        headers["x-api-key"] = key
+        if settings.endpoint != ANTHROPIC_URL:
+            # Many gateways and servers look for it here alone.
+            headers["authorization"] = f"Bearer {key}"
+    url, _, query = settings.endpoint.partition("?")
+    with explaining_proxies():
+        return httpx2.AsyncClient(
+            base_url=url, params=dict(parse_qsl(query)), headers=headers, **client_options(settings)
+        )
+
+
+class MessagesTransport:
+    def __init__(self, settings: Settings) -> None:
+        self._client = open_client(settings)
+
+    async def post(self, path: str, content: bytes) -> httpx2.Response:
+        return await self._client.post(path, content=content)
+
+    async def close(self) -> None:
+        await self._client.aclose()

@@ -1,1 +1,0 @@
-"""The prediction log, and the reference implementation's prediction files."""

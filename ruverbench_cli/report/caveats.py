@@ -1,0 +1,203 @@
+"""What a reader must know before trusting a score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from ruverbench_cli.analysis.ranking import Leaderboard
+from ruverbench_cli.analysis.results.result import (
+    IS_MISSING,
+    RunResult,
+    has_served_model_changed,
+    replaced_verdicts,
+    taught_tasks,
+)
+from ruverbench_cli.benchmark.catalog import SAMPLE
+from ruverbench_cli.judges.plurality import LEAD
+from ruverbench_cli.report.confidence import confidence_caveats
+from ruverbench_cli.report.correction import label_warnings
+from ruverbench_cli.report.document import Note, Table, counted, listed, percent
+from ruverbench_cli.runs.lines import EDITED
+
+_WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
+
+
+def weak_judges(results: Sequence[RunResult]) -> list[str]:
+    return list(dict.fromkeys(r.run.judge for r in results if r.run.judge in _WEAK_JUDGES))
+
+
+def board_caveats(board: Leaderboard) -> Iterator[Note]:
+    """For a document that opens with the board's conclusion, and so has said the gravest."""
+    results = [entry.result for entry in board.entries if entry.result]
+    if board.has_too_few_tasks and not board.is_corrected:
+        tasks = counted(len(board.dataset.tasks), "task")
+        yield Note(f"With {tasks}, the test cannot tell any two of these runs apart.", "warning")
+    elif any(entry.tied_with for entry in board.entries) and len(results) > 1:
+        yield Note("Tied: a paired test cannot tell the two apart. They may still differ.")
+    if len({frozenset(result.dataset.tasks) for result in results}) > 1 and not board.has_published:
+        yield Note(
+            "These runs do not hold the same tasks; `compare` uses only those in common.", "warning"
+        )
+    if board.only_against_leader:
+        yield Note("With this many runs, each is tested against the leader only.")
+    if board.has_published:
+        yield Note(
+            "† Published by Peng et al. (arXiv 2606.29920), with their prompts. Their intervals "
+            "ignore clustering, and tied means that two overlap."
+        )
+        if any(entry.result and entry.rank is None for entry in board.entries):
+            yield Note("Only a complete run on the full domain gets a rank here.", "warning")
+    yield from _judge_caveats(results)
+    yield from caveats_of(results)
+
+
+def dataset_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
+    if any(result.dataset.name == SAMPLE for result in results):
+        yield Note(
+            "The sample is small and model-labelled: it shows the tool, not a judge's worth."
+        )
+    yield from _judge_caveats(results)
+
+
+def _judge_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
+    excluded = [n for r in results if r.agreement for n in r.agreement.excluded_categories]
+    if excluded:
+        yield Note(
+            "Left out of the macro average, since the judged labels are all of one class: "
+            f"{', '.join(dict.fromkeys(excluded))}."
+        )
+    if weak := weak_judges(results):
+        yield Note(f"For a stronger judge than {listed(weak)}, give --model and --base-url.")
+
+
+def run_caveats(result: RunResult) -> Iterator[Note]:
+    if not result.is_complete:
+        yield Note(f"{result.name}: {_incomplete(result)}", "warning")
+    for note in _notes(result):
+        yield replace(note, text=f"{result.name}: {note.text}")
+
+
+def caveats_of(results: Sequence[RunResult]) -> Iterator[Note]:
+    """What holds for several runs is said once. `missing_table` has their missing verdicts."""
+    lacking = [result for result in results if not result.is_complete]
+    if len(lacking) == 1:
+        yield Note(f"{lacking[0].name}: {_incomplete(lacking[0])}", "warning")
+    elif lacking:
+        names = listed([result.name for result in lacking])
+        yield Note(f"{names}: INCOMPLETE, and scored on the verdicts that they have.", "warning")
+    subjects: dict[Note, list[str]] = {}
+    for result in results:
+        for note in _notes(result):
+            subjects.setdefault(note, []).append(result.name)
+    for note, each in subjects.items():
+        yield replace(note, text=f"{listed(each)}: {note.text}")
+
+
+def missing_table(board: Leaderboard) -> Table | None:
+    """None unless several runs are incomplete: a note has room for one."""
+    lacking = [e.result for e in board.entries if e.result and not e.result.is_complete]
+    if len(lacking) < 2:
+        return None
+    rows = []
+    for result in lacking:
+        bounded = result.agreement if board.metric == "agreement" else result.rubric
+        ends = (bounded.worst_case, bounded.best_case) if bounded else (None, None)
+        verdicts = f"{result.judged:,} of {result.items.height:,}"
+        rows.append([result.name, _causes(result), verdicts, *map(percent, ends)])
+    measure = "balanced accuracy" if board.metric == "agreement" else "rubric score, as judged"
+    columns = ["Run", "Missing", "Verdicts", "Worst case", "Best case"]
+    return Table(f"Where missing verdicts leave the {measure} (%)", columns, rows, (0, 1))
+
+
+def _notes(result: RunResult) -> Iterator[Note]:
+    if count := int(result.items["met_na"].sum()):
+        yield Note(
+            f"{count:,} of {result.items.height:,} criteria were not applicable, and are left out "
+            "of the rubric score."
+        )
+    if result.rubric and (count := _lacking_required(result)):
+        yield Note(
+            f"a required criterion fails in {count:,} of "
+            f"{counted(len(result.dataset.cases), 'output')}, and each of those scores 0."
+        )
+    if count := replaced_verdicts(result.items):
+        yield Note(
+            "these labels tuned it, so it is measured by the answers of a judge tuned without "
+            f"each task. They differ on {counted(count, 'criterion', 'criteria')}."
+        )
+    if result.agreement and (tasks := len(taught_tasks(result.items))):
+        yield Note(f"the labels of {counted(tasks, 'task')} wrote its guidance, and are left out.")
+    yield from (Note(text, "warning") for text in _warnings(result))
+
+
+def _warnings(result: RunResult) -> Iterator[str]:
+    origin = result.provenance
+    if result.doubt and result.is_complete:
+        yield f"{result.doubt}."
+    if result.agreement and EDITED in result.run.parameters:
+        yield "it has changed since `tune` wrote it, so the labels that tuned it may flatter it."
+    if has_served_model_changed(result):
+        yield f"the served model changed during the run ({', '.join(origin.served_models)})."
+    if origin.stale:
+        yield (
+            f"{counted(origin.stale, 'verdict')} on text that has changed since, not counted; "
+            "run `judge` again."
+        )
+    if ids := origin.unknown_ids:
+        yield f"{counted(len(ids), 'unknown id')}, ignored: {_first_few(ids)}"
+    if ids := origin.duplicate_ids:
+        yield f"{counted(len(ids), 'duplicate id')}, of which the last counts: {_first_few(ids)}"
+    if origin.dropped:
+        yield f"the server refused {', '.join(origin.dropped)} and used its own default."
+    if clipped := result.clipped_turns:
+        yield (
+            f"the judge saw only the start and end of {counted(clipped, 'long turn')}; "
+            "--max-turn-chars 0 shows it everything."
+        )
+    if result.shortened:
+        yield f"{counted(result.shortened, 'verdict')} on shortened text."
+    yield from confidence_caveats(result)
+    if thin := _thin_votes(result):
+        yield (
+            f"{counted(thin, 'verdict')} could still change, since samples failed; "
+            "run `judge` again to redraw those."
+        )
+    if result.missing_by_cause.get("tie") and result.run.votes % 2 == 0:
+        yield "a tie stays a tie; an odd number of votes avoids them."
+    yield from label_warnings(result)
+
+
+def _lacking_required(result: RunResult) -> int:
+    fails = pl.col("met") == (pl.col("points") < 0)
+    return result.items.filter("required", fails)["case_id"].n_unique()
+
+
+def _thin_votes(result: RunResult) -> int:
+    if result.run.votes == 1:
+        return 0
+    failed = result.run.votes - pl.sum_horizontal("yes", "no", "na")
+    return result.items.filter(~IS_MISSING, failed >= LEAD).height
+
+
+def _causes(result: RunResult) -> str:
+    return ", ".join(f"{n:,} {c.replace('_', ' ')}" for c, n in result.missing_by_cause.items())
+
+
+def _incomplete(result: RunResult) -> str:
+    text = f"INCOMPLETE, {result.judged:,} of {result.items.height:,} verdicts ({_causes(result)})."
+    if result.missing == "not-met":
+        text += " For agreement, those missing count as not met."
+    if (found := result.agreement) and found.worst_case is not None:
+        bounds = f"{percent(found.worst_case)}, best case {percent(found.best_case)}"
+        text += f" Balanced accuracy: worst case {bounds}."
+    if (rubric := result.rubric) and rubric.incomplete_tasks:
+        text += (
+            f" The rubric score leaves out {counted(rubric.incomplete_tasks, 'task')}; with them, "
+            f"worst case {percent(rubric.worst_case)}, best case {percent(rubric.best_case)}."
+        )
+    return text
+
+
+def _first_few(ids: Sequence[str]) -> str:
+    return ", ".join(name[:80] for name in ids[:3]) + (", ..." if len(ids) > 3 else "")

@@ -1,0 +1,142 @@
+"""The output of `compare`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons
+from ruverbench_cli.analysis.ranking import dataset_label
+from ruverbench_cli.analysis.stats.paired import adjusted
+from ruverbench_cli.report.conclusion import MEASURES, Opening
+from ruverbench_cli.report.document import (
+    Block,
+    Document,
+    Listing,
+    Note,
+    Table,
+    change_cells,
+    change_record,
+    counted,
+    one_line,
+    percent,
+)
+from ruverbench_cli.report.strategies import SIGNIFICANCE
+
+DETAILED_PAIRS = 3
+_REASON_CHARS = 300
+
+
+def comparison_document(
+    comparisons: Comparisons, opening: Sequence[Opening] = (), flips_shown: int | None = 10
+) -> Document:
+    """`flips_shown` of None shows them all."""
+    pairs = comparisons.pairs
+    blocks: list[Block] = [each.note for each in opening]
+    blocks += [Note(warning, "warning") for warning in comparisons.warnings]
+    if len(pairs) > DETAILED_PAIRS:
+        blocks += overview(pairs)
+        blocks.append(Note("For categories and flips, pick two runs with --run, or use --json."))
+    else:
+        for pair in pairs:
+            blocks += [*pair_blocks(pair), *_flip_blocks(pair, flips_shown)]
+    if pairs:
+        blocks.append(SIGNIFICANCE)
+    data = [
+        _names(pair)
+        | {
+            "compared": pair.compared,
+            "baseline_score": pair.baseline_score,
+            "candidate_score": pair.candidate_score,
+            "difference": pair.overall,
+            "corrected": pair.as_judged is not None,
+            "difference_as_judged": pair.as_judged or pair.overall,
+            "categories": pair.categories,
+            "tasks_to_settle": _tasks_to_settle(pair),
+            "flips": pair.flips,
+        }
+        for pair in pairs
+    ]
+    records = [
+        _names(pair) | {"category": category} | change_record(change)
+        for pair in pairs
+        for category, change in [(None, pair.overall), *pair.categories.items()]
+    ]
+    conclusions = [each.text for each in opening]
+    whole = {"conclusions": conclusions, "warnings": comparisons.warnings, "comparisons": data}
+    return Document(blocks, whole, records)
+
+
+def _names(pair: Comparison) -> dict[str, Any]:
+    baseline, candidate = titles(pair)
+    names = {"baseline": baseline, "candidate": candidate}
+    return {"dataset": pair.baseline.dataset.name, "metric": pair.metric} | names
+
+
+def titles(pair: Comparison) -> tuple[str, str]:
+    first, second = pair.baseline, pair.candidate
+    if first.dataset.name == second.dataset.name:
+        return first.name, second.name
+    return f"{first.name} on {first.dataset.name}", f"{second.name} on {second.dataset.name}"
+
+
+def _tasks_to_settle(pair: Comparison) -> int | None:
+    return None if pair.overall and pair.overall.is_significant else pair.tasks_to_settle
+
+
+def overview(pairs: list[Comparison]) -> Iterator[Block]:
+    groups: dict[str, list[Comparison]] = {}
+    for pair in pairs:
+        metric = ("corrected " if pair.as_judged else "") + MEASURES[pair.metric]
+        title = f"{dataset_label(pair.baseline.dataset)}: change in {metric} (points)"
+        groups.setdefault(title, []).append(pair)
+    for title, group in groups.items():
+        rows = [[*titles(pair), *change_cells(pair.overall)] for pair in group]
+        yield Table(title, ["Baseline", "Candidate", "Change", "95% interval", "p"], rows, (0, 1))
+
+
+def pair_blocks(pair: Comparison) -> Iterator[Block]:
+    baseline, candidate = titles(pair)
+    changes = list(pair.categories.items()) if len(pair.categories) > 1 else []
+    if pair.as_judged:
+        changes.append(("overall", adjusted([pair.as_judged])[0]))
+        changes = [(f"{name}, as judged", change) for name, change in changes]
+    changes.append(("overall, corrected" if pair.as_judged else "overall", pair.overall))
+    yield Table(
+        f"{candidate} against {baseline}: change in {MEASURES[pair.metric]} (points)",
+        ["Category", "Change", "95% interval", "p"],
+        [[name, *change_cells(change)] for name, change in changes],
+        has_total=True,
+    )
+    if (change := pair.overall) is None:
+        yield Note("These two runs have nothing comparable.", "warning")
+        return
+    tasks = counted(change.cases, "task" if pair.metric == "rubric" else "case")
+    scores = f"{percent(pair.candidate_score)} against {percent(pair.baseline_score)}"
+    text = f"{'Corrected, ' if pair.as_judged else ''}{scores}, on {tasks}."
+    if needed := _tasks_to_settle(pair):
+        text += f" About {needed:,} tasks in all would settle a difference of this size."
+    yield Note(text)
+
+
+def flips_title(pair: Comparison) -> str:
+    gains = sum(flip.is_gain for flip in pair.flips)
+    return f"Flipped criteria: {len(pair.flips) - gains:,} lost, {gains:,} gained"
+
+
+def _flip_blocks(pair: Comparison, flips_shown: int | None) -> Iterator[Block]:
+    baseline, candidate = titles(pair)
+    entries = [
+        (
+            f"{'gained' if flip.is_gain else 'lost'}  {flip.case_id} / {flip.criterion_id}  "
+            f"({flip.points:+g} points, now {'met' if flip.now_met else 'not met'})",
+            {
+                "criterion": one_line(flip.criterion, _REASON_CHARS),
+                baseline: one_line(flip.baseline_reason, _REASON_CHARS),
+                candidate: one_line(flip.candidate_reason, _REASON_CHARS),
+            },
+        )
+        for flip in pair.flips[:flips_shown]
+    ]
+    if entries:
+        yield Listing(flips_title(pair), entries)
+    if len(entries) < len(pair.flips):
+        yield Note(f"{len(pair.flips) - len(entries):,} more; --show 0 lists them all.")

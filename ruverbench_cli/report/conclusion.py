@@ -1,0 +1,230 @@
+"""The sentence that `score`, `compare` and the report open with, and what weakens it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ruverbench_cli.analysis.comparison import Comparison
+from ruverbench_cli.analysis.conclusion import Conclusion, conclusions
+from ruverbench_cli.analysis.ranking import Leaderboard, Standing, dataset_label
+from ruverbench_cli.analysis.results.naming import judge_label
+from ruverbench_cli.analysis.results.result import RunResult, has_served_model_changed
+from ruverbench_cli.analysis.stats.intervals import Interval
+from ruverbench_cli.analysis.stats.paired import Difference
+from ruverbench_cli.benchmark.catalog import SAMPLE
+from ruverbench_cli.report.caveats import weak_judges
+from ruverbench_cli.report.correction import is_undrawn
+from ruverbench_cli.report.document import Note, counted, listed, percent
+
+MEASURES = {
+    "agreement": "balanced accuracy",
+    "rubric": "rubric score",
+    "corrected": "corrected rubric score",
+}
+_WEAK_ACCURACY = 0.7
+
+
+@dataclass(frozen=True)
+class Opening:
+    conclusion: Conclusion
+    sentence: str
+    caution: str
+    """What weakens the sentence; empty if nothing does."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.sentence} {self.caution}".strip()
+
+    @property
+    def note(self) -> Note:
+        return Note(self.text, "lead")
+
+
+def openings(boards: Sequence[Leaderboard], shown: Sequence[Comparison] = ()) -> list[Opening]:
+    """`shown` are the comparisons that the reader sees beside them."""
+    found = conclusions(boards, shown)
+    return [Opening(each, _sentence(each, found), _caution(each)) for each in found]
+
+
+def _sentence(found: Conclusion, every: Sequence[Conclusion]) -> str:
+    setting = ", ".join([*_told_apart(found, every), *_basis(found)])
+    claim = _claim(found)
+    return f"{setting[0].upper()}{setting[1:]}, {claim}" if setting else claim
+
+
+def _told_apart(own: Conclusion, every: Sequence[Conclusion]) -> Iterator[str]:
+    """What tells one of several conclusions from the rest."""
+    dataset = own.board.dataset
+    label = dataset_label(dataset)
+    namesakes = [each for each in every if dataset_label(each.board.dataset) == label]
+    if any(each.board.dataset.tasks_path != dataset.tasks_path for each in namesakes):
+        yield f"on {dataset.tasks_path or label}"
+    elif len(namesakes) < len(every):
+        yield f"on {label}"
+    judges = {judge_label(result.run) for result in own.results}
+    if len(namesakes) > 1 and len(judges) == 1 and own.first.name not in judges:
+        yield f"as judged by {judges.pop()}"
+
+
+def _basis(found: Conclusion) -> Iterator[str]:
+    if found.second and not found.board.has_published:
+        named = {each.name for each in found.contenders}
+        if others := [entry.name for entry in found.board.entries if entry.name not in named]:
+            yield f"with {listed(others)} left out"
+    if found.is_between_unlabelled_judges:
+        yield "for the same outputs"
+    elif found.is_open:
+        yield "with verdicts missing"
+    elif found.common_labels:
+        yield f"on the {counted(found.common_labels, 'label')} that every judge answered"
+    elif found.common_tasks:
+        yield f"on what the two have in common ({counted(found.common_tasks, 'task')})"
+
+
+def _claim(found: Conclusion) -> str:
+    first, second = found.first, found.second
+    if second is None:
+        return _alone(first)
+    measure = MEASURES[first.measure]
+    if found.is_between_unlabelled_judges:
+        return (
+            f"{len(found.contenders)} judges give a {measure} from {percent(second.score, 1)} "
+            f"({second.name}) to {percent(first.score, 1)} ({first.name}); only labels can tell "
+            "which is right."
+        )
+    if found.is_open:
+        return (
+            f"it is open who is ahead: {first.name} has a {measure} of {_figure(first)}, and "
+            f"{second.name} of {_figure(second)}."
+        )
+    return _race(found, first, second) + _also_tied(found, second)
+
+
+def _alone(standing: Standing) -> str:
+    name, measure = _name(standing), MEASURES[standing.measure]
+    result = standing.entry.result
+    if result and not result.dataset.system and standing.measure != "agreement":
+        # A task file's own outputs have no name, so the run has the judge's.
+        name = f"{result.dataset.name}, judged by {name},"
+    if standing.bounds:
+        return f"{name} has a {measure} of {_figure(standing)}, depending on its missing verdicts."
+    if standing.score is None:
+        need = ": that takes labels of both kinds" if standing.measure == "agreement" else ""
+        return f"{name} has no {measure}{need}."
+    interval = f" ({_interval(standing.interval)})" if standing.interval else ""
+    chance = ", where chance is 50" if standing.measure == "agreement" else ""
+    return f"{name} has a {measure} of {_figure(standing)}{interval}{chance}."
+
+
+def _race(found: Conclusion, first: Standing, second: Standing) -> str:
+    leader, rival, lead = _name(first), _name(second), found.lead
+    scores = f"a {MEASURES[first.measure]} of {_figure(first)} against {_figure(second)}"
+    field = f"{len(found.contenders)} {'judges' if first.measure == 'agreement' else 'systems'}"
+    if found.is_level:
+        among = f" at the top of {field}" if len(found.contenders) > 2 else ""
+        gap = f" (the difference has a {_interval(lead.interval)})" if lead else ""
+        return f"{leader} and {rival} are level{among}, with {scores}{gap}."
+    if len(found.contenders) > 2:
+        rank = second.entry.rank if found.board.has_published else 2
+        rival += f" (second of {field})" if rank == 2 else f" (ranked {rank} of {field})"
+    return f"{leader} is ahead of {rival}, with {scores}, {_certainty(found, lead)}."
+
+
+def _certainty(found: Conclusion, lead: Difference | None) -> str:
+    if lead is None:
+        return {
+            "real": "and their intervals do not overlap",
+            "chance": "but their intervals overlap",
+        }.get(found.certainty, "but the lead cannot be tested")
+    size = f"{percent(lead.estimate, 1)} points"
+    paired = f"{size} task by task ({_interval(lead.interval)})"
+    tasks = counted(lead.cases, "task")
+    return {
+        "real": f"and the lead is real: {paired}",
+        "chance": f"but the lead could be chance: {paired}",
+        "borderline": f"but the lead of {size} is borderline: it takes more tasks to confirm",
+        "too_few_tasks": f"but on {tasks} no test can confirm the lead of {size}",
+    }[found.certainty]
+
+
+def _also_tied(found: Conclusion, second: Standing) -> str:
+    others = [_name(s) for s in found.contenders if s.name in found.tied and s.name != second.name]
+    return f" {_name(found.first)} cannot be told from {listed(others)}." if others else ""
+
+
+def _name(standing: Standing) -> str:
+    return standing.name if standing.entry.result else f"{standing.name}†"
+
+
+def _figure(standing: Standing) -> str:
+    ends = standing.bounds or [standing.score]
+    return " to ".join(percent(end, 1) for end in ends)
+
+
+def _interval(interval: Interval) -> str:
+    low, high = (f"{round(100 * end, 1) + 0:.1f}" for end in interval)
+    return f"95% interval {low} to {high}"
+
+
+def _caution(found: Conclusion) -> str:
+    weaknesses = [*_of_verdicts(found), *_of_judging(found)]
+    return f"Caution: {'; '.join(dict.fromkeys(weaknesses))}." if weaknesses else ""
+
+
+def _of_verdicts(found: Conclusion) -> Iterator[str]:
+    results = found.results
+    if lacking := [result for result in results if not result.is_complete]:
+        total = sum(result.items.height for result in lacking)
+        missing = total - sum(result.judged for result in lacking)
+        verb = "lacks" if len(lacking) == 1 else "lack"
+        yield f"{_names(lacking)} {verb} {missing:,} of {counted(total, 'verdict')}"
+    if doubted := [result for result in results if result.doubt and result.is_complete]:
+        yield f"the verdicts of {_names(doubted)} may not be about today's outputs"
+    if found.obstacle:
+        yield found.obstacle
+    by_grader = defaultdict(list)
+    for result in results:
+        by_grader[result.run.grader].append(result)
+    if any(has_served_model_changed(*runs) for runs in by_grader.values()):
+        yield "the model that was served as the judge changed"
+    if found.board.dataset.name == SAMPLE:
+        yield "the sample is small and model-labelled"
+    elif found.board.has_published and found.second is None:
+        yield "only a complete run on the full domain is ranked among the paper's judges"
+
+
+def _of_judging(found: Conclusion) -> Iterator[str]:
+    results = found.results
+    if found.first.measure == "agreement" or found.is_between_unlabelled_judges:
+        return
+    if found.first.measure == "corrected":
+        if waiting := [r for r in results if not (r.rubric and r.rubric.corrected)]:
+            yield f"the labels do not yet correct {_names(waiting)}"
+        if is_undrawn(results):
+            yield "the correction holds only if the labelled tasks were drawn at random"
+        if count := sum(result.labelling.open for result in results if result.labelling):
+            yield f"{counted(count, 'label is', 'labels are')} undecided or disputed"
+        return
+    for result in results:
+        if fixed := result.rubric and result.rubric.corrected:
+            yield f"the labels correct the score of {result.name} to {percent(fixed.score, 1)}"
+    agreements = [result.agreement for result in results if result.agreement]
+    accuracies = [each.macro_bal_acc for each in agreements]
+    lowest = min((each for each in accuracies if each is not None), default=None)
+    # Labels that are all of one kind give no balanced accuracy, and can still contradict the judge.
+    plain = [each.accuracy for each in agreements if each.macro_bal_acc is None]
+    least = min((each for each in plain if each is not None), default=None)
+    if lowest is not None and lowest < _WEAK_ACCURACY:
+        yield f"the judge is weak, with a balanced accuracy of {percent(lowest, 1)}"
+    elif least is not None and least < _WEAK_ACCURACY:
+        yield f"the judge is weak, agreeing with as few as {percent(least, 0)}% of a run's labels"
+    elif weak := weak_judges(results):
+        yield f"{listed(weak)} is a weak judge"
+    if not any(result.has_label_file or result.agreement for result in results):
+        yield "no labels check the judge"
+    elif not found.obstacle:
+        yield "the labels do not yet correct the judge's errors"
+
+
+def _names(results: Sequence[RunResult]) -> str:
+    return listed([result.name for result in results])

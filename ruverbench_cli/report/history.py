@@ -1,0 +1,74 @@
+"""Evaluations in words: which ones a command means, and the table of `history`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.trend import Point, point_of
+from ruverbench_cli.report.document import (
+    NONE,
+    Block,
+    Document,
+    Note,
+    Table,
+    coverage,
+    one_line,
+    percent,
+    span,
+)
+
+_NAMED_UP_TO = 3
+_NAME_CHARS = 60
+
+
+def evaluations_text(results: Sequence[RunResult]) -> str:
+    """Empty for a log that records none."""
+    found = sorted({r.evaluation for r in results if r.evaluation}, key=lambda each: each.id)
+    if len(found) > _NAMED_UP_TO:
+        return f"The latest evaluation of each run, up to {found[-1].title}."
+    if len(found) > 1:
+        titles = dict.fromkeys(each.title for each in found)
+        return f"The latest evaluation of each run: {'; '.join(titles)}."
+    return f"The latest evaluation: {found[0].title}." if found else ""
+
+
+def history_document(results: Sequence[RunResult]) -> Document:
+    points = list(map(point_of, results))
+    blocks: list[Block] = []
+    for dataset, metric in dict.fromkeys((point.dataset, point.metric) for point in points):
+        own = [point for point in points if (point.dataset, point.metric) == (dataset, metric)]
+        texts = {
+            "Time (UTC)": [point.time[:16].replace("T", " ") for point in own],
+            "Name": [one_line(point.name, _NAME_CHARS) for point in own],
+            "Commit": [point.commit[:7] for point in own],
+            "System": [point.system or "" for point in own],
+            "Judge": [point.judge for point in own],
+            "Rubric": [point.rubric for point in own] if len({p.rubric for p in own}) > 1 else [],
+        }
+        texts = {name: cells for name, cells in texts.items() if any(cells)}
+        rows = [
+            [
+                *(cells[at] or NONE for cells in texts.values()),
+                percent(point.score),
+                span(point.interval),
+                f"{point.tasks:,}",
+                coverage(point.coverage),
+            ]
+            for at, point in enumerate(own)
+        ]
+        columns = [*texts, "Score", "95% interval", "Tasks", "Coverage"]
+        blocks.append(Table(f"{dataset}: {metric} (%)", columns, rows, range(len(texts))))
+        if "Rubric" in texts:
+            blocks.append(Note("The rubric changed, so not all of these scores are comparable."))
+    if any(point.coverage < 1 for point in points):
+        blocks.append(Note("An incomplete evaluation is scored on the verdicts that it has."))
+    if any(result.evaluation is None for result in results):
+        blocks.append(Note("A run that no evaluation records is listed once, as it now stands."))
+    records = [_flat(point) for point in points]
+    return Document(blocks, {"evaluations": points}, records)
+
+
+def _flat(point: Point) -> dict[str, object]:
+    low, high = point.interval or (None, None)
+    fields = {name: value for name, value in asdict(point).items() if name != "interval"}
+    return fields | {"score_low": low, "score_high": high}

@@ -1,0 +1,171 @@
+"""The data of the report's explorer: a row is a criterion on one output, with each verdict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ruverbench_cli.analysis.comparison import Comparison, Flip
+from ruverbench_cli.analysis.people import disputes_in
+from ruverbench_cli.analysis.ranking import by_outputs
+from ruverbench_cli.analysis.results.judged_text import JudgedText
+from ruverbench_cli.analysis.results.result import TAUGHT, RunResult
+from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, ItemKey
+from ruverbench_cli.labels.rows import as_word
+from ruverbench_cli.report.comparisons import titles
+from ruverbench_cli.report.pages.addresses import Addresses
+from ruverbench_cli.report.pages.causes import causes_of
+from ruverbench_cli.report.pages.shell import readable
+
+_VERDICT = (
+    *("item", "met", "status", "reason", "evidence", "evidence_found", "error"),
+    *("probability", "yes", "no", "na", "shortened", "held_out"),
+)
+_HELD_OUT = {
+    "yes": "tuned without this task, it says met",
+    "no": "tuned without this task, it says not met",
+    NOT_APPLICABLE: "tuned without this task, it says not applicable",
+    TAUGHT: "this task's labels wrote its guidance",
+}
+
+
+def explorer_data(
+    results: Sequence[RunResult],
+    pairs: Sequence[Comparison],
+    addresses: Addresses,
+    text: JudgedText,
+    *,
+    reasons: bool,
+    labelled_only: bool,
+) -> dict[str, Any]:
+    """A `run` indexes `runs`; a row's `work` is the hash of its output, if that is included."""
+    numbers = {result: number for number, result in enumerate(results)}
+    sources = dict.fromkeys(addresses.source[result] for result in results)
+    rows = [
+        {"source": addresses.source[group[0]].id} | row
+        for group in by_outputs(results)
+        for row in _rows(group, numbers, text, reasons)
+        if row["label"] is not None or row["people"] or not labelled_only
+    ]
+    return {
+        "sources": [{"id": s.id, "system": s.system, "dataset": s.dataset} for s in sources],
+        "runs": [{"judge": addresses.judge[result]} for result in results],
+        "pairs": [_pair(pair, addresses.pair(pair), numbers) for pair in pairs],
+        "rows": rows,
+    }
+
+
+def flipped_id(pair: Comparison, flip: Flip) -> str:
+    """The flipped criterion's id in the candidate's tasks, which may number it otherwise."""
+    before = pair.baseline.dataset.criterion(flip.case_id, flip.criterion_id).content_hash
+    criteria = pair.candidate.dataset.by_id[flip.case_id].criteria
+    same = [criterion.id for criterion in criteria if criterion.content_hash == before]
+    return flip.criterion_id if flip.criterion_id in same else same[0]
+
+
+def _pair(pair: Comparison, name: str, numbers: Mapping[RunResult, int]) -> dict[str, Any]:
+    baseline, candidate = titles(pair)
+    return {
+        "id": name,
+        "title": readable(f"{candidate} against {baseline}"),
+        "baseline": numbers[pair.baseline],
+        "candidate": numbers[pair.candidate],
+        "flips": [
+            {
+                "case": readable(flip.case_id),
+                "before": readable(flip.criterion_id),
+                "after": readable(flipped_id(pair, flip)),
+                "isGain": flip.is_gain,
+            }
+            for flip in pair.flips
+        ],
+    }
+
+
+def _rows(
+    group: Sequence[RunResult], numbers: Mapping[RunResult, int], text: JudgedText, reasons: bool
+) -> Iterator[dict[str, Any]]:
+    first = group[0]
+    criteria = [(case, criterion) for case in first.dataset.cases for criterion in case.criteria]
+    disputes = disputes_in(first.labelling, first.dataset) if first.labelling else []
+    disputed = {(dispute.case_id, dispute.criterion_id) for dispute in disputes}
+    verdicts = zip(*(_verdicts(result, numbers[result], reasons) for result in group), strict=True)
+    for (case, criterion), own in zip(criteria, verdicts, strict=True):
+        key = case.id, criterion.id
+        # Runs that judged different text get different rows, so none stands beside the wrong one.
+        rows: dict[str | None, dict[str, Any]] = {}
+        for result, verdict in zip(group, own, strict=True):
+            judged = text.get(result, {}).get(case.id)
+            work = judged.output_hash if judged else None
+            if work not in rows:
+                rows[work] = _item(case, criterion) | _labels(result, key, reasons)
+                rows[work] |= {"isDisputed": key in disputed, "work": work, "verdicts": []}
+            rows[work]["verdicts"].append(verdict)
+        yield from rows.values()
+
+
+def _item(case: Case, criterion: Criterion) -> dict[str, Any]:
+    return {
+        "task": readable(case.task_id),
+        "case": readable(case.id),
+        "id": readable(criterion.id),
+        "text": readable(criterion.text),
+        "category": readable(criterion.category),
+        "from": readable(criterion.source),
+        "when": readable(criterion.when),
+        "guidance": readable(criterion.guidance),
+        "points": criterion.points,
+        "isRequired": criterion.required,
+        "violatedWhen": criterion.violated_when,
+    }
+
+
+def _labels(result: RunResult, key: ItemKey, reasons: bool) -> dict[str, Any]:
+    """Each person's answer is given where one yes or no does not tell the whole story."""
+    label = result.dataset.gold.get(key)
+    opinions = result.labelling.opinions.get(key, {}) if result.labelling else {}
+    if label and len(opinions) < 2:
+        return {"label": label.met, "labelReason": _words(label.reason, reasons), "people": []}
+    people = [
+        {
+            "name": readable(f"{name} by {row.mark.ruled_by}" if row.mark.ruled_by else name),
+            "answer": as_word(row.opinion),
+            "note": _words(row.note, reasons),
+        }
+        for name, row in sorted(opinions.items())
+    ]
+    return {"label": label.met if label else None, "labelReason": "", "people": people}
+
+
+def _verdicts(result: RunResult, run: int, reasons: bool) -> Iterator[dict[str, Any]]:
+    causes = causes_of(result, reasons)
+    for item in result.items.select(_VERDICT).iter_rows(named=True):
+        votes = item["yes"], item["no"], item["na"]
+        yield {
+            "run": run,
+            "met": item["met"],
+            "na": item["status"] == NOT_APPLICABLE,
+            "split": max(votes) < sum(votes),
+            "cause": readable(causes.get(item["item"], "")),
+            "remarks": list(_remarks(item)),
+            "reason": _words(item["reason"] or item["error"], reasons),
+            "evidence": _words(item["evidence"], reasons),
+            "isMisquoted": item["evidence_found"] is False,
+        }
+
+
+def _remarks(item: Mapping[str, Any]) -> Iterator[str]:
+    if item["met"] is None and item["status"] != NOT_APPLICABLE:
+        yield readable(item["status"].replace("_", " "))
+    if item["probability"] is not None:
+        yield f"{item['probability']:.0%} likely to be met"
+    yes, no, na = item["yes"], item["no"], item["na"]
+    if yes + no + na > 1:
+        yield f"votes: {yes} met, {no} not met" + (f", {na} not applicable" if na else "")
+    if item["shortened"]:
+        yield "judged on shortened text"
+    if remark := _HELD_OUT.get(item["held_out"]):
+        yield remark
+
+
+def _words(text: str | None, is_included: bool) -> str:
+    """What a judge or a person wrote. Any of it may quote the judged text."""
+    return readable(text) if text and is_included else ""

@@ -1,0 +1,199 @@
+"""The report's sections: the other commands' tables, linked to the verdicts behind them."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons
+from ruverbench_cli.analysis.people import people_of
+from ruverbench_cli.analysis.ranking import Leaderboard, by_dataset, dataset_label
+from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
+from ruverbench_cli.analysis.strategies import all_studies
+from ruverbench_cli.analysis.trend import point_of
+from ruverbench_cli.report import comparisons as compared
+from ruverbench_cli.report.breakdown import breakdown_rows, breakdown_table
+from ruverbench_cli.report.confidence import confidence_blocks
+from ruverbench_cli.report.document import Block, Note, Table, counted, one_line
+from ruverbench_cli.report.figures import Chart
+from ruverbench_cli.report.history import history_document
+from ruverbench_cli.report.pages.addresses import Addresses, link
+from ruverbench_cli.report.pages.causes import causes_of
+from ruverbench_cli.report.pages.explorer import flipped_id
+from ruverbench_cli.report.people import people_blocks
+from ruverbench_cli.report.scores import board_tables, spend_table
+from ruverbench_cli.report.strategies import SIGNIFICANCE, studies_document
+
+_MOST_ROWS = 100
+_MOST_RUNS = 4
+_MOST_EVALUATIONS = 40
+_TEXT_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    svg_base64: str
+
+
+@dataclass(frozen=True)
+class LinkedTable:
+    """Each row's first cell is a link. The page folds all but the first few rows."""
+
+    table: Table
+    links: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Links:
+    targets: Sequence[tuple[str, str]]
+    """Each link's text and address."""
+
+
+@dataclass(frozen=True)
+class Folded:
+    title: str
+    blocks: Sequence[Block]
+
+
+Part = Block | Figure | LinkedTable | Links | Folded
+
+
+def figures(charts: Sequence[Chart], *names: str) -> Iterator[Figure]:
+    for chart in charts:
+        if chart.name in names:
+            yield Figure(chart.title, base64.b64encode(chart.render("svg")).decode())
+
+
+def score_parts(boards: Sequence[Leaderboard], results: Sequence[RunResult]) -> Iterator[Part]:
+    for board in boards:
+        yield from board_tables(board)
+    if blocks := list(confidence_blocks(results)):
+        yield Folded("How far the judge's probabilities can be trusted", blocks)
+
+
+def missing_parts(
+    results: Sequence[RunResult], addresses: Addresses, with_messages: bool
+) -> Iterator[Part]:
+    counts = Counter(
+        (cause, result) for result in results for cause in causes_of(result, with_messages).values()
+    )
+    common = counts.most_common(_MOST_ROWS)
+    rows = [[cause, result.name, f"{count:,}"] for (cause, result), count in common]
+    links = [addresses.link(result, search=cause) for (cause, result), _ in common]
+    if rows:
+        table = Table("Why verdicts are missing", ["Cause", "Run", "Verdicts"], rows, (0, 1))
+        yield LinkedTable(table, links)
+
+
+def comparison_parts(
+    comparisons: Comparisons, flipped: Sequence[Comparison], addresses: Addresses
+) -> Iterator[Part]:
+    """`flipped` are the pairs whose flips the explorer holds."""
+    yield from (Note(warning, "warning") for warning in comparisons.warnings)
+    is_detailed = len(comparisons.pairs) <= compared.DETAILED_PAIRS
+    if not is_detailed:
+        yield from compared.overview(comparisons.pairs)
+    for pair in comparisons.pairs:
+        if is_detailed:
+            yield from compared.pair_blocks(pair)
+        if any(pair is each for each in flipped[:_MOST_RUNS]):
+            yield from _flip_parts(pair, addresses)
+    if len(flipped) > _MOST_RUNS:
+        yield Links([("The other pairs' flips are in the explorer", link(show="lost"))])
+    if comparisons.pairs:
+        yield SIGNIFICANCE
+
+
+def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[Part]:
+    baseline, candidate = compared.titles(pair)
+    if not pair.flips:
+        yield Note(f"No criterion flipped between {baseline} and {candidate}.")
+        return
+    name, source = addresses.pair(pair), addresses.source[pair.candidate].id
+    rows, links = [], []
+    for flip in pair.flips[:_MOST_ROWS]:
+        change, criterion = "gained" if flip.is_gain else "lost", flipped_id(pair, flip)
+        where = f"{flip.case_id} / {criterion}"
+        rows.append([one_line(flip.criterion, _TEXT_CHARS), change, where, f"{flip.points:g}"])
+        links.append(
+            link(show=change, pair=name, of=source, case=flip.case_id, criterion=criterion)
+        )
+    title = f"{compared.flips_title(pair)}, from {baseline} to {candidate}, as judged"
+    yield LinkedTable(
+        Table(title, ["Criterion", "Change", "Item", "Points"], rows, (0, 1, 2)), links
+    )
+    changes = Counter("gained" if flip.is_gain else "lost" for flip in pair.flips)
+    yield Links(
+        [
+            (f"Read the {count:,} {change} side by side", link(show=change, pair=name))
+            for change, count in changes.items()
+        ]
+    )
+
+
+def criteria_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[Part]:
+    """For systems. Where judges are ranked, the outputs' weak points are beside the point."""
+    results = [
+        result
+        for board in boards
+        for entry in board.entries
+        if (result := entry.result) and result.rubric
+        if board.metric == "rubric" or result.has_label_file
+    ]
+    for result in results[:_MOST_RUNS]:
+        rows = breakdown_rows(result, "criterion")[:_MOST_ROWS]
+        links = [
+            addresses.link(result, search=row["criterion"], show=_failure_kind(row["points"]))
+            if row["failed"]
+            else addresses.link(result, search=row["criterion"])
+            for row in rows
+        ]
+        table = breakdown_table(result, rows, "criterion")
+        title = f"{result.name}: share of tasks that pass, as judged, worst first (%)"
+        yield LinkedTable(replace(table, title=title), links)
+    if len(results) > _MOST_RUNS:
+        yield Note("`ruverbench score --by criterion` has the other runs.")
+
+
+def _failure_kind(points: float) -> str:
+    return "violation" if points < 0 else "unmet"
+
+
+def people_parts(results: Sequence[RunResult]) -> Iterator[Part]:
+    groups = people_of(results)
+    for people in groups:
+        yield from (block for block in people_blocks(people) if isinstance(block, Table))
+    if disputes := [dispute for people in groups for dispute in people.disputes]:
+        waiting = sum(not dispute.is_ruled for dispute in disputes)
+        text = f"Read the {counted(len(disputes), 'dispute')} ({waiting:,} with no ruling yet)"
+        yield Links([(text, link(show="disputed"))])
+
+
+def history_parts(history: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[Part]:
+    """Nothing until some system has been evaluated twice by one judge."""
+    points = list(map(point_of, history))
+    if len({(point.dataset, point.system, point.judge) for point in points}) == len(points):
+        return
+    yield from figures(charts, "trend")
+    yield from history_document(history[-_MOST_EVALUATIONS:]).blocks
+    if len(history) > _MOST_EVALUATIONS:
+        yield Note("`ruverbench history` lists the earlier ones too.")
+
+
+def strategy_parts(results: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[Part]:
+    if studies := all_studies(results):
+        yield from studies_document(studies).blocks
+    yield from figures(charts, "prompt_sensitivity", "batch_size_trend", "self_voting_gain")
+
+
+def cost_parts(results: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[Part]:
+    for group in by_dataset(results):
+        if any(result.spend.tokens for result in group):
+            table = spend_table(group)
+            yield replace(table, title=f"{dataset_label(group[0].dataset)}: {table.title.lower()}")
+    yield from figures(charts, "accuracy_vs_cost")
+
+
+def system_pairs(pairs: Iterable[Comparison]) -> list[Comparison]:
+    return [pair for pair in pairs if not have_same_outputs(pair.baseline, pair.candidate)]

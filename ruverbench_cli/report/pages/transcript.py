@@ -1,0 +1,107 @@
+"""A task and its output, in the shape that `static/turns.js` shows."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from ruverbench_cli.core.records import Content, Message, ToolCall, Work
+from ruverbench_cli.judges.view import TOOL_RESULT_CHARS
+from ruverbench_cli.report.document import one_line
+from ruverbench_cli.report.pages.json_layout import laid_out
+from ruverbench_cli.report.pages.shell import readable
+
+_GIST_CHARS = 120
+
+
+@dataclass(frozen=True)
+class _NumberedCall:
+    number: int
+    call: ToolCall
+    has_neighbours: bool
+
+
+def work_data(work: Work) -> dict[str, Any]:
+    return {
+        "input": _content(work.input),
+        "output": _content(work.output or ""),
+        "tools": readable(laid_out(work.tools)),
+        "context": [(readable(name), readable(text)) for name, text in work.context],
+    }
+
+
+def _content(content: Content) -> str | list[dict[str, Any]]:
+    return readable(content) if isinstance(content, str) else list(_turns(content))
+
+
+def _turns(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+    numbers = count(1)
+    unanswered: dict[str, list[_NumberedCall]] = {}
+    last_role: dict[str, str] = {}
+    for message in messages:
+        waiting = unanswered.setdefault(message.subagent, [])
+        if last_role.get(message.subagent) == "tool" and message.role != "tool":
+            # The results are in. Only an id could still tie a late one to its call.
+            waiting[:] = [each for each in waiting if each.call.id]
+        last_role[message.subagent] = message.role
+        answered = _answered_call(message, waiting) if message.role == "tool" else None
+        if answered:
+            waiting.remove(answered)
+        has_neighbours = len(message.tool_calls) > 1 or bool(waiting)
+        calls = [_NumberedCall(next(numbers), call, has_neighbours) for call in message.tool_calls]
+        waiting += calls
+        yield _turn(message, calls, answered)
+
+
+def _answered_call(result: Message, waiting: Sequence[_NumberedCall]) -> _NumberedCall | None:
+    """The call with the result's id. Without ids, the only one that it can be."""
+    if result.tool_call_id:
+        fitting = [each for each in waiting if each.call.id == result.tool_call_id]
+    else:
+        fitting = [each for each in waiting if result.tool_name in ("", each.call.name)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _turn(
+    message: Message, calls: Sequence[_NumberedCall], answered: _NumberedCall | None
+) -> dict[str, Any]:
+    is_result = message.role == "tool"
+    return {
+        "role": message.role,
+        "subagent": readable(message.subagent),
+        "tool": readable(message.tool_name or (answered.call.name if answered else "")),
+        "answers": _origin(answered) if answered else None,
+        "text": readable(laid_out(message.text) if is_result else message.text),
+        "reasoning": readable(message.reasoning),
+        "clipped": is_result and len(message.text) > TOOL_RESULT_CHARS,
+        "calls": [
+            {
+                "number": each.number,
+                "name": readable(each.call.name),
+                "arguments": _arguments(each.call.arguments),
+            }
+            for each in calls
+        ],
+    }
+
+
+def _origin(answered: _NumberedCall) -> dict[str, Any]:
+    gist = one_line(answered.call.arguments, _GIST_CHARS) if answered.has_neighbours else ""
+    return {"number": answered.number, "gist": readable(gist)}
+
+
+def _arguments(text: str) -> list[tuple[str, str]]:
+    """Name by name, so that a file or a script in an argument has its line breaks back."""
+    try:
+        # Not orjson, which would round an integer of over 64 bits.
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        parsed = None
+    if isinstance(parsed, dict):
+        return [(readable(name), readable(_value(value))) for name, value in parsed.items()]
+    return [("", readable(laid_out(text)))] if text else []
+
+
+def _value(value: object) -> str:
+    return value if isinstance(value, str) else laid_out(json.dumps(value, ensure_ascii=False))

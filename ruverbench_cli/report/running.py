@@ -1,0 +1,220 @@
+"""Before, during and after calling a model: settings, estimate, progress and summary."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import orjson
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
+from ruverbench_cli.models.model import backend_kind
+from ruverbench_cli.report.document import (
+    Block,
+    Document,
+    Note,
+    Table,
+    compact,
+    counted,
+    dollars,
+    one_line,
+    percent,
+    visible,
+)
+from ruverbench_cli.runs.estimate import Alternative, Estimate
+from ruverbench_cli.runs.tally import Tally
+
+_LINE_EVERY_SECONDS = 10
+_CAUSES_SHOWN = 5
+_ADVICE = {
+    "unreadable": "Run it again; if it persists, read `raw` in the log or try a stronger model.",
+    "cut_off": "Raise --max-tokens (it includes reasoning) or lower --reasoning-effort.",
+    "refused": "The provider or the model declined this text; another judge may take it.",
+    "too_long": (
+        "Shorten with --max-prompt-chars, or raise the server's context (Ollama: "
+        "OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: --max-model-len). For a local "
+        "model, raise RUVERBENCH_LOCAL_CONTEXT."
+    ),
+    "error": "Run the same command again; it repeats only these.",
+}
+
+
+def settings_note(settings: Settings, always: dict[str, object]) -> Note:
+    """`always` is shown even where it is the default; the rest only where someone set it."""
+    shown: dict[str, object] = {"model": settings.model}
+    if endpoint := backend_kind(settings).endpoint:
+        shown |= {"base_url": endpoint, "concurrency": "adaptive"}
+    shown |= always
+    for name in settings.origins.keys() - {"base_url", "api_key_env", *always}:
+        shown[name] = getattr(settings, name)
+    if "api_key" in shown:
+        shown["api_key"] = "hidden"
+    if settings.extra_body:
+        shown["extra_body"] = orjson.dumps(list(settings.extra_body)).decode()
+
+    def entry(name: str, value: object) -> str:
+        origin = settings.origins.get(name, "--")
+        source = "" if origin.startswith("--") else f" ({origin})"
+        return f"{name}={one_line(str(value), 80)}{source}"
+
+    return Note("Settings: " + ", ".join(entry(name, value) for name, value in shown.items()))
+
+
+def estimate_document(estimate: Estimate, model: str, is_judging: bool = True) -> Document:
+    usage, pricing = estimate.usage, estimate.pricing
+    share = usage.cached_tokens / usage.prompt_tokens if usage.prompt_tokens else 0.0
+    more = f" to {estimate.max_calls:,}" if estimate.max_calls > estimate.calls else ""
+    rows = [
+        ["Calls still needed", f"{estimate.calls:,}{more}"],
+        ["Prompt tokens", compact(usage.prompt_tokens)],
+        ["Expected from cache", f"{percent(share, 0)}%"],
+        ["Reply tokens", compact(usage.completion_tokens)],
+        ["Cost", dollars(estimate.cost) if pricing else "unknown"],
+    ]
+    if pricing and share:
+        rows.append(["Cost with no cache hit", dollars(estimate.uncached_cost)])
+    if estimate.shortened:
+        rows.append(["Calls on shortened text", f"{estimate.shortened:,}"])
+    replies = (
+        f"{TYPICAL_REPLY_TOKENS} tokens a criterion" if is_judging else "a guess, or --max-tokens"
+    )
+    blocks: list[Block] = [
+        Table("Dry run: nothing was sent", ["", "Estimate"], rows),
+        Note(f"Prompts are counted at 4 bytes a token; replies are {replies}. Reasoning is extra."),
+    ]
+    if more:
+        blocks.append(Note("Tokens and cost are for the fewest calls; split votes need more."))
+    if pricing:
+        blocks.append(Note(f"Price: {pricing.source}."))
+    else:
+        blocks.append(Note(f'No price is known; set [prices."{model}"] in ruverbench.toml.'))
+    data = {
+        "calls": estimate.calls,
+        "max_calls": estimate.max_calls,
+        "prompt_tokens": usage.prompt_tokens,
+        "cached_share": share,
+        "completion_tokens": usage.completion_tokens,
+        "shortened": estimate.shortened,
+        "cost": estimate.cost if pricing else None,
+        "uncached_cost": estimate.uncached_cost if pricing else None,
+        "price_source": pricing.source if pricing else None,
+    }
+    return Document(blocks, data, [data])
+
+
+def with_alternatives(
+    document: Document, estimate: Estimate, alternatives: Sequence[Alternative]
+) -> Document:
+    if not alternatives:
+        return document
+
+    def row(each: Alternative) -> list[str]:
+        if each.cost is None or each.uncached_cost is None:
+            return [each.option, "no lower price is known", "", ""]
+        saved = estimate.cost - each.cost
+        saving = f"{dollars(saved)} ({percent(saved / estimate.cost, 0)}%)"
+        costs = dollars(each.cost), dollars(each.uncached_cost)
+        return [each.option, costs[0], saving if saved > 0 else "nothing", costs[1]]
+
+    columns = ["Option", "Cost", "Saves", "Cost with no cache hit"]
+    blocks: list[Block] = [
+        *document.blocks,
+        Table("Ways to pay less, each on its own", columns, list(map(row, alternatives))),
+        Note(
+            "A Batch API does not promise cache hits. A batch size makes a new run and can cost "
+            "accuracy; `strategy batch` measures how much."
+        ),
+    ]
+    data = document.data | {f"cost_with_{each.name}": each.cost for each in alternatives}
+    return Document(blocks, data, [data])
+
+
+def joined_estimates(by_judge: Mapping[str, Document]) -> Document:
+    """Each judge's estimate under its name, and their sum. One unknown cost makes that unknown."""
+    if len(by_judge) == 1:
+        return next(iter(by_judge.values()))
+    records = [{"judge": name, **document.data} for name, document in by_judge.items()]
+    data: dict[str, Any] = {
+        name: None if any(each[name] is None for each in records) else sum(e[name] for e in records)
+        for name in ("calls", "max_calls", "prompt_tokens", "completion_tokens", "cost")
+    }
+    cost = "an unknown cost" if data["cost"] is None else dollars(data["cost"])
+    blocks: list[Block] = [
+        Note(f"The {len(records)} judges need {counted(data['calls'], 'call')} in all, at {cost}.")
+    ]
+    for name, document in by_judge.items():
+        blocks += [
+            replace(block, title=f"{name}. {block.title}") if isinstance(block, Table) else block
+            for block in document.blocks
+        ]
+    return Document(blocks, data | {"judges": records}, records)
+
+
+@contextmanager
+def showing_progress(tally: Tally, console: Console, unit: str) -> Iterator[None]:
+    """A bar in a terminal; elsewhere, as in a CI log, a line now and then."""
+
+    def line() -> str:
+        rate = (tally.done - tally.reused) / max(time.monotonic() - tally.started, 1e-9)
+        left = timedelta(seconds=round((tally.total - tally.done) / rate)) if rate > 0 else "?"
+        tokens = compact(tally.usage.prompt_tokens + tally.usage.completion_tokens)
+        parts = [f"{tally.done:,}/{tally.total:,} {unit}"]
+        parts += (
+            [tally.waiting_on] if tally.waiting_on else [f"{max(rate, 0):.1f}/s", f"ETA {left}"]
+        )
+        parts += [f"{sum(list(tally.failures.values()))} failed", f"{tokens} tokens"]
+        if tally.cost:
+            parts.append(dollars(tally.cost))
+        return visible("  ".join(parts))
+
+    def bar() -> Group:
+        return Group(ProgressBar(tally.total or None, tally.done, width=60), Text(f"\n{line()}"))
+
+    if console.is_terminal:
+        with Live(console=console, get_renderable=bar, transient=True, refresh_per_second=4):
+            yield
+        return
+    finished = threading.Event()
+
+    def report() -> None:
+        while not finished.wait(_LINE_EVERY_SECONDS):
+            console.print(line())
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
+
+def summary_notes(tally: Tally) -> Iterator[Note]:
+    if not tally.total:
+        yield Note("Everything is already stored; nothing was sent.")
+        return
+    usage = tally.usage
+    retries = f" ({tally.retries:,} retries)" if tally.retries else ""
+    parts = [counted(tally.calls, "call") + retries]
+    if usage.prompt_tokens:
+        cached = percent(usage.cached_tokens / usage.prompt_tokens, 0)
+        parts.append(f"{compact(usage.prompt_tokens)} prompt tokens ({cached}% cached)")
+        parts.append(f"{compact(usage.completion_tokens)} reply tokens")
+    if tally.cost:
+        parts.append(f"{dollars(tally.cost)} ({tally.price_source})")
+    if tally.reused:
+        parts.append(f"{counted(tally.reused, 'verdict')} reused from other runs")
+    yield Note(f"Sent {', '.join(parts)}.")
+    for status, total in tally.failures.most_common():
+        causes = [(n, cause) for (of, cause), n in tally.causes.most_common() if of == status]
+        shown = causes[:_CAUSES_SHOWN]
+        parts = [f"{count:,} {status} ({one_line(cause, 200)})" for count, cause in shown]
+        if others := total - sum(count for count, _ in shown):
+            parts.append(f"{others:,} with other causes")
+        yield Note(f"{'; '.join(parts)}. {_ADVICE[status]}", "warning")

@@ -1,0 +1,249 @@
+"""What `tune` says: one sentence, a short table, and what else a reader must know."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from ruverbench_cli.analysis.tuning.result import Lesson, Tuning
+from ruverbench_cli.analysis.tuning.search import MIN_OF_EACH_CLASS, MIN_TASKS
+from ruverbench_cli.analysis.tuning.summary import Row, Summary, Weak, weak_criteria
+from ruverbench_cli.analysis.tuning.table import CHANCE
+from ruverbench_cli.report.document import (
+    NONE,
+    Block,
+    Document,
+    Note,
+    Table,
+    counted,
+    coverage,
+    dollars,
+    one_line,
+    percent,
+    points,
+    span,
+)
+
+PER_OUTPUTS = 1000
+_FEW_TASKS = 20
+_NAME_CHARS = 70
+_CRITERIA_SHOWN = 5
+_WHY_KEPT = {
+    "nothing_better": "nothing else is both as good and cheaper, or more than a point better",
+    "cannot_tell": "these labels are too few to show that anything beats it",
+    "too_few_labels": f"the labels are too few to tune on ({MIN_TASKS} tasks are needed, with "
+    f"{MIN_OF_EACH_CLASS} labels of yes and {MIN_OF_EACH_CLASS} of no)",
+}
+
+
+def tuning_document(summary: Summary) -> Document:
+    tuning, weak = summary.tuning, weak_criteria(summary.tuning.material)
+    blocks: list[Block] = [
+        Note(headline(summary), "plain" if tuning.choice.keeps_plain else "good"),
+        _table(summary),
+        *_caveats(summary),
+        *(_lesson_notes(tuning.lesson) if tuning.lesson else ()),
+        *_rewording(weak),
+    ]
+    data = {
+        "chosen": _data(summary.chosen),
+        "plain": _data(summary.plain) | {"is_baseline": tuning.today is not None},
+        "reason": tuning.choice.reason,
+        "change": summary.change and {"estimate": summary.change[0], "interval": summary.change[1]},
+        "target": tuning.target,
+        "labelled_tasks": summary.tasks,
+        "labelled_criteria": len(tuning.material.items),
+        "candidates": list(map(_data, summary.rows)),
+        "left_out": {judge.name: judge.coverage for judge in tuning.material.left_out},
+        "criteria_set_aside": tuning.material.set_aside,
+        "guidance": tuning.lesson and _lesson_data(tuning.lesson),
+        "criteria_to_reword": list(map(asdict, weak)),
+    }
+    return Document(blocks, data, [_record(row, summary) for row in summary.rows])
+
+
+def headline(summary: Summary) -> str:
+    tuning, chosen, plain = summary.tuning, summary.chosen, summary.plain
+    worth = f"{percent(chosen.score, 1)}% balanced accuracy ({span(chosen.interval)})"
+    if chosen.score is None:
+        worth = "unknown accuracy"
+    role = "the best single judge" if tuning.today is None else "today's judge"
+    if tuning.choice.keeps_plain:
+        why, target = _WHY_KEPT[tuning.choice.reason], tuning.target
+        best = max(row.score or 0 for row in summary.rows)
+        if tuning.choice.reason == "nothing_better" and target is not None and best >= target:
+            why = "nothing cheaper reaches the target"
+        return f"Keep {role}, {plain.name}, with {worth} at {_price(plain)}: {why}."
+    return (
+        f"Use {_described(chosen)}, with {worth} at {_price(chosen)}, against "
+        f"{percent(plain.score, 1)}% at {_price(plain, '')} for {role}, {plain.name}."
+    )
+
+
+def _described(row: Row) -> str:
+    if row.kind == "cascade":
+        return f"the cascade {row.name} ({row.escalated:.0%} of criteria escalated)"
+    return f"the panel {row.name}" if row.kind == "panel" else row.name
+
+
+def _price(row: Row, unit: str = f" for {PER_OUTPUTS:,} outputs") -> str:
+    if row.cost.dollars is None:
+        return "an unknown cost"
+    return dollars(PER_OUTPUTS * row.cost.dollars) + unit if row.cost.dollars else "no cost"
+
+
+def _table(summary: Summary) -> Table:
+    rows = [
+        [
+            one_line(row.name, _NAME_CHARS) + summary.remark(row),
+            percent(row.score, 1),
+            span(row.interval),
+            "unknown" if row.cost.dollars is None else dollars(PER_OUTPUTS * row.cost.dollars),
+            NONE if row.escalated is None else percent(row.escalated, 0),
+            coverage(row.coverage),
+        ]
+        for row in summary.short_list
+    ]
+    criteria = counted(len(summary.tuning.material.items), "criterion", "criteria")
+    return Table(
+        f"{len(rows)} of {counted(len(summary.rows), 'candidate')}, cross-validated on "
+        f"{counted(summary.tasks, 'labelled task')} with {criteria} (%)",
+        ["Judge", "Bal. acc.", "95% interval", f"{PER_OUTPUTS:,} outputs", "Escalated", "Coverage"],
+        rows,
+    )
+
+
+def _caveats(summary: Summary) -> Iterator[Note]:
+    tuning, chosen = summary.tuning, summary.chosen
+    if len(summary.rows) > 1 and not (tuning.choice.keeps_plain and tuning.today is not None):
+        yield Note(
+            "The best rows of a table are partly lucky. The first sentence allows for that: each "
+            "task is scored by a judge that was fitted and chosen without it."
+        )
+    if summary.change:
+        estimate, (low, high) = summary.change
+        text = f"The change is {points(estimate, 1)} points ({points(low, 1)} to {points(high, 1)})"
+        yield Note(
+            text + (", which these labels cannot tell from none." if low <= 0 <= high else ".")
+        )
+    if chosen.interval:
+        yield from _doubts(summary, *chosen.interval)
+    if any(row.coverage < 1 for row in summary.short_list):
+        yield Note("A missing verdict counts as not met.")
+    yield from _cost_notes(tuning)
+    if left_out := tuning.material.left_out:
+        names = ", ".join(f"{judge.name} (has {judge.coverage:.0%})" for judge in left_out)
+        text = f"Left out for lack of verdicts on the labelled criteria: {names}."
+        yield Note(f"{text} --try MODEL fills them in.", "warning")
+    if count := tuning.material.set_aside:
+        names = ", ".join(judge.name for judge in tuning.material.judges if judge.unheard)
+        yield Note(
+            f"Set aside: {counted(count, 'labelled criterion', 'labelled criteria')} on which a "
+            f"call to {names} failed or was never made. `judge` or --try fills them in.",
+            "warning",
+        )
+
+
+def _doubts(summary: Summary, low: float, high: float) -> Iterator[Note]:
+    target, score = summary.tuning.target, summary.chosen.score or 0
+    if low <= CHANCE:
+        yield Note(
+            "On these labels it cannot be told from a coin flip, which scores 50.", "warning"
+        )
+    if summary.tasks < _FEW_TASKS:
+        others = [row for row in summary.singles if row.candidate != summary.chosen.candidate]
+        close = sum(bool(row.interval and row.interval[1] >= low) for row in others)
+        overlap = f", and overlaps those of {close} of the {counted(len(others), 'other judge')}"
+        yield Note(
+            f"{counted(summary.tasks, 'labelled task')} can settle little: its interval is "
+            f"{percent(high - low, 0)} points wide{overlap if others else ''}. "
+            "`review` labels more.",
+            "warning",
+        )
+    if target is not None and score < target:
+        yield Note(f"On held-out tasks it misses the target of {percent(target, 1)}%.", "warning")
+    elif target is not None and low < target:
+        yield Note(f"Its interval reaches below the target of {percent(target, 1)}%.")
+
+
+def _cost_notes(tuning: Tuning) -> Iterator[Note]:
+    judges, prices = tuning.material.judges, tuning.material.tariff.of_each_judge()
+    if unknown := [j.name for j, price in zip(judges, prices, strict=True) if price.unpriced]:
+        yield Note(
+            f"No price is known for {', '.join(unknown)}, so a verdict of theirs ranks as dearer "
+            "than any priced one. Set [prices.NAME] in ruverbench.toml.",
+            "warning",
+        )
+    if estimated := [judge.name for judge in judges if judge.is_cost_estimated]:
+        yield Note(
+            f"The log has no tokens for {', '.join(estimated)}, so the cost is estimated from the "
+            "text, at one uncached call for each criterion."
+        )
+
+
+def _lesson_notes(lesson: Lesson) -> Iterator[Note]:
+    if lesson.outcome == "too_few_labels":
+        yield Note("No guidance was drafted: too few labels would be left to test it.", "warning")
+    elif lesson.outcome == "no_disagreements":
+        yield Note(f"No guidance was drafted: {lesson.judge} is right on all the teaching tasks.")
+    elif lesson.gain is None:
+        yield Note(f"The guidance was dropped: {lesson.judge} failed too often with it.", "warning")
+    else:
+        ending = {
+            "kept": "It is kept in the judge file, where you can edit it.",
+            "not_chosen": "It helps, but another judge is the better buy.",
+            "no_gain": "That is no clear gain, so it is dropped.",
+        }
+        yield Note(
+            f"Guidance drafted from {counted(_taught_tasks(lesson), 'task')} changed "
+            f"{lesson.judge} by {points(lesson.gain, 1)} points (standard error "
+            f"{percent(lesson.error, 1)}) on the other {lesson.tested_tasks:,}. "
+            + ending[lesson.outcome]
+        )
+    if lesson.guidance:
+        yield Note(f"The guidance: {one_line(lesson.guidance)}")
+
+
+def _taught_tasks(lesson: Lesson) -> int:
+    return len({item.case.task_id for item in lesson.taught})
+
+
+def _lesson_data(lesson: Lesson) -> dict[str, Any]:
+    own = {name: value for name, value in vars(lesson).items() if name != "taught"}
+    return own | {"teaching_tasks": sorted({item.case.task_id for item in lesson.taught})}
+
+
+def _rewording(weak: list[Weak]) -> Iterator[Table]:
+    titles = {
+        "no_judge_right": "Every judge is mostly wrong on these; reword them or check their labels",
+        "never_varies": "These have the same label every time, so they tell no outputs apart",
+    }
+    for kind, title in titles.items():
+        if own := [each for each in weak if each.kind == kind]:
+            rows = [
+                [
+                    one_line(each.criterion, 120),
+                    *map(str, (each.labelled, each.met, each.best_right)),
+                ]
+                for each in own[:_CRITERIA_SHOWN]
+            ]
+            more = f" ({len(rows)} of {len(own):,}; --json has all)" if len(own) > len(rows) else ""
+            yield Table(title + more, ["Criterion", "Labels", "Met", "Best judge right"], rows)
+
+
+def _data(row: Row) -> dict[str, Any]:
+    return {
+        "name": row.name,
+        "kind": row.kind,
+        "members": row.members,
+        "held_out_bacc": row.score,
+        "interval": row.interval,
+        "cost": row.cost.dollars,
+        "escalated": row.escalated,
+        "coverage": row.coverage,
+    }
+
+
+def _record(row: Row, summary: Summary) -> dict[str, Any]:
+    low, high = row.interval or (None, None)
+    own = {name: value for name, value in _data(row).items() if name not in {"members", "interval"}}
+    return own | {"low": low, "high": high, "chosen": row.candidate == summary.chosen.candidate}

@@ -1,0 +1,1 @@
+"""Carrying judges out, and the store that keeps what they said."""

@@ -1,0 +1,172 @@
+"""Producing a candidate's responses. The responses file is its own resume state."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ruverbench_cli.core import identities
+from ruverbench_cli.core.errors import InputError, Problem, UsageError, raise_fatal
+from ruverbench_cli.core.files.json_records import read_json_records
+from ruverbench_cli.core.files.write import Appender, has_torn_end, locked
+from ruverbench_cli.core.records import Case, Dataset, Message, new_case
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.inputs.logs.blocks import MEDIA_NOTE
+from ruverbench_cli.inputs.responses import GENERATED_LINE_START
+from ruverbench_cli.judges.reasoning import without_reasoning
+from ruverbench_cli.models.calls import Reply, Request
+from ruverbench_cli.models.flow.dispatch import Dispatcher
+from ruverbench_cli.models.model import backend_kind
+from ruverbench_cli.models.prices import Pricing
+from ruverbench_cli.runs.estimate import Estimate
+from ruverbench_cli.runs.plan import usage_fields
+from ruverbench_cli.runs.tally import Tally
+
+log = logging.getLogger(__name__)
+
+_TYPICAL_RESPONSE_TOKENS = 500
+
+
+class Generation:
+    def __init__(self, dataset: Dataset, settings: Settings, path: Path, attempts: int = 1) -> None:
+        if not settings.model or not backend_kind(settings).reads_prompts:
+            raise UsageError(
+                "generate needs a chat model: give --model, and --base-url unless it is OpenAI's"
+            )
+        if path.suffix.lower() != ".jsonl":
+            raise UsageError(f"{path}: responses are written as JSONL; name a .jsonl file")
+        if attempts > 1 and (settings.temperature == 0 or settings.seed is not None):
+            log.warning("With a seed, or a temperature of 0, the attempts may all be the same.")
+        self._settings, self._path = settings, path
+        self.cases = [
+            new_case(task.id, task.criteria, task.load, None, str(attempt))
+            for task in dataset.cases
+            for attempt in range(1, attempts + 1)
+        ]
+        self._settings_hash = identities.generator_hash(settings)
+
+    def estimate(self, pricing: Pricing | None) -> Estimate:
+        estimate = Estimate(pricing)
+        for case in self._unanswered():
+            reply_tokens = self._settings.max_tokens or _TYPICAL_RESPONSE_TOKENS
+            estimate.add(self._request(case), reply_tokens, is_first=True, caches=False)
+        estimate.max_calls = estimate.calls
+        return estimate
+
+    async def run(self, tally: Tally) -> None:
+        with locked(self._path), closing(Appender(self._path, GENERATED_LINE_START)) as file:
+            cases = self._unanswered()
+            tally.total = len(cases)
+            if not cases:
+                return
+            dispatcher = Dispatcher(self._settings, is_resuming=len(cases) < len(self.cases))
+
+            async def answer(case: Case, priority: int) -> None:
+                reply = _answer_alone(await dispatcher.call(partial(self._request, case), priority))
+                file.append([self._line(case, reply)])
+                tally.done += 1
+                if reply.status != "ok":
+                    tally.fail(reply.status, reply.error)
+                tally.sync(dispatcher)
+
+            try:
+                file.open()
+                await dispatcher.for_each(cases, answer)
+            finally:
+                tally.sync(dispatcher)
+                await dispatcher.close()
+
+    def _unanswered(self) -> list[Case]:
+        latest = {(line["id"], str(line["attempt"] or "")): line for line in self._stored_lines()}
+        endpoints = {line["endpoint"] for line in latest.values() if line["status"] == "ok"}
+        if others := endpoints - {self._settings.shown_endpoint}:
+            log.warning("%s keeps its responses from %s", self._path, ", ".join(map(str, others)))
+        return [
+            case
+            for case in self.cases
+            if (line := latest.get((case.task_id, case.attempt))) is None
+            or (line.get("status"), line["request_hash"]) != ("ok", self._request(case).id)
+        ]
+
+    def _stored_lines(self) -> Iterator[dict[str, Any]]:
+        path = self._path
+        if not path.exists() or not path.stat().st_size:
+            return
+        problems: list[Problem] = []
+        for record in read_json_records(path, problems):
+            line = record.value
+            if not isinstance(line, dict) or not {"id", "request_hash"} <= line.keys():
+                raise InputError(f"{record.where}: was not written by `generate`; change --out")
+            if line.get("status") == "ok" and line.get("settings_hash") != self._settings_hash:
+                raise InputError(
+                    f"{record.where}: holds responses of {line.get('model')} under another model, "
+                    "system prompt or settings. One file is one system; choose another --out."
+                )
+            kept = ("id", "attempt", "status", "request_hash", "endpoint")
+            yield {name: line.get(name) for name in kept}
+        raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
+
+    def _request(self, case: Case) -> Request:
+        work, system_prompt = case.load(), self._settings.system_prompt
+        turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
+        turns = (Message("system", system_prompt), *turns) if system_prompt else turns
+        if any(MEDIA_NOTE.search(turn.text) for turn in turns):
+            raise InputError(
+                f"task {case.id!r}: has an image, audio or a file; generate sends text only"
+            )
+        request = Request("", list(map(_wire_message, turns)), self._settings.temperature)
+        try:
+            tools = orjson.loads(work.tools or "[]")
+        except orjson.JSONDecodeError:
+            raise InputError(f"task {case.id!r}: 'tools' must be a list of definitions") from None
+        name = identities.generation_hash(self._settings_hash, work.input, tools)
+        return replace(request, id=name, tools=tools)
+
+    def _line(self, case: Case, reply: Reply) -> dict[str, Any]:
+        work = case.load()
+        response: object = reply.text
+        if reply.tool_calls:
+            response = [{"role": "assistant", "content": response, "tool_calls": reply.tool_calls}]
+        return {
+            "id": case.task_id,
+            **({"attempt": int(case.attempt)} if case.attempt else {}),
+            "response": response if reply.status == "ok" else None,
+            "status": reply.status,
+            "error": reply.error,
+            "partial": "" if reply.status == "ok" else reply.text,
+            "model": self._settings.model,
+            "endpoint": self._settings.shown_endpoint,
+            "served_model": reply.served_model,
+            "sent": reply.sent,
+            "settings_hash": self._settings_hash,
+            "input_hash": identities.input_hash(work),
+            "request_hash": self._request(case).id,
+            **usage_fields(reply),
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+
+
+def _answer_alone(reply: Reply) -> Reply:
+    """A user of the model would not see its reasoning, so a judge must not either."""
+    if reply.status != "ok":
+        return reply
+    answer = without_reasoning(reply.text)
+    if answer is None or not (answer or reply.tool_calls):
+        return replace(reply, status="cut_off", error="the reply has reasoning but no answer")
+    return replace(reply, text=answer)
+
+
+def _wire_message(message: Message) -> dict[str, Any]:
+    wire: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.tool_calls:
+        wire["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            for c in message.tool_calls
+        ]
+    return wire | ({"tool_call_id": message.tool_call_id} if message.tool_call_id else {})

@@ -1,1 +1,0 @@
-"""Scores, comparisons and strategy studies, composed from the layers below."""

@@ -1,0 +1,94 @@
+"""The protocol against a real server, llama.cpp's. Its tiny model's verdicts mean nothing."""
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+
+from ruverbench_cli.judges.local.conversion import convert
+from tests.conftest import need
+from tests.support.checkpoints import smol_folder
+from tests.support.files import labelled_tasks, read_jsonl, write, write_jsonl
+from tests.support.server import closed_port_url
+
+KEY = "llama-test-key"
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    program = os.environ.get("LLAMA_SERVER")
+    need(program, "needs llama.cpp and a model download; set LLAMA_SERVER to its llama-server")
+    model, url = tmp_path_factory.mktemp("llama") / "tiny.gguf", closed_port_url()
+    convert(smol_folder(), model)
+    address = ["--host", "127.0.0.1", "--port", str(urlsplit(url).port), "--api-key", KEY]
+    sizes = ["--ctx-size", "2048", "--parallel", "1", "--threads", "1"]
+    with subprocess.Popen([program, "--model", model, *address, *sizes]) as process:
+        try:
+            for _ in range(600):
+                assert process.poll() is None
+                with suppress(httpx2.TransportError):
+                    if httpx2.get(url.replace("/v1", "/health")).is_success:
+                        break
+                time.sleep(0.2)
+            yield ["--model", "tiny", "--base-url", url]
+        finally:
+            process.kill()
+
+
+def test_generate_judge_overflow_and_a_bad_key(cli, llama, monkeypatch):
+    tasks = labelled_tasks(2, 2)
+    tasks[1]["output"] = "many different words here, " * 1000
+    flags = ["--tasks", write_jsonl("t.jsonl", tasks), *llama]
+    assert "refused the API key" in cli("judge", *flags, code=2).err
+
+    monkeypatch.setenv("JUDGE_API_KEY", KEY)
+    run = cli("judge", *flags, "--max-tokens", 300, "--json", code=3).run
+    assert run["missing"] == {"too_long": 2}
+    assert run["usage"]["cached_tokens"] > 100
+    assert all('"response_format"' in line["sent"] for line in read_jsonl())
+
+    monkeypatch.setenv("GENERATE_API_KEY", KEY)
+    cli("generate", *flags, "--max-tokens", 1, "--temperature", 0, code=3)
+    assert [line["status"] for line in read_jsonl("tiny.jsonl")] == ["cut_off"] * 2
+
+
+def test_three_agents_logs_are_judged_against_one_checklist(cli, llama, shared, monkeypatch):
+    for log in (shared / "agent-logs").glob("*/pomodoro.*"):
+        write(f"logs/{log.parent.name}{log.suffix}", log.read_bytes())
+    rules = "- The assistant builds a timer\n- The assistant fixes it\n  - when: a test fails\n"
+    monkeypatch.setenv("JUDGE_API_KEY", KEY)
+    flags = ["--checklist", write("rules.md", rules), "--responses", "logs", *llama]
+    run = cli("judge", *flags, "--max-prompt-chars", 3500, "--max-tokens", 600, "--json").run
+    assert (run["cases"], run["shortened"], run["complete"]) == (3, 6, True)
+
+
+def test_confidence_comes_from_its_log_probabilities(cli, llama, monkeypatch):
+    monkeypatch.setenv("JUDGE_API_KEY", KEY)
+    tasks = write_jsonl("t.jsonl", labelled_tasks(1, 2))
+    cli("judge", "--tasks", tasks, *llama, "--confidence", "--max-tokens", 300)
+    for line in read_jsonl():
+        assert 0 < line["probability"] < 1
+        assert (line["probability"] > 0.5) == line["met"]
+
+
+def test_the_messages_route(cli, llama, monkeypatch):
+    tasks = labelled_tasks(2, 2)
+    tasks[1]["output"] = "many different words here, " * 1000
+    flags = ["--tasks", write_jsonl("t.jsonl", tasks), *llama, "--provider", "anthropic"]
+    assert "refused the API key" in cli("judge", *flags, code=2).err
+
+    monkeypatch.setenv("JUDGE_API_KEY", KEY)
+    run = cli("judge", *flags, "--max-tokens", 300, "--json", code=3).run
+    # This route ignores the schema, without which the tiny model seldom gives a verdict.
+    assert run["missing"]["too_long"] == 2
+    assert "error" not in run["missing"]
+    assert run["usage"]["prompt_tokens"] > run["usage"]["cached_tokens"] > 100
+    assert all('"cache_control"' in line["sent"] for line in read_jsonl())
+
+    monkeypatch.setenv("GENERATE_API_KEY", KEY)
+    cli("generate", *flags, "--max-tokens", 1, "--temperature", 0, code=3)
+    assert [line["status"] for line in read_jsonl("tiny.jsonl")] == ["cut_off"] * 2
