@@ -29,7 +29,7 @@ from ruverbench_cli.judges.local import questions
 from ruverbench_cli.judges.local.engine import Engine
 from ruverbench_cli.judges.local.language_model import LanguageModelJudge
 from ruverbench_cli.judges.local.local_models import local_judge
-from ruverbench_cli.judges.view import plain
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.models.calls import Briefing
 
 Body = dict[str, Any]
@@ -85,9 +85,9 @@ def answers(chat: Chat, dataset: Dataset, ways: list[str]) -> dict[str, list[Row
     """Case by case, so that each output is read once for all the ways."""
     rows: dict[str, list[Row]] = {way: [] for way in ways}
     for case in dataset.cases:
-        work = case.load()
+        view = View(case)
         text = questions.case_text(
-            plain(work.output or ""), Briefing(plain(work.input), work.tools)
+            view.plain("output"), Briefing(view.plain("input"), view.plain("tools"))
         )
         for criterion, way in product(case.criteria, ways):
             label = dataset.gold[case.id, criterion.id].met

@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tuning.pools import Pool, recorded, simulated
-from ruverbench_cli.analysis.stats.correction import MIN_LABELLED_TASKS, Sample, corrected_score
+from ruverbench_cli.analysis.stats.correction import Sample, corrected_score
 from ruverbench_cli.analysis.tuning.candidates import Candidate, Fitter, alone, fit_candidates
 from ruverbench_cli.analysis.tuning.search import Choice, choose
 from ruverbench_cli.analysis.tuning.table import Table
 from ruverbench_cli.judges.rule import YES, Answers, Stage
+from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 
 _UNLABELLED_TASKS = 160
 

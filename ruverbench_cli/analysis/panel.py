@@ -14,10 +14,10 @@ from ruverbench_cli.analysis.stats.paired import Difference, adjusted, agreement
 from ruverbench_cli.analysis.tuning.fitted_panel import FittedPanel, fitted_panel
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
-from ruverbench_cli.core.records import NOT_APPLICABLE
+from ruverbench_cli.core.records import NOT_APPLICABLE, PANEL, TUNED, Run
 from ruverbench_cli.judges.plurality import LEAD, winner
 from ruverbench_cli.runs.evaluations import origin_fields
-from ruverbench_cli.runs.lines import PANEL, TUNED, Line, Run
+from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.log_reader import read_own_log
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,9 @@ from ruverbench_cli.analysis.results.result import SPEND_SUMS, RunResult, Spend,
 from ruverbench_cli.analysis.stats.agreement import agreement
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference, adjusted, agreement_difference
-from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Dataset
+from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.core.settings import PromptStyle
 from ruverbench_cli.judges.votes import expected_majority, majority, next_samples
-from ruverbench_cli.runs.lines import Run
 
 STYLES: tuple[PromptStyle, ...] = get_args(PromptStyle)
 

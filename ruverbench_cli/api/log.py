@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from ruverbench_cli.core.files.write import Appender, locked
-from ruverbench_cli.core.records import ANSWERED, VERDICT_FIELDS, Verdict
-from ruverbench_cli.runs.lines import RUN_FIELDS, Line, Run
+from ruverbench_cli.core.records import ANSWERED, RUN_FIELDS, VERDICT_FIELDS, Run, Verdict
+from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.log_reader import read_own_log
 from ruverbench_cli.runs.open_log import log_appender
 from ruverbench_cli.runs.plan import Answers, ContentKey, Drawn

@@ -1,15 +1,16 @@
 """The two RuVerBench domains: criteria joined to their labels, categories and outputs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.cases import new_case, work_of
 from ruverbench_cli.core.errors import FieldError, Problem, expecting_shape
 from ruverbench_cli.core.files.json_records import read_json, read_json_records
-from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Work, new_case
+from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Work
 from ruverbench_cli.inputs.assembly import answered, load_answered
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.fields import as_flag
@@ -84,7 +85,7 @@ def read_domain(
         cases |= _answered(cases, outputs, problems)
     return Dataset(
         name=domain,
-        cases=tuple(cases.values()),
+        cases=tuple(replace(case, is_release=True) for case in cases.values()),
         gold=gold,
         categories=categories,
         scope="subset" if subset else "full",
@@ -111,8 +112,8 @@ def _answered(cases: Mapping[str, Case], outputs: Path, problems: list[Problem])
     for response in read_responses(outputs, Findings(problems=problems), cases, Context()):
         if response.work:
             case = cases[response.task_id]
-            load = partial(load_answered, case.load, response.load)
-            work = answered(case.load(), response.work)
+            load = partial(load_answered, partial(work_of, case), response.load)
+            work = answered(work_of(case), response.work)
             found[case.id] = new_case(case.id, case.criteria, load, work)
     lacking = (case_id for case_id in cases if case_id not in found)
     problems += [Problem(str(outputs), f"case {name!r} has no output", False) for name in lacking]

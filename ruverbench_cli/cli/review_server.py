@@ -25,6 +25,7 @@ from ruverbench_cli.cli.output import say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.review_end import has_verdicts, labelled_runs, next_steps
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.labels.items import ReviewItem
 from ruverbench_cli.labels.merging import Edit
 from ruverbench_cli.labels.rows import RULING, Opinion, as_annotator
@@ -123,10 +124,10 @@ class _Review:
         outputs, index = self._session.outputs, request.path_params["index"]
         if index >= len(outputs):
             raise HTTPException(404)
-        return JSONResponse(work_data(outputs[index][0].case.load()))
+        return JSONResponse(work_data(View(outputs[index][0].case)))
 
     async def _output_of_item(self, request: Request) -> Response:
-        return JSONResponse(work_data(self._item(request).case.load()))
+        return JSONResponse(work_data(View(self._item(request).case)))
 
     async def _label(self, request: Request) -> Response:
         edit, seen = _edit_in(await request.body())

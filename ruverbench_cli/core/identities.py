@@ -4,18 +4,14 @@ Users' verdicts, labels and responses are found again by these values. A new fie
 through `_if_set`: at its default it is left out, and every stored hash stays as it is.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
-if TYPE_CHECKING:
-    from ruverbench_cli.core.records import Case, Content, Criterion, Dataset, Message, Work
-    from ruverbench_cli.core.settings import Settings
-    from ruverbench_cli.runs.lines import Run
+from ruverbench_cli.core.records import Case, Content, Criterion, Message, Run, Work
+from ruverbench_cli.core.settings import Settings
 
 
 def digest(*parts: object) -> str:
@@ -56,9 +52,9 @@ def label_fingerprint(case: Case, criterion: Criterion) -> str:
     return "f" + digest(case.label_hash, criterion_hash(criterion))[:8]
 
 
-def tuned_key(dataset: Dataset, case: Case, criterion: Criterion | None = None) -> str:
+def tuned_key(case: Case, criterion: Criterion | None = None) -> str:
     """Names an output, or an item of it, in a judge file. The release's outputs never change."""
-    output = None if dataset.is_release else case.label_hash
+    output = None if case.is_release else case.label_hash
     return digest(case.id, output, criterion and criterion_hash(criterion))[:12]
 
 

@@ -6,11 +6,11 @@ case has no way to reach them.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Final, Literal, Self
+from typing import Any, Final, Literal, Self
 
-from ruverbench_cli.core import identities
+import orjson
 
 Status = Literal["ok", "not_applicable", "unreadable", "cut_off", "refused", "too_long", "error"]
 NOT_APPLICABLE: Final = "not_applicable"
@@ -78,10 +78,6 @@ class Criterion:
     """A task scores 0 without it."""
 
     @property
-    def content_hash(self) -> str:
-        return identities.criterion_hash(self)
-
-    @property
     def violated_when(self) -> bool | None:
         """The verdict that is a violation; None unless this is a negative criterion."""
         if self.points < 0:
@@ -91,11 +87,11 @@ class Criterion:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One attempt at a task. Its text is loaded on demand, since it can be megabytes."""
+    """One attempt at a task. Its text can be megabytes, and stays on disk until a `View` asks."""
 
     id: str
     criteria: tuple[Criterion, ...]
-    load: Callable[[], Work] = field(compare=False, repr=False)
+    _load: Callable[[], Work] = field(default=partial(Work, ""), compare=False, repr=False)
     output_hash: str | None = None
     """The digest of the `Work`; None when no output is at hand."""
     attempt: str = ""
@@ -103,27 +99,20 @@ class Case:
     label_hash: str | None = None
     """`output_hash` without the context, which helps the judge but changes no label."""
     tags: tuple[str, ...] = ()
+    is_release: bool = False
+    """True in a RuVerBench domain, whose outputs never change."""
 
     @property
     def task_id(self) -> str:
         return self.id.removesuffix(f"#{self.attempt}") if self.attempt else self.id
 
-
-def new_case(
-    task_id: str,
-    criteria: tuple[Criterion, ...],
-    load: Callable[[], Work],
-    work: Work | None,
-    attempt: str = "",
-) -> Case:
-    """`work` is what `load` gives. A first attempt has its task's id, and so keeps its verdicts."""
-    attempt = "" if attempt == "1" else attempt
-    case = Case(f"{task_id}#{attempt}" if attempt else task_id, criteria, load, attempt=attempt)
-    if work is None or work.output is None:
-        return case
-    judged = identities.output_hash(work)
-    labelled = identities.output_hash(replace(work, context=())) if work.context else judged
-    return replace(case, output_hash=judged, label_hash=labelled)
+    def as_attempt(self, attempt: str) -> Self:
+        """Another attempt at the same task. The first has the task's own id."""
+        attempt = "" if attempt == "1" else attempt
+        if attempt == self.attempt:
+            return self
+        name = f"{self.task_id}#{attempt}" if attempt else self.task_id
+        return replace(self, id=name, attempt=attempt)
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,13 +218,55 @@ VERDICT_TEXTS = tuple(each.name for each in fields(Verdict) if each.type is str)
 """The long fields, which are read from a log only where they are shown."""
 
 
-@dataclass(frozen=True, slots=True)
-class Assessment:
-    """An embedded judge's answer: how likely the criterion holds, with 0.5 as the threshold."""
+FOREIGN = "file:"
+TUNED = "tuned"
+"""The `prompt_style` of a judge that is made of others."""
+EDITED = "edited"
+"""In the `params` of such a judge whose held-out answers no longer apply."""
+PANEL = "panel"
+"""The `prompt_hash` of a stored majority."""
 
-    probability: float
-    reason: str
-    tokens_read: int = 0
-    shortened: bool = False
-    tokens_cached: int = 0
-    """Those of `tokens_read` that it had read for an earlier question."""
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A dataset, a system, a judge, and the settings that can change a verdict."""
+
+    dataset: str = ""
+    system: str = ""
+    judge: str = ""
+    alias: str = ""
+    prompt_style: str = ""
+    prompt_hash: str = ""
+    batch_size: int = 1
+    votes: int = 1
+    temperature: float = 0.0
+    params: str = ""
+
+    @property
+    def source_file(self) -> str:
+        """For another tool's predictions, the file: nothing else says which lines are one run."""
+        is_foreign = self.prompt_hash.startswith(FOREIGN)
+        return self.prompt_hash.removeprefix(FOREIGN) if is_foreign else ""
+
+    @property
+    def grader(self) -> "Run":
+        """The judge and its settings, whatever was judged."""
+        prompt_hash = "" if self.source_file else self.prompt_hash
+        return replace(self, dataset="", system="", prompt_hash=prompt_hash)
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The task fields that the judge was shown."""
+        names = self.parameters.get("context")
+        return tuple(map(str, names)) if isinstance(names, list) else ()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        try:
+            parameters = orjson.loads(self.params)
+        except orjson.JSONDecodeError:
+            return {}
+        return parameters if isinstance(parameters, dict) else {}
+
+
+RUN_FIELDS = tuple(field.name for field in fields(Run))

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.cases import new_case
 from ruverbench_cli.core.errors import InputError, Problem
 from ruverbench_cli.core.files.json_records import Held
 from ruverbench_cli.core.files.read import is_parquet, is_yaml
 from ruverbench_cli.core.files.text import in_any_spelling, suffix_of, unpacked_name
-from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Work, new_case
+from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Work
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_folder import (

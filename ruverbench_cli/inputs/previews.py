@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ruverbench_cli.core.cases import new_case, work_of
 from ruverbench_cli.core.errors import InputError, raise_fatal
-from ruverbench_cli.core.records import Work
+from ruverbench_cli.core.records import Case, Work
 from ruverbench_cli.inputs.assembly import holds_records
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_folder import file_id
@@ -15,17 +16,10 @@ from ruverbench_cli.inputs.responses import read_responses
 
 
 @dataclass(frozen=True)
-class PreviewedCase:
-    id: str
-    attempt: str
-    work: Work
-
-
-@dataclass(frozen=True)
 class Preview:
     path: str
     format: str
-    cases: list[PreviewedCase]
+    cases: list[Case]
     warnings: list[str]
     left_out: dict[str, int] = field(default_factory=dict)
 
@@ -38,12 +32,13 @@ def preview(path: Path) -> Preview:
     reading = read_response_file(path)
     own = [(each.id, each.attempt) for each in reading.transcripts] or [("", "")]
     cases = [
-        PreviewedCase(name or file_id(path.name), attempt or "1", work)
+        _case(name or file_id(path.name), attempt, work)
         for (name, attempt), work in zip(own, works_of(reading), strict=True)
     ]
     failures = (f"{each.id}: {each.failure}" for each in reading.transcripts if each.failure)
     warnings = [*reading.warnings, *failures]
-    if idle := [case.id for case in cases if case.work.output and not has_reply(case.work)]:
+    works = ((case.task_id, work_of(case)) for case in cases)
+    if idle := [name for name, work in works if work.output and not has_reply(work)]:
         warnings.append(f"the agent never replied, so this is not graded: {', '.join(idle)}")
     if is_part_of_another_log(path.absolute()):
         warnings.append("belongs to another log, and in a folder is not graded on its own")
@@ -54,9 +49,13 @@ def preview(path: Path) -> Preview:
 def _of_records(path: Path) -> Preview:
     findings = Findings()
     cases = [
-        PreviewedCase(response.task_id, response.attempt, response.work or Work(""))
+        _case(response.task_id, response.attempt, response.work or Work(""))
         for response in read_responses(path, findings, None, Context())
     ]
     raise_fatal(findings.problems)
     warnings = [str(problem).removeprefix(f"{path}: ") for problem in findings.all()]
     return Preview(printable(str(path)), "response records", cases, warnings)
+
+
+def _case(task_id: str, attempt: str, work: Work) -> Case:
+    return new_case(task_id, (), lambda: work, None, attempt)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from ruverbench_cli.core.passages import opening
-from ruverbench_cli.core.records import Assessment, Criterion
+from ruverbench_cli.core.records import Criterion
+from ruverbench_cli.judges.embedded import Assessment
 
 _OUTPUT = (
     r"(?:(?:the|this)\s+)?(?:(?:final|ai|support|coding)\s+)?"

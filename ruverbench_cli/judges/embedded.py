@@ -6,15 +6,26 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-from ruverbench_cli.core.records import NOT_APPLICABLE, Assessment, Criterion, Verdict
-from ruverbench_cli.judges.lexical import LexicalJudge
+from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Verdict
 from ruverbench_cli.models.calls import Briefing, CannotReadError, Reply, Request, Usage
 
 LOCAL, LEXICAL = "local", "lexical"
 _ASSESSMENTS_KEPT = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    """An embedded judge's answer: how likely the criterion holds, with 0.5 as the threshold."""
+
+    probability: float
+    reason: str
+    tokens_read: int = 0
+    shortened: bool = False
+    tokens_cached: int = 0
+    """Those of `tokens_read` that it had read for an earlier question."""
 
 
 class Assessor(Protocol):
@@ -38,6 +49,8 @@ def is_embedded(model: str) -> bool:
 def assessor(model: str) -> Assessor:
     """Cheap: it loads no weights yet."""
     if model == LEXICAL:
+        from ruverbench_cli.judges.lexical import LexicalJudge
+
         return LexicalJudge()
     from ruverbench_cli.judges.local.local_models import local_judge  # slow to import
 

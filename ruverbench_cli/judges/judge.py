@@ -9,16 +9,15 @@ import orjson
 
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey
+from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Run
 from ruverbench_cli.core.secrets import without_secrets
 from ruverbench_cli.core.settings import Settings, is_judge_file
 from ruverbench_cli.judges.embedded import LOCAL
 from ruverbench_cli.judges.prompts import CasePrompts
-from ruverbench_cli.judges.view import clipped_turns, plain
+from ruverbench_cli.judges.view import Policy, View
 from ruverbench_cli.judges.wording import Wording, style_wording, template_wording
 from ruverbench_cli.models.calls import Briefing, Request
 from ruverbench_cli.models.model import backend_kind
-from ruverbench_cli.runs.lines import Run
 
 _PARAMS_WITHOUT_PROMPT = {"seed", "max_turn_chars", "guidance"}
 _PROMPT_SETTINGS = {"prompt_style", "template", "guidance", "batch_size", "votes", "temperature"}
@@ -177,7 +176,7 @@ class _Prompted:
 
     @cached_property
     def _prompts(self) -> CasePrompts:
-        return CasePrompts(self.judge.wording, self.case.load(), self.judge.settings)
+        return CasePrompts(self.judge.wording, View(self.case, Policy.of(self.judge.settings)))
 
     def build(self, call: Call) -> Request:
         judge, prompt = self.judge, self._prompts.build(call.criteria)
@@ -188,12 +187,12 @@ class _Prompted:
             sample=call.sample,
             schema=judge.wording.schema(len(call.criteria), call.is_conditional),
             wants_logprobs=judge.settings.confidence,
-            quotable=prompt.quotable,
+            quotable=tuple(prompt.excerpt.texts.values()),
             shared_chars=prompt.shared_chars,
             is_prefix_reused=call.is_prefix_reused,
             cache_key=identities.digest(judge.prompt_hash, self.case.output_hash),
-            shortened=prompt.shortened,
-            clipped_turns=self._prompts.clipped_turns,
+            shortened=prompt.excerpt.is_shortened,
+            clipped_turns=prompt.excerpt.clipped_turns,
         )
 
 
@@ -206,14 +205,14 @@ class _Direct:
 
     @cached_property
     def _plain(self) -> tuple[str, Briefing, int]:
-        work, limit = self.case.load(), self.judge.settings.max_turn_chars
-        output = work.output or ""
+        view = View(self.case, Policy.of(self.judge.settings))
+        work = view.work
         guidance = self.judge.settings.guidance
         context = (
             (*work.context, ("guidance for the judge", guidance)) if guidance else work.context
         )
-        briefing = Briefing(plain(work.input, 0), work.tools, context)
-        return plain(output, limit), briefing, clipped_turns(output, limit)
+        briefing = Briefing(view.under(Policy(0)).plain("input"), work.tools, context)
+        return view.plain("output"), briefing, view.clipped_turns(["output"])
 
     def build(self, call: Call) -> Request:
         text, briefing, clipped = self._plain

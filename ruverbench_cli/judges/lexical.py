@@ -3,8 +3,9 @@
 import math
 
 from ruverbench_cli.core.passages import opening, split_passages, terms
-from ruverbench_cli.core.records import Assessment, Criterion
+from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.claims import positive_claim
+from ruverbench_cli.judges.embedded import Assessment
 from ruverbench_cli.models.calls import NO_BRIEFING, Briefing
 
 THRESHOLD = 0.36

@@ -12,12 +12,11 @@ import orjson
 
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Case, Criterion, Dataset
+from ruverbench_cli.core.records import EDITED, TUNED, Case, Criterion, Dataset, Run
 from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings, is_judge_file, load_settings
 from ruverbench_cli.judges.judge import Assignment, Judge
 from ruverbench_cli.judges.judge_file import JudgeFile, MemberTable, read_judge_file
 from ruverbench_cli.judges.rule import Reads
-from ruverbench_cli.runs.lines import EDITED, TUNED, Run
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ class ComposedJudge(Judge):
 
     def held_out(self, dataset: Dataset, case: Case, criterion: Criterion) -> str:
         """The log's field of that name."""
-        keys = (identities.tuned_key(dataset, case, each) for each in (None, criterion))
+        keys = (identities.tuned_key(case, each) for each in (None, criterion))
         return next((self._held_out[key] for key in keys if key in self._held_out), "")
 
     @cached_property

@@ -1,52 +1,157 @@
-"""Judged text as a judge sees it: clipped by the benchmark's protocol, and unable to forge tags."""
+"""The only way that text leaves a case: for a judge, a sheet, a page or the terminal."""
 
 import html
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
-from ruverbench_cli.core.passages import defang, head_and_tail
-from ruverbench_cli.core.records import Content, Message
+from ruverbench_cli.core.cases import work_of
+from ruverbench_cli.core.passages import defang, head_and_tail, select_passages
+from ruverbench_cli.core.records import Case, Content, Message, Work
+from ruverbench_cli.core.settings import Settings
 
 TOOL_RESULT_CHARS = 5_000
 ASSISTANT_CHARS = 50_000
+_LEAST_JUDGED_CHARS = 200
+_RESERVE_STEP = 250
+
+Part = Literal["input", "tools", "output"]
+PARTS: tuple[Part, ...] = ("input", "tools", "output")
+
+
+class NoRoomError(Exception):
+    """The instructions and the criteria leave no room for the judged text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """How much of a case is shown. Each field is a setting, and part of a run's identity."""
+
+    max_turn_chars: int | None = None
+    """None is the benchmark's protocol, and 0 clips nothing."""
+    max_prompt_chars: int | None = None
+    shorten: str = "head-tail"
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.max_turn_chars, settings.max_prompt_chars, settings.shorten)
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """The text of a case as it stands in one request."""
+
+    texts: Mapping[str, str]
+    """By part, with `context` where there is any."""
+    clipped_turns: int = 0
+    is_shortened: bool = False
+    """Whether it was cut to fit the prompt."""
+
+
+class View:
+    """A case's text under a policy. It is read from disk once, when it is first needed."""
+
+    def __init__(self, case: Case, policy: Policy | None = None) -> None:
+        self.case, self.policy = case, policy or Policy()
+        self._work: Work | None = None
+        self._others: dict[Policy, View] = {}
+        self._excerpts: dict[tuple[str, ...], Excerpt] = {}
+
+    def under(self, policy: Policy) -> "View":
+        """For a judge with a policy of its own."""
+        if policy == self.policy:
+            return self
+        if policy not in self._others:
+            other = self._others[policy] = View(self.case, policy)
+            other._work = self.work
+        return self._others[policy]
+
+    @property
+    def work(self) -> Work:
+        """Whole, and turn by turn."""
+        if self._work is None:
+            self._work = work_of(self.case)
+        return self._work
+
+    def plain(self, part: Part) -> str:
+        """Without tags, for the embedded judges and for a spreadsheet cell."""
+        content = self._content(part)
+        if isinstance(content, str):
+            return content
+        return "\n".join(line for turn in self._shown(content) for line in _plain(turn))
+
+    def passages(self, query: str, max_chars: int) -> str:
+        """The parts of the output that bear most on `query`."""
+        return select_passages(self.plain("output"), query, max_chars)
+
+    def clipped_turns(self, parts: Collection[Part] = PARTS) -> int:
+        transcripts = [each for each in map(self._content, parts) if not isinstance(each, str)]
+        return sum(self._limit_passed(turn) > 0 for turns in transcripts for turn in turns)
+
+    def tagged(self, parts: tuple[Part, ...] = PARTS) -> Excerpt:
+        """For a prompt: turns in tags that the text cannot forge. The other parts are empty."""
+        if parts not in self._excerpts:
+            texts: dict[str, str] = {p: self._tagged(p) if p in parts else "" for p in PARTS}
+            if self.work.context:
+                texts["context"] = "\n".join(_context_block(*each) for each in self.work.context)
+            self._excerpts[parts] = Excerpt(texts, self.clipped_turns(parts))
+        return self._excerpts[parts]
+
+    def fitted(self, whole: Excerpt, prompt_chars: int, query: str) -> Excerpt:
+        """Cut so that a prompt of `prompt_chars`, which holds `whole`, keeps to the policy.
+
+        The other texts get equal shares of half the room, or more; the output gets the rest.
+        """
+        texts, most = whole.texts, self.policy.max_prompt_chars
+        if most is None or prompt_chars <= most:
+            return whole
+        room = most - (prompt_chars - sum(map(len, texts.values())))
+        if room < _LEAST_JUDGED_CHARS:
+            raise NoRoomError
+        # Rounded, so that criteria of about one length get the same cut and share a prefix.
+        room -= room % _RESERVE_STEP if room > 10 * _RESERVE_STEP else 0
+        others = [name for name in texts if name != "output"]
+        share = max(room // 2, room - len(texts["output"])) // len(others)
+        cut = {name: head_and_tail(texts[name], share) for name in others}
+        room -= sum(map(len, cut.values()))
+        if self.policy.shorten == "relevant":
+            cut["output"] = select_passages(texts["output"], query, room)
+        else:
+            cut["output"] = head_and_tail(texts["output"], room)
+        return replace(whole, texts=cut, is_shortened=True)
+
+    def _content(self, part: Part) -> Content:
+        content: Content | None = getattr(self.work, part)
+        return content or ""
+
+    def _tagged(self, part: Part) -> str:
+        content = self._content(part)
+        if isinstance(content, str):
+            return defang(content)
+        return "\n".join(line for turn in self._shown(content) for line in _tagged(turn))
+
+    def _shown(self, turns: Sequence[Message]) -> Iterator[Message]:
+        for turn in turns:
+            if limit := self._limit_passed(turn):
+                text, reasoning = (head_and_tail(t, limit) for t in (turn.text, turn.reasoning))
+                yield replace(turn, text=text, reasoning=reasoning)
+            else:
+                yield turn
+
+    def _limit_passed(self, turn: Message) -> int:
+        """0 for a turn that is shown whole."""
+        limit = {"tool": TOOL_RESULT_CHARS, "assistant": ASSISTANT_CHARS}.get(turn.role, 0)
+        if limit and self.policy.max_turn_chars is not None:
+            limit = self.policy.max_turn_chars
+        return limit if max(len(turn.text), len(turn.reasoning)) > limit else 0
 
 
 def attribute(text: str) -> str:
     return html.escape(text, quote=False).replace('"', "&quot;")
 
 
-def tagged(content: Content, max_turn_chars: int | None = None) -> str:
-    """`max_turn_chars` of None is the benchmark's protocol, and 0 clips nothing."""
-    if isinstance(content, str):
-        return defang(content)
-    return "\n".join(line for turn in _clipped(content, max_turn_chars) for line in _tagged(turn))
-
-
-def plain(content: Content, max_turn_chars: int | None = None) -> str:
-    """Without tags, for the embedded judges and for a spreadsheet cell."""
-    if isinstance(content, str):
-        return content
-    return "\n".join(line for turn in _clipped(content, max_turn_chars) for line in _plain(turn))
-
-
-def clipped_turns(content: Content, max_turn_chars: int | None = None) -> int:
-    if isinstance(content, str):
-        return 0
-    shown = _clipped(content, max_turn_chars)
-    return sum(turn is not whole for turn, whole in zip(shown, content, strict=True))
-
-
-def _clipped(messages: Sequence[Message], max_turn_chars: int | None) -> Iterator[Message]:
-    limits = {"tool": TOOL_RESULT_CHARS, "assistant": ASSISTANT_CHARS}
-    if max_turn_chars is not None:
-        limits = dict.fromkeys(limits, max_turn_chars)
-    for message in messages:
-        limit = limits.get(message.role)
-        if limit and max(len(message.text), len(message.reasoning)) > limit:
-            text, reasoning = (head_and_tail(t, limit) for t in (message.text, message.reasoning))
-            yield replace(message, text=text, reasoning=reasoning)
-        else:
-            yield message
+def _context_block(name: str, text: str) -> str:
+    return f'<task_context name="{attribute(name)}">\n{defang(text)}\n</task_context>'
 
 
 def _tagged(message: Message) -> Iterator[str]:

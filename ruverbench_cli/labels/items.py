@@ -4,12 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ruverbench_cli.analysis.stats.correction import MIN_LABELLED_TASKS
 from ruverbench_cli.core.identities import digest, label_fingerprint
 from ruverbench_cli.core.records import Case, Criterion, Dataset
 from ruverbench_cli.labels.labelling import criterion_of, draws_of, rows_for
 from ruverbench_cli.labels.rows import LabelRow, Slot
-from ruverbench_cli.labels.sample import Draw, default_size, population
+from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, Draw, default_size, population
 
 
 @dataclass(frozen=True)

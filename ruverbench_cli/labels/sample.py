@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from ruverbench_cli.analysis.stats.correction import MIN_LABELLED_TASKS
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Dataset
 
+MIN_LABELLED_TASKS = 20
 _SHARE = 0.1
 _SEEDS_TRIED = 1000
 _TASKS_TO_RECOGNISE = 12

@@ -7,7 +7,7 @@ from pathlib import Path
 from ruverbench_cli.core.files.sheets import guard, guard_id
 from ruverbench_cli.core.passages import head_and_tail
 from ruverbench_cli.core.records import Criterion
-from ruverbench_cli.judges.view import plain
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.labels.grid import Cells, Grid
 from ruverbench_cli.labels.items import ReviewItem, Sampling
 from ruverbench_cli.labels.rows import LabelRow, Mark, Slot
@@ -105,8 +105,8 @@ def _cells(row: LabelRow) -> dict[str, str]:
 def _texts(item: ReviewItem) -> dict[str, str]:
     texts = {}
     if item.criterion is item.case.criteria[0]:
-        work = item.case.load()
-        texts = {"input": plain(work.input), "output": plain(work.output or "")}
+        view = View(item.case)
+        texts = {"input": view.plain("input"), "output": view.plain("output")}
     return texts | {"criterion": _described(item.criterion)}
 
 

@@ -14,11 +14,11 @@ from ruverbench_cli.analysis.results.result import (
     taught_tasks,
 )
 from ruverbench_cli.benchmark.catalog import SAMPLE
+from ruverbench_cli.core.records import EDITED
 from ruverbench_cli.judges.plurality import LEAD
 from ruverbench_cli.report.confidence import confidence_caveats
 from ruverbench_cli.report.correction import label_warnings
 from ruverbench_cli.report.document import Note, Table, counted, listed, percent
-from ruverbench_cli.runs.lines import EDITED
 
 _WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
 

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Verdict
-from ruverbench_cli.judges.view import plain
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.report.document import Document, Note, Table, one_line
 
 _NAMES = {"local": "the local model", "lexical": "word matching"}
 
 
 def case_note(case: Case) -> Note:
-    work = case.load()
-    kind = "A report" if isinstance(work.output, str) else "An agent's session"
-    return Note(f"{kind}, for the task: {one_line(plain(work.input), 160)}")
+    view = View(case)
+    kind = "A report" if isinstance(view.work.output, str) else "An agent's session"
+    return Note(f"{kind}, for the task: {one_line(view.plain('input'), 160)}")
 
 
 def verdict_note(criterion: Criterion, verdict: Verdict, label: Label) -> Note:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ruverbench_cli.inputs.previews import Preview, PreviewedCase
-from ruverbench_cli.judges.view import clipped_turns, tagged
+from ruverbench_cli.inputs.previews import Preview
+from ruverbench_cli.judges.view import PARTS, Policy, View
 from ruverbench_cli.report.document import counted, one_line, visible
 
 _TEXTS = {"task": "task", "tools": "tool_definitions", "output": "output"}
@@ -17,7 +17,9 @@ def preview_data(preview: Preview, max_turn_chars: int | None, with_text: bool) 
         "format": preview.format,
         "left_out": preview.left_out,
         "warnings": preview.warnings,
-        "cases": [_case_data(case, max_turn_chars, with_text) for case in preview.cases],
+        "cases": [
+            _case_data(View(case, Policy(max_turn_chars)), with_text) for case in preview.cases
+        ],
     }
 
 
@@ -26,18 +28,17 @@ def preview_text(data: dict[str, Any]) -> str:
     return visible("\n".join(_lines(data)))
 
 
-def _case_data(case: PreviewedCase, max_turn_chars: int | None, with_text: bool) -> dict[str, Any]:
-    output = case.work.output or ""
+def _case_data(view: View, with_text: bool) -> dict[str, Any]:
+    output, shown = view.work.output or "", view.tagged()
     turns = () if isinstance(output, str) else output
-    contents = {"task": case.work.input, "tools": case.work.tools, "output": output}
-    texts = {name: tagged(content, max_turn_chars) for name, content in contents.items()}
+    texts = {name: shown.texts[part] for name, part in zip(_TEXTS, PARTS, strict=True)}
     return {
-        "id": case.id,
-        "attempt": case.attempt,
+        "id": view.case.task_id,
+        "attempt": view.case.attempt or "1",
         "turns": dict(Counter(turn.role for turn in turns)),
         "tool_calls": sum(len(turn.tool_calls) for turn in turns),
         "subagents": len({turn.subagent for turn in turns if turn.subagent}),
-        "clipped_turns": sum(clipped_turns(part, max_turn_chars) for part in contents.values()),
+        "clipped_turns": shown.clipped_turns,
         "characters": sum(map(len, texts.values())),
         **(texts if with_text else {}),
     }

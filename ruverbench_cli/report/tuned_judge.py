@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ruverbench_cli.analysis.results.result import IS_MISSING, RunResult, replaced_verdicts
-from ruverbench_cli.core.records import NOT_APPLICABLE
+from ruverbench_cli.core.records import NOT_APPLICABLE, TUNED
 from ruverbench_cli.report.document import Block, Note, Table, percent
-from ruverbench_cli.runs.lines import TUNED
 from ruverbench_cli.runs.tuned_lines import members_answers
 
 

@@ -20,7 +20,7 @@ from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import ANSWERED
 from ruverbench_cli.judges.judge import Call, CaseRequests
-from ruverbench_cli.judges.prompts import NoRoomError
+from ruverbench_cli.judges.view import NoRoomError
 from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget, Forecast
 from ruverbench_cli.models.prices import billed_cost, find_pricing

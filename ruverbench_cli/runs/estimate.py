@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.judges.prompts import NoRoomError
+from ruverbench_cli.judges.view import NoRoomError
 from ruverbench_cli.models.calls import Request, Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
 from ruverbench_cli.models.prices import BATCH, Pricing

@@ -19,8 +19,8 @@ from ruverbench_cli.core.files.json_records import parse
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, decode, first_line, opened
 from ruverbench_cli.core.files.write import Appender, is_torn
 from ruverbench_cli.core.identities import digest
-from ruverbench_cli.core.records import Case, Criterion, Dataset, Label, Work
-from ruverbench_cli.runs.lines import FORMAT_VERSION, Run
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Label, Run
+from ruverbench_cli.runs.lines import FORMAT_VERSION
 
 ORIGIN_FIELDS = ("tasks_path", "responses_path", "checklist_path")
 
@@ -237,8 +237,12 @@ def _dataset(
         }
         cases = tuple(
             Case(
-                *(case["id"], rubrics[case["criteria"]], partial(Work, ""), case["output_hash"]),
-                *(case["attempt"], case["label_hash"], tuple(case["tags"])),
+                case["id"],
+                rubrics[case["criteria"]],
+                output_hash=case["output_hash"],
+                attempt=case["attempt"],
+                label_hash=case["label_hash"],
+                tags=tuple(case["tags"]),
             )
             for case in stored["cases"]
         )

@@ -15,11 +15,12 @@ from ruverbench_cli.core import identities
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, raise_fatal
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.files.write import Appender, has_torn_end, locked
-from ruverbench_cli.core.records import Case, Dataset, Message, new_case
+from ruverbench_cli.core.records import Case, Dataset, Message
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.inputs.logs.blocks import MEDIA_NOTE
 from ruverbench_cli.inputs.responses import GENERATED_LINE_START
 from ruverbench_cli.judges.reasoning import without_reasoning
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.models.calls import Reply, Request
 from ruverbench_cli.models.flow.dispatch import Dispatcher
 from ruverbench_cli.models.model import backend_kind
@@ -45,7 +46,7 @@ class Generation:
             log.warning("With a seed, or a temperature of 0, the attempts may all be the same.")
         self._settings, self._path = settings, path
         self.cases = [
-            new_case(task.id, task.criteria, task.load, None, str(attempt))
+            task.as_attempt(str(attempt))
             for task in dataset.cases
             for attempt in range(1, attempts + 1)
         ]
@@ -113,7 +114,7 @@ class Generation:
         raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
 
     def _request(self, case: Case) -> Request:
-        work, system_prompt = case.load(), self._settings.system_prompt
+        work, system_prompt = View(case).work, self._settings.system_prompt
         turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
         turns = (Message("system", system_prompt), *turns) if system_prompt else turns
         if any(MEDIA_NOTE.search(turn.text) for turn in turns):
@@ -129,7 +130,7 @@ class Generation:
         return replace(request, id=name, tools=tools)
 
     def _line(self, case: Case, reply: Reply) -> dict[str, Any]:
-        work = case.load()
+        work = View(case).work
         response: object = reply.text
         if reply.tool_calls:
             response = [{"role": "assistant", "content": response, "tool_calls": reply.tool_calls}]

@@ -4,69 +4,14 @@ Absent text is `""` rather than null, so that tools which infer a column's type 
 lines can read the whole file.
 """
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
-
-import orjson
+from dataclasses import dataclass
 
 from ruverbench_cli.core.records import Verdict
 
 FORMAT_VERSION = 1
 LINE_START = b'{"v":%d,"dataset":' % FORMAT_VERSION
-FOREIGN = "file:"
-TUNED = "tuned"
-"""The `prompt_style` of a judge that is made of others."""
-EDITED = "edited"
-"""In the `params` of such a judge whose held-out answers no longer apply."""
-PANEL = "panel"
-"""The `prompt_hash` of a stored majority."""
 SERVED_AS, SERVED_SEPARATOR = " as ", "; "
 """A tuned judge's `served_model` reads `member as model; member as model`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """A dataset, a system, a judge, and the settings that can change a verdict."""
-
-    dataset: str = ""
-    system: str = ""
-    judge: str = ""
-    alias: str = ""
-    prompt_style: str = ""
-    prompt_hash: str = ""
-    batch_size: int = 1
-    votes: int = 1
-    temperature: float = 0.0
-    params: str = ""
-
-    @property
-    def source_file(self) -> str:
-        """For another tool's predictions, the file: nothing else says which lines are one run."""
-        is_foreign = self.prompt_hash.startswith(FOREIGN)
-        return self.prompt_hash.removeprefix(FOREIGN) if is_foreign else ""
-
-    @property
-    def grader(self) -> "Run":
-        """The judge and its settings, whatever was judged."""
-        prompt_hash = "" if self.source_file else self.prompt_hash
-        return replace(self, dataset="", system="", prompt_hash=prompt_hash)
-
-    @property
-    def context(self) -> tuple[str, ...]:
-        """The task fields that the judge was shown."""
-        names = self.parameters.get("context")
-        return tuple(map(str, names)) if isinstance(names, list) else ()
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        try:
-            parameters = orjson.loads(self.params)
-        except orjson.JSONDecodeError:
-            return {}
-        return parameters if isinstance(parameters, dict) else {}
-
-
-RUN_FIELDS = tuple(field.name for field in fields(Run))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ruverbench_cli.core.errors import RuverbenchError
-from ruverbench_cli.core.records import VERDICT_FIELDS, Case, Criterion, ItemKey, Verdict
+from ruverbench_cli.core.identities import criterion_hash
+from ruverbench_cli.core.records import (
+    RUN_FIELDS,
+    VERDICT_FIELDS,
+    Case,
+    Criterion,
+    ItemKey,
+    Run,
+    Verdict,
+)
 from ruverbench_cli.judges.confidence import probability_of_met
 from ruverbench_cli.judges.evidence import is_found
 from ruverbench_cli.judges.judge import Assignment, Call, in_batches
@@ -16,7 +25,7 @@ from ruverbench_cli.judges.replies import read_verdicts
 from ruverbench_cli.judges.votes import combined, next_samples
 from ruverbench_cli.models.calls import Reply, Request
 from ruverbench_cli.runs.evaluations import origin_fields
-from ruverbench_cli.runs.lines import RUN_FIELDS, Line, Run
+from ruverbench_cli.runs.lines import Line
 
 _RAW_CHARS = 4_000
 _NO_ROOM = "--max-prompt-chars leaves no room for the judged text"
@@ -163,7 +172,7 @@ class Plan:
             criterion_id=criterion.id,
             sample=call.sample,
             output_hash=call.case.output_hash or "",
-            criterion_hash=criterion.content_hash,
+            criterion_hash=criterion_hash(criterion),
             request_hash=self.judge.request_hash(call),
             call_size=len(call.criteria),
             time=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -215,7 +224,7 @@ def _drawn(
     case: Case, samples: Mapping[ContentKey, Mapping[str, Drawn]]
 ) -> Iterator[tuple[ItemKey, Drawn]]:
     """A criterion keeps its verdicts under a new id, as when a rule is inserted above it."""
-    hashes = [criterion.content_hash for criterion in case.criteria]
+    hashes = [criterion_hash(criterion) for criterion in case.criteria]
     uses = Counter(hashes)
     for criterion, content in zip(case.criteria, hashes, strict=True):
         by_id = samples.get((case.id, case.output_hash or "", content), {})

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ruverbench_cli.core.records import ANSWERED, Case
 from ruverbench_cli.judges.judge import Assignment, Call, CaseRequests, Judge
-from ruverbench_cli.judges.prompts import NoRoomError
 from ruverbench_cli.judges.tuned import members_of
+from ruverbench_cli.judges.view import NoRoomError
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher

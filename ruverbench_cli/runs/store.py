@@ -11,7 +11,7 @@ import polars as pl
 from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.files.json_records import is_json_lines
 from ruverbench_cli.core.files.read import is_sheet, read_records
-from ruverbench_cli.core.records import VERDICT_FIELDS, VERDICT_TEXTS
+from ruverbench_cli.core.records import FOREIGN, RUN_FIELDS, VERDICT_FIELDS, VERDICT_TEXTS, Run
 from ruverbench_cli.inputs.fields import reporting
 from ruverbench_cli.runs.evaluations import (
     ORIGIN_FIELDS,
@@ -22,7 +22,6 @@ from ruverbench_cli.runs.evaluations import (
     read_evaluations,
 )
 from ruverbench_cli.runs.foreign import reference_rows
-from ruverbench_cli.runs.lines import FOREIGN, RUN_FIELDS, Run
 from ruverbench_cli.runs.log_reader import (
     SCHEMA,
     checked_row,

@@ -12,13 +12,15 @@ import polars as pl
 from ruverbench_cli.core.records import (
     ANSWERED,
     NOT_APPLICABLE,
+    RUN_FIELDS,
     VERDICT_FIELDS,
     VERDICT_TEXTS,
+    Run,
     Verdict,
 )
 from ruverbench_cli.judges.judge import Assignment
 from ruverbench_cli.judges.tuned import members_of
-from ruverbench_cli.runs.lines import RUN_FIELDS, Line, Run
+from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.log_reader import SCHEMA, read_own_log, rows_to_frame
 from ruverbench_cli.runs.plan import Answers, ContentKey, Drawn
 from ruverbench_cli.runs.store import scored_columns

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Verdict
+from ruverbench_cli.core.identities import criterion_hash
+from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Run, Verdict
 from ruverbench_cli.judges import rule
 from ruverbench_cli.judges.tuned import Member
-from ruverbench_cli.runs.lines import SERVED_AS, SERVED_SEPARATOR, Run
+from ruverbench_cli.runs.lines import SERVED_AS, SERVED_SEPARATOR
 from ruverbench_cli.runs.plan import Stored
 
 Row = Mapping[str, Any]
@@ -70,7 +71,7 @@ def stored_lines(
         )
 
     def lines_of(case: Case, criterion: Criterion) -> list[Row]:
-        rows = found.get((case.id, case.output_hash, criterion.content_hash), [])
+        rows = found.get((case.id, case.output_hash, criterion_hash(criterion)), [])
         return [row for row in rows if row["criterion_id"] == criterion.id] or rows
 
     return lines_of

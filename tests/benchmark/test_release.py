@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ruverbench_cli import api
+from ruverbench_cli.core.cases import work_of
 from tests.support.files import write_jsonl
 from tests.support.filler import BENCHMARK, with_filler_outputs
 from tests.support.server import Response
@@ -148,5 +149,5 @@ def test_the_sample_has_both_labels_in_all_eight_categories():
     }
     assert (len(pairs), len(sample.cases) >= 12, sample.size >= 48) == (16, True, True)
     assert (
-        sum(isinstance(case.load().output, str) for case in sample.cases) == len(sample.cases) / 2
+        sum(isinstance(work_of(case).output, str) for case in sample.cases) == len(sample.cases) / 2
     )

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.records import Criterion, Message, ToolCall, Work, new_case
+from ruverbench_cli.core.cases import new_case
+from ruverbench_cli.core.identities import criterion_hash
+from ruverbench_cli.core.records import Criterion, Message, Run, ToolCall, Work
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.wording import style_wording
-from ruverbench_cli.runs.lines import Run
 
 TURNS = (
     Message("user", "Hi"),
@@ -49,9 +50,9 @@ def test_version_1_wording(style, value):
 
 def test_a_criterion_is_identified_by_what_the_judge_sees():
     seen = [replace(CRITERION, **{name: "x"}) for name in ("text", "source", "when", "guidance")]
-    assert len({criterion.content_hash for criterion in [CRITERION, *seen]}) == 5
+    assert len({criterion_hash(criterion) for criterion in [CRITERION, *seen]}) == 5
     unseen = replace(CRITERION, id="x", category="x", points=5, prohibition=True, required=True)
-    assert unseen.content_hash == CRITERION.content_hash
+    assert criterion_hash(unseen) == criterion_hash(CRITERION)
 
 
 def test_who_spoke_is_part_of_an_output():

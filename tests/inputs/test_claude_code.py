@@ -7,8 +7,7 @@ import pytest
 from ruverbench_cli.benchmark.catalog import load_tasks
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.inputs.logs.reading import read_file, read_value
-from ruverbench_cli.judges.view import plain
-from tests.support.conversations import saved
+from tests.support.conversations import saved, view_of
 from tests.support.files import write
 
 
@@ -22,7 +21,7 @@ def attachment(kind, **fields):
 
 def story(reading):
     (transcript,) = reading.transcripts
-    return plain(transcript.messages).split("\n")
+    return view_of(transcript).plain("output").split("\n")
 
 
 def cases_in(folder):

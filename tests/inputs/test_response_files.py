@@ -9,6 +9,7 @@ import pytest
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.catalog import load_judgeable, load_tasks, narrow
 from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.cases import work_of
 from ruverbench_cli.core.errors import InputError, UsageError
 from tests.support.files import write, write_jsonl
 
@@ -45,7 +46,7 @@ def test_a_folder_is_a_task_a_log():
     dataset = with_checklist("logs")
     assert set(dataset.by_id) == {"a", "x", "task-1.2", "t", "sub/b"}
     assert (dataset.name, dataset.system, dataset.tasks_path) == ("rules.md", "logs", None)
-    work = dataset.by_id["a"].load()
+    work = work_of(dataset.by_id["a"])
     assert (work.input, [turn.text for turn in work.output]) == (
         "Fix it",
         ["Fix it", "a.traj.json"],
@@ -104,14 +105,14 @@ def test_reports_in_a_folder_are_text():
     write("out/a.md", "# Report\n")
     write("out/notes.md", "Not a task")
     (case,) = load_tasks(task_file("a"), Path("out")).cases
-    assert case.load().output == "# Report\n"
+    assert work_of(case).output == "# Report\n"
 
 
 def test_one_log_goes_by_its_own_id():
     assert list(with_checklist(write("a.jsonl", session("s1"))).by_id) == ["s1"]
     assert list(with_checklist(write("a.json", log())).by_id) == ["a"]
     both = write("a.jsonl", session("s1") + session("s2", "Other"))
-    assert load_tasks(task_file("s1", "s2"), both).by_id["s2"].load().output[-1].text == "Other"
+    assert work_of(load_tasks(task_file("s1", "s2"), both).by_id["s2"]).output[-1].text == "Other"
     write("logs/a.jsonl", both.read_text())
     assert list(with_checklist("logs").by_id) == ["s1", "s2"]
 
@@ -120,16 +121,16 @@ def test_a_log_that_changes_is_noticed():
     write("logs/a.json", log())
     (case,) = with_checklist("logs").cases
     write("logs/a.json", log())
-    assert case.load().output
+    assert work_of(case).output
     write("logs/a.json", log("Dune"))
     with pytest.raises(InputError, match="changed while it was in use"):
-        case.load()
+        work_of(case)
 
 
 def test_attempts(cli):
     lines = [{"id": "a", "response": "x"}, {"id": "a", "attempt": "2.0", "response": "y"}]
     dataset = load_tasks(task_file("a"), Path(write_jsonl("r.jsonl", lines)))
-    assert [(c.id, c.load().output) for c in dataset.tasks["a"]] == [("a", "x"), ("a#2", "y")]
+    assert [(c.id, work_of(c).output) for c in dataset.tasks["a"]] == [("a", "x"), ("a#2", "y")]
     write_jsonl("r.jsonl", [*lines, lines[0] | {"attempt": 1}])
     assert (
         "r.jsonl:3: duplicate id 'a'"
@@ -146,7 +147,10 @@ def test_the_last_generated_line_of_each_attempt_stands():
     line = {"id": "a", "request_hash": "h", "status": "ok"}
     lines = [line | {"response": "old"}, line | {"attempt": 2, "response": "two"}]
     responses = Path(write_jsonl("r.jsonl", [*lines, line | {"attempt": 1, "response": "new"}]))
-    assert [c.load().output for c in load_tasks(task_file("a"), responses).cases] == ["new", "two"]
+    assert [work_of(c).output for c in load_tasks(task_file("a"), responses).cases] == [
+        "new",
+        "two",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +166,7 @@ def test_the_last_generated_line_of_each_attempt_stands():
 )
 def test_a_blank_response_is_counted_and_nothing_takes_its_place(name, text, caplog):
     dataset = load_tasks(task_file("a", "b"), write(name, text))
-    assert [case.load().output for case in dataset.cases] == ["x", None]
+    assert [work_of(case).output for case in dataset.cases] == ["x", None]
     assert "blank responses, which are not graded: 1" in caplog.text
 
 
@@ -202,7 +206,7 @@ def test_a_conversation_inside_a_string_is_warned_of(caplog):
 def test_records_are_tasks_with_their_own_input_and_context():
     lines = [{"id": "a", "question": "Fee?", "response": "3", "answer": "4"}]
     (case,) = with_checklist(write_jsonl("r.jsonl", lines), context=["answer"]).cases
-    work = case.load()
+    work = work_of(case)
     assert (work.input, work.output, work.context) == ("Fee?", "3", (("answer", "4"),))
 
 
@@ -210,11 +214,11 @@ def test_context_changes_what_is_judged_but_no_label(caplog):
     task = {"input": "q", "output": "a", "criteria": ["x"]}
     tasks = Path(write_jsonl("t.jsonl", [task | {"id": 1, "Reference": [4]}, task | {"id": 2}]))
     shown, plain = load_tasks(tasks, context=["reference"]), load_tasks(tasks)
-    assert shown.cases[0].load().context == (("reference", "[4]"),)
+    assert work_of(shown.cases[0]).context == (("reference", "[4]"),)
     assert shown.cases[0].output_hash != plain.cases[0].output_hash == shown.cases[0].label_hash
     assert "t.jsonl:2: a task has no 'reference'" in caplog.text
     sheet = write("t.csv", "id,input,output,desc,reference\n1,q,a,x,[4]\n,,,y,\n")
-    assert load_tasks(sheet, context=["reference"]).cases[0].load() == shown.cases[0].load()
+    assert work_of(load_tasks(sheet, context=["reference"]).cases[0]) == work_of(shown.cases[0])
 
 
 @pytest.mark.parametrize(
@@ -278,12 +282,12 @@ def test_a_record_is_read_alike_in_a_file_of_records_and_in_a_folder(caplog):
     record = json.loads(log()) | {"id": "a", "system": "Never push.", "input": "The task"}
     write("logs/a.json", json.dumps(record))
     for responses in ("logs", write_jsonl("r.jsonl", [record])):
-        work = with_checklist(responses).cases[0].load()
+        work = work_of(with_checklist(responses).cases[0])
         assert work.input == "The task"
         assert [turn.text for turn in work.output] == ["Never push.", "Fix it", "Done"]
     assert not caplog.messages
     named = with_checklist(write_jsonl("r.jsonl", [record | {"system": "baseline"}]))
-    assert len(named.cases[0].load().output) == 2
+    assert len(work_of(named.cases[0]).output) == 2
 
 
 def test_an_answer_that_is_hidden_or_shown_with_its_reference_is_warned_of(caplog):

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ruverbench_cli import api
+from ruverbench_cli.core.cases import work_of
 from ruverbench_cli.core.files.sheets import guard_id, unguard_id
 from tests.support.files import write, write_jsonl
 
@@ -143,7 +144,7 @@ def test_healthbench_shape():
     assert [(c.id, c.text, c.points, c.category) for c in case.criteria] == [
         ("c1", "Is calm", 5, "communication")
     ]
-    assert case.load().input[0].text == "Help"
+    assert work_of(case).input[0].text == "Help"
 
 
 def task(**changes):

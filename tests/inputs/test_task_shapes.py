@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from ruverbench_cli.benchmark.catalog import load_tasks
+from ruverbench_cli.core.cases import work_of
 from ruverbench_cli.core.errors import InputError
 from tests.support.files import write, write_jsonl
 
@@ -35,9 +36,9 @@ def test_deepresearch_bench_ii(padding):
     record = {"id": "task7", "idx": 1, "description": padding, "prompt": "Write. Avoid this."}
     case = only_case(record | {"content": content | {"blocked": {"urls": []}}}, context=["blocked"])
     assert [c.category for c in case.criteria] == ["info_recall", "info_recall", "analysis"]
-    assert case.load().input == "Write. Avoid this."
-    assert case.load().context == (("blocked", '{"urls":[]}'),)
-    assert only_case({"id": 1, "content": content}).load().input == "Write"
+    assert work_of(case).input == "Write. Avoid this."
+    assert work_of(case).context == (("blocked", '{"urls":[]}'),)
+    assert work_of(only_case({"id": 1, "content": content})).input == "Write"
 
 
 def test_octobench():
@@ -45,7 +46,10 @@ def test_octobench():
     checklist = {"SP": {"description": "The system prompt", "checks": checks}}
     record = {"instance_id": "o", "user_query": ["One", "Two"], "category": "Claude.md"}
     case = only_case(record | {"scaffold": {"name": "cli"}, "checklist": checklist})
-    assert (case.load().input, summary(case)) == ("One\n\nTwo", [("SP_short", "Is brief", 1, "SP")])
+    assert (work_of(case).input, summary(case)) == (
+        "One\n\nTwo",
+        [("SP_short", "Is brief", 1, "SP")],
+    )
 
 
 def test_the_releases_own_checklists(release):
@@ -61,7 +65,7 @@ def test_tags():
 def test_a_new_alias_does_not_displace_an_old_one():
     record = {"task_id": "t", "sample_id": "s", "prompt": "q", "task": "math", "checklist": ["y"]}
     case = only_case(record | {"rubrics": [{"desc": "x", "check_id": "k"}]})
-    assert (case.id, case.load().input, summary(case)) == ("t", "q", [("c1", "x", 1, "all")])
+    assert (case.id, work_of(case).input, summary(case)) == ("t", "q", [("c1", "x", 1, "all")])
 
 
 def test_unused_fields_are_named_once(caplog):
@@ -111,13 +115,13 @@ def test_nan_gzip_and_parquet():
         TASK | {"id": n, "output": f'NaN "{n}" ' * 2000, "notes": float("nan")} for n in (1, 2)
     ]
     clean = load_tasks(Path(write_jsonl("t.jsonl", tasks)))
-    assert clean.cases[0].load().output == tasks[0]["output"]
+    assert work_of(clean.cases[0]).output == tasks[0]["output"]
     pl.DataFrame(tasks).write_parquet("t.parquet")
     write("t.jsonl.gz", gzip.compress(Path("t.jsonl").read_bytes()))
     for name in ("t.parquet", "t.jsonl.gz"):
         dataset = load_tasks(Path(name))
         assert dataset.cases == clean.cases
-        assert dataset.cases[1].load() == clean.cases[1].load()
+        assert work_of(dataset.cases[1]) == work_of(clean.cases[1])
 
 
 def test_limits_hold_for_the_unpacked_size(monkeypatch):

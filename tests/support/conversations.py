@@ -11,10 +11,12 @@ import re
 from dataclasses import dataclass
 from itertools import count
 
+from ruverbench_cli.core.cases import new_case
 from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.records import Work
 from ruverbench_cli.inputs.logs.base import LogError
 from ruverbench_cli.inputs.logs.reading import read_file, read_value
-from ruverbench_cli.judges.view import tagged
+from ruverbench_cli.judges.view import Policy, View
 from tests.support.files import write
 
 HIDDEN = "kept-from-the-judge"
@@ -105,7 +107,7 @@ def assert_read_in_full(reading, talk, lacks=()):
             if "call" in place
             else text in field
         )
-    assert HIDDEN not in tagged(transcript.messages, 0) + transcript.tools
+    assert HIDDEN not in view_of(transcript, Policy(0)).tagged().texts["output"] + transcript.tools
     assert not reading.notes.unknown
     if "user" not in lacks:
         assert transcript.first_user_turn == talk.rounds[0][0]
@@ -150,4 +152,11 @@ def assert_damage_is_explained(value, name, rng):
         assert problem.startswith(start)
         for transcript in transcripts:
             texts = [transcript.id, transcript.tools, transcript.first_user_turn]
-            assert all(isinstance(text, str) for text in (*texts, tagged(transcript.messages)))
+            assert all(
+                isinstance(text, str)
+                for text in (*texts, view_of(transcript).tagged().texts["output"])
+            )
+
+
+def view_of(transcript, policy=None):
+    return View(new_case("t", (), lambda: Work("", transcript.messages), None), policy)

@@ -11,8 +11,7 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.catalog import load_domain
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import DownloadError, InputError
-from ruverbench_cli.core.records import Case
-from ruverbench_cli.runs.lines import Run
+from ruverbench_cli.core.records import Case, Run
 from ruverbench_cli.runs.store import read_predictions
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
 from ruverbench_cli.analysis.results.sources import Lead
-from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.runs.lines import TUNED
+from ruverbench_cli.core.identities import criterion_hash
+from ruverbench_cli.core.records import TUNED, Dataset
+from ruverbench_cli.judges.view import View
 
 
 def same_path(first: Path | None, second: Path | None) -> bool:
@@ -27,7 +28,7 @@ def is_same_suite(first: Dataset, second: Dataset) -> bool:
     """Some task has the same id, input and at least one criterion in both."""
     for task_id in same_tasks(first, second):
         ours, theirs = (each.tasks[task_id][0].criteria for each in (first, second))
-        if {c.content_hash for c in ours} & {c.content_hash for c in theirs}:
+        if {criterion_hash(c) for c in ours} & {criterion_hash(c) for c in theirs}:
             return True
     return False
 
@@ -38,7 +39,7 @@ def same_tasks(first: Dataset, second: Dataset) -> Iterator[str]:
     is_one_list = is_one_list and same_path(first.tasks_path, second.tasks_path)
     for task_id, (ours, *_) in first.tasks.items():
         theirs = second.tasks.get(task_id)
-        if theirs and (is_one_list or ours.load().input == theirs[0].load().input):
+        if theirs and (is_one_list or View(ours).work.input == View(theirs[0]).work.input):
             yield task_id
 
 

@@ -16,11 +16,11 @@ from ruverbench_cli.analysis.results.sources import Finder, Lead, Selection, Sou
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
+from ruverbench_cli.core.records import Run
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Assignment
 from ruverbench_cli.models.calls import Usage
 from ruverbench_cli.models.prices import own_cost
-from ruverbench_cli.runs.lines import Run
 from ruverbench_cli.runs.store import Predictions, read_predictions
 from ruverbench_cli.runs.stored import StoredVerdicts
 

@@ -13,10 +13,11 @@ from ruverbench_cli.analysis.results.result import (
     RunResult,
     Spend,
 )
-from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset
+from ruverbench_cli.core.identities import criterion_hash
+from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset, Run
 from ruverbench_cli.judges.plurality import LEAD, winner
 from ruverbench_cli.runs.foreign import point_ids
-from ruverbench_cli.runs.lines import SERVED_SEPARATOR, Run
+from ruverbench_cli.runs.lines import SERVED_SEPARATOR
 
 _IDS = ["case_id", "criterion_id"]
 _RUN_ITEM = ["run", "item"]
@@ -39,7 +40,14 @@ def dataset_items(dataset: Dataset) -> pl.DataFrame:
     rows = [
         (
             *(index, tasks[case.task_id], case.task_id, case.id, c.id),
-            *(c.content_hash, case.output_hash, c.category, c.points, c.required, c.violated_when),
+            *(
+                criterion_hash(c),
+                case.output_hash,
+                c.category,
+                c.points,
+                c.required,
+                c.violated_when,
+            ),
             label.met if (label := dataset.gold.get((case.id, c.id))) else None,
         )
         for index, case in enumerate(dataset.cases)

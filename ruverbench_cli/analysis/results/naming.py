@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruverbench_cli.analysis.results.result import RunResult
-from ruverbench_cli.runs.lines import Run
+from ruverbench_cli.core.records import Run
 
 
 def judge_label(run: Run) -> str:

@@ -9,7 +9,6 @@ import polars as pl
 from ruverbench_cli.analysis.stats.agreement import Agreement, agreement, missing_as_not_met
 from ruverbench_cli.analysis.stats.confidence import Confidence, confidence
 from ruverbench_cli.analysis.stats.correction import (
-    MIN_LABELLED_TASKS,
     Corrected,
     Sample,
     changes_between,
@@ -31,10 +30,11 @@ from ruverbench_cli.analysis.stats.rubric import (
     task_scores,
     violations,
 )
-from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset
+from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.labels.labelling import Labelling
+from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 from ruverbench_cli.runs.evaluations import Evaluation
-from ruverbench_cli.runs.lines import SERVED_AS, Run
+from ruverbench_cli.runs.lines import SERVED_AS
 from ruverbench_cli.runs.store import Sighting
 
 TAUGHT = "taught"

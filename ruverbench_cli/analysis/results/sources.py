@@ -46,7 +46,9 @@ def with_outputs_of(judged: Sequence[Case], tasks: Dataset, keeps_gold: bool) ->
     for case in judged:
         attempts.setdefault(case.task_id, []).append(case)
     cases = tuple(
-        replace(case, criteria=task.criteria, load=task.load, tags=task.tags)
+        replace(
+            task.as_attempt(case.attempt), output_hash=case.output_hash, label_hash=case.label_hash
+        )
         for task in tasks.cases
         for case in attempts.get(task.id) or [replace(task, output_hash=None, label_hash=None)]
     )

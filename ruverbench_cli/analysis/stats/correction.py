@@ -20,7 +20,6 @@ from ruverbench_cli.analysis.stats.intervals import (
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.analysis.stats.rubric import Clip, task_scores
 
-MIN_LABELLED_TASKS = 20
 DEFAULT_WIDTH = 0.1
 _PSEUDO_TASKS = 3
 _RARE_ERROR = 0.75

@@ -10,7 +10,7 @@ from ruverbench_cli.analysis.stats.intervals import Floats, Indexes
 from ruverbench_cli.core.records import ANSWERED, Case
 from ruverbench_cli.core.settings import Price
 from ruverbench_cli.judges.rule import Flags
-from ruverbench_cli.judges.view import plain
+from ruverbench_cli.judges.view import PARTS, View
 from ruverbench_cli.models.calls import Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
 from ruverbench_cli.models.prices import own_cost
@@ -74,10 +74,10 @@ def _bill(costs: list[float], cached: list[int], criteria: int, result: RunResul
 
 def _from_text(case: Case, price: Price) -> Bill:
     """A call for each criterion, with nothing cached."""
-    work = case.load()
-    if not work.output:
+    view = View(case)
+    if not view.work.output:
         return UNKNOWN
-    texts = (plain(work.input), plain(work.output), work.tools, case.criteria[0].text)
+    texts = (*map(view.plain, PARTS), case.criteria[0].text)
     usage = Usage(sum(map(estimate_tokens, texts)), completion_tokens=TYPICAL_REPLY_TOKENS)
     return 0.0, own_cost(price, "", usage), 1.0
 

@@ -15,10 +15,9 @@ from ruverbench_cli.analysis.stats.intervals import Floats, Indexes
 from ruverbench_cli.analysis.tuning.costs import UNKNOWN, Bill, Tariff, bills, has_usage
 from ruverbench_cli.analysis.tuning.table import Table
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Case, Criterion, Dataset, Label
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Label, Run
 from ruverbench_cli.core.settings import Price
 from ruverbench_cli.judges.rule import Flags, Reads, signal
-from ruverbench_cli.runs.lines import Run
 
 _LEAST_COVERAGE = 0.75
 _LEAST_WITH_PROBABILITY = 0.95

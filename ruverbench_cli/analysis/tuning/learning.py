@@ -17,12 +17,12 @@ from ruverbench_cli.core.errors import EndpointError, expecting_shape
 from ruverbench_cli.core.files.text import MB, read_text
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.identities import digest, generator_hash
-from ruverbench_cli.core.passages import defang, head_and_tail, select_passages
+from ruverbench_cli.core.passages import defang, head_and_tail
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Assignment, Judge
 from ruverbench_cli.judges.reasoning import without_reasoning
 from ruverbench_cli.judges.rule import Flags
-from ruverbench_cli.judges.view import plain
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher
@@ -83,7 +83,7 @@ async def _ask(request: Request, teacher: Settings, budget: Budget, tally: Tally
 
 def _example(item: Labelled, reason: str) -> str:
     criterion, label = item.criterion, item.label
-    output = select_passages(plain(item.case.load().output or ""), criterion.text, _OUTPUT_CHARS)
+    output = View(item.case).passages(criterion.text, _OUTPUT_CHARS)
     words = {True: "met", False: "not met"}
     return (
         f"<output>\n{defang(output)}\n</output>\n"

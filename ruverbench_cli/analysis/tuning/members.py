@@ -9,12 +9,12 @@ from typing import Any
 from ruverbench_cli.analysis.tuning.gathering import Stored
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import guidance_hash
+from ruverbench_cli.core.records import Run
 from ruverbench_cli.core.secrets import without_secrets
 from ruverbench_cli.core.settings import OF_ENDPOINT, VERDICT_SETTINGS, Settings
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.judge_file import MemberTable, read_judge_file
 from ruverbench_cli.judges.tuned import member_judge
-from ruverbench_cli.runs.lines import Run
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,8 @@ def _held_out_keys(tuning: Tuning) -> dict[str, list[str]]:
     for item, own, held_out in zip(tuning.material.items, final, chosen.held_out, strict=True):
         if own != held_out:
             kind = _KINDS.get(int(held_out), "no")
-            keys.setdefault(kind, []).append(tuned_key(item.dataset, item.case, item.criterion))
+            keys.setdefault(kind, []).append(tuned_key(item.case, item.criterion))
     if tuning.lesson and tuning.lesson.outcome == "kept":
-        outputs = (tuned_key(item.dataset, item.case) for item in tuning.lesson.taught)
+        outputs = (tuned_key(item.case) for item in tuning.lesson.taught)
         keys["taught"] = list(dict.fromkeys(outputs))
     return keys

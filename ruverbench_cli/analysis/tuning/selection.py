@@ -7,8 +7,8 @@ from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.tuning.gathering import Material, Stored
 from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.records import PANEL, TUNED
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.runs.lines import PANEL, TUNED
 
 log = logging.getLogger(__name__)
 

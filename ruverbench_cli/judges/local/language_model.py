@@ -8,8 +8,9 @@ from typing import Any
 
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.identities import digest
-from ruverbench_cli.core.records import Assessment, Criterion
+from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.claims import Claim, equivalent_claim
+from ruverbench_cli.judges.embedded import Assessment
 from ruverbench_cli.judges.local import questions
 from ruverbench_cli.judges.local.engine import Engine, TooLongError
 from ruverbench_cli.judges.local.gguf_header import read_header

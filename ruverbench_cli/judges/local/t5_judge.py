@@ -13,8 +13,9 @@ from tokenizers import Tokenizer
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.passages import opening, rank_passages, split_passages
-from ruverbench_cli.core.records import Assessment, Criterion
+from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.claims import positive_claim
+from ruverbench_cli.judges.embedded import Assessment
 from ruverbench_cli.judges.local.hub import find_source
 from ruverbench_cli.judges.local.t5 import T5, T5Config
 from ruverbench_cli.models.calls import NO_BRIEFING, Briefing, CannotReadError

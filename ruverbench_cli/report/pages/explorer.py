@@ -8,6 +8,7 @@ from ruverbench_cli.analysis.people import disputes_in
 from ruverbench_cli.analysis.ranking import by_outputs
 from ruverbench_cli.analysis.results.judged_text import JudgedText
 from ruverbench_cli.analysis.results.result import TAUGHT, RunResult
+from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, ItemKey
 from ruverbench_cli.labels.rows import as_word
 from ruverbench_cli.report.comparisons import titles
@@ -55,9 +56,9 @@ def explorer_data(
 
 def flipped_id(pair: Comparison, flip: Flip) -> str:
     """The flipped criterion's id in the candidate's tasks, which may number it otherwise."""
-    before = pair.baseline.dataset.criterion(flip.case_id, flip.criterion_id).content_hash
+    before = criterion_hash(pair.baseline.dataset.criterion(flip.case_id, flip.criterion_id))
     criteria = pair.candidate.dataset.by_id[flip.case_id].criteria
-    same = [criterion.id for criterion in criteria if criterion.content_hash == before]
+    same = [criterion.id for criterion in criteria if criterion_hash(criterion) == before]
     return flip.criterion_id if flip.criterion_id in same else same[0]
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from ruverbench_cli.core.records import Content, Message, ToolCall, Work
-from ruverbench_cli.judges.view import TOOL_RESULT_CHARS
+from ruverbench_cli.core.records import Content, Message, ToolCall
+from ruverbench_cli.judges.view import TOOL_RESULT_CHARS, View
 from ruverbench_cli.report.document import one_line
 from ruverbench_cli.report.pages.json_layout import laid_out
 from ruverbench_cli.report.pages.shell import readable
@@ -22,7 +22,8 @@ class _NumberedCall:
     has_neighbours: bool
 
 
-def work_data(work: Work) -> dict[str, Any]:
+def work_data(view: View) -> dict[str, Any]:
+    work = view.work
     return {
         "input": _content(work.input),
         "output": _content(work.output or ""),
