@@ -8,16 +8,15 @@ from pathlib import Path
 from ruverbench_cli.analysis.results.loading import load_results
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.results.sources import Selection
-from ruverbench_cli.benchmark.manifest import manifest
+from ruverbench_cli.benchmark.release import manifest
 from ruverbench_cli.core.errors import InputError, Problem, UsageError
 from ruverbench_cli.core.files.text import MB, opened, suffix_of
 from ruverbench_cli.core.records import Criterion, Dataset
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.inputs.assembly import read_dataset
 from ruverbench_cli.inputs.checklist import read_checklist
-from ruverbench_cli.inputs.problems import Findings
-from ruverbench_cli.labels.labelling import labelling_of
-from ruverbench_cli.labels.reading import read_label_files
+from ruverbench_cli.inputs.problems import Problems
+from ruverbench_cli.labels.labelling import labelling_of, read_label_files
 from ruverbench_cli.runs.store import read_predictions
 
 _TASK_WORDS = (b"criteria", b"rubrics", b"desc", b"checklist")
@@ -62,27 +61,27 @@ def check_tasks(
     context: Sequence[str] = (),
 ) -> None:
     """Without `path`, the responses are the tasks."""
-    with _collecting(check) as findings:
-        rows = read_label_files(labels, findings.problems)
+    with _collecting(check) as problems:
+        rows = read_label_files(labels, problems)
         if checklist and not path and not responses:
-            check.checklists[checklist] = [e.criterion for e in read_checklist(checklist, findings)]
+            check.checklists[checklist] = [e.criterion for e in read_checklist(checklist, problems)]
             return
         for system in responses or (None,):
             with _collecting(check) as found:
                 dataset = read_dataset(path, system, checklist, context, found)
-                labelling_of(rows, dataset, found.problems)
+                labelling_of(rows, dataset, found)
                 check.datasets.append(dataset)
 
 
 @contextmanager
-def _collecting(check: FileCheck) -> Iterator[Findings]:
-    findings = Findings(strict=True)
+def _collecting(check: FileCheck) -> Iterator[Problems]:
+    problems = Problems(strict=True)
     try:
-        yield findings
+        yield problems
     except InputError as error:
-        findings.problems.append(error.as_problem())
+        problems.append(error.as_problem())
     finally:
-        check.problems += findings.all()
+        check.problems += problems.all()
 
 
 def check_predictions(

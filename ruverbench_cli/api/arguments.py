@@ -15,10 +15,10 @@ from ruverbench_cli.core.records import Case, Criterion, Dataset, Work
 from ruverbench_cli.core.settings import PromptStyle, Settings, load_settings
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.inputs.criteria import Entry, is_criterion, read_criteria
+from ruverbench_cli.inputs.criteria import WrittenCriterion, is_criterion, read_criteria
 from ruverbench_cli.inputs.fields import is_blank
 from ruverbench_cli.inputs.outputs import read_input, read_output
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 
 File = str | PathLike[str]
 _NOT_FOR_A_JUDGE = {
@@ -91,7 +91,7 @@ def read_case(
     task: object,
     tools: object,
     context: Mapping[str, object] | None,
-    findings: Findings,
+    problems: Problems,
 ) -> Dataset:
     """One case, named by its text so that a log finds it again. A blank output has no hash."""
     if not isinstance(context, Mapping | None):
@@ -103,9 +103,9 @@ def read_case(
     )
     given = shown | {"input": task, "tools": tools, "context": context or {}}
     fields = as_record(given, _ARGUMENTS).value
-    warn, more = partial(findings.note, NAME), Context(list(fields["context"]))
+    warn, more = partial(problems.note, NAME), Context(list(fields["context"]))
     try:
-        checked = _criteria(criteria, findings)
+        checked = _criteria(criteria, problems)
         work = read_output(fields, "output", _ARGUMENTS, warn)
         asked = work.input if is_blank(fields["input"]) else read_input(fields["input"], warn)
     except FieldError as error:
@@ -115,9 +115,9 @@ def read_case(
     return Dataset(NAME, (Case(digest or "", checked, lambda: work, digest),), context=more.names)
 
 
-def _criteria(given: object, findings: Findings) -> tuple[Criterion, ...]:
+def _criteria(given: object, problems: Problems) -> tuple[Criterion, ...]:
     if isinstance(given, PathLike):
-        return _checked(read_checklist(Path(given), findings), findings)
+        return _checked(read_checklist(Path(given), problems), problems)
     if isinstance(given, str) and _FILE_NAME.fullmatch(given):
         raise FieldError(f"criteria: to read the file, give Path({given!r})")
     if isinstance(given, str) and len(_BULLET.findall(given)) > 1:
@@ -126,20 +126,20 @@ def _criteria(given: object, findings: Findings) -> tuple[Criterion, ...]:
             "mean that), or the Path of a checklist"
         )
     criteria, warnings = _listed_criteria(as_json(given, _CRITERIA))
-    findings.problems += warnings
+    problems += warnings
     return criteria
 
 
 @lru_cache(maxsize=256)
 def _listed_criteria(text: str) -> tuple[tuple[Criterion, ...], list[Problem]]:
     """Most callers give the same criteria with every output."""
-    value, findings = parse(text, _CRITERIA, 1), Findings()
+    value, problems = parse(text, _CRITERIA, 1), Problems()
     record = Record([value] if is_criterion(value) else value, _CRITERIA, 1)
-    return _checked(read_criteria(record, findings), findings), findings.all()
+    return _checked(read_criteria(record, problems), problems), problems.all()
 
 
-def _checked(entries: Sequence[Entry], findings: Findings) -> tuple[Criterion, ...]:
-    raise_fatal(findings.problems)
+def _checked(entries: Sequence[WrittenCriterion], problems: Problems) -> tuple[Criterion, ...]:
+    raise_fatal(problems)
     if not any(entry.criterion.points for entry in entries):
         raise FieldError("criteria: there is none with points, and so no score")
     return tuple(entry.criterion for entry in entries)

@@ -19,7 +19,7 @@ from ruverbench_cli.api.arguments import (
 from ruverbench_cli.api.scoring import Grade
 from ruverbench_cli.api.session import Session, Worker, worker
 from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.judges.tuned import open_judge
 
 log = logging.getLogger(__name__)
@@ -191,9 +191,9 @@ def _log_path(out: File | None) -> Path | None:
 
 
 def _read(output: Any, criteria: Any, task: Any, tools: Any, context: Fields | None) -> Dataset:
-    findings = Findings()
-    dataset = read_case(output, criteria, task, tools, context, findings)
-    for problem in findings.all():
+    problems = Problems()
+    dataset = read_case(output, criteria, task, tools, context, problems)
+    for problem in problems.all():
         _warn_once(str(problem))
     return dataset
 

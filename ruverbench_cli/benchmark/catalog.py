@@ -6,14 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruverbench_cli.benchmark.domains import read_domain
-from ruverbench_cli.benchmark.manifest import PACKAGED_DATA
-from ruverbench_cli.benchmark.release import DOMAINS, OUTPUT_FILES, Release, label_files
-from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
+from ruverbench_cli.benchmark.release import (
+    DOMAINS,
+    OUTPUT_FILES,
+    PACKAGED_DATA,
+    Release,
+    label_files,
+)
+from ruverbench_cli.core.errors import InputError, UsageError, report
 from ruverbench_cli.core.files.json_records import Held
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.inputs.assembly import read_dataset
 from ruverbench_cli.inputs.assembly import system_name as system_name
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +37,7 @@ def load_domain(
         raise UsageError(f"unknown domain {domain!r}; choose from {', '.join(BUILT_IN)}")
     output_files = [OUTPUT_FILES[domain]] if outputs else []
     paths = release.require(*label_files(domain, subset), *output_files)
-    problems: list[Problem] = []
+    problems = Problems()
     dataset = read_domain(domain, paths[:3], paths[3] if outputs else None, subset, problems)
     report(problems)
     return dataset
@@ -48,9 +53,9 @@ def load_tasks(
     """Without a task file, the responses are the tasks, and `checklist` has their criteria."""
     if path is None and (responses is None or checklist is None):
         raise UsageError("give --tasks, or --checklist with --responses")
-    findings = Findings()
-    dataset = read_dataset(path, responses, checklist, context, findings, held)
-    findings.report()
+    problems = Problems()
+    dataset = read_dataset(path, responses, checklist, context, problems, held)
+    problems.report()
     return replace(dataset, name=SAMPLE, tasks_path=None) if path == SAMPLE_PATH else dataset
 
 

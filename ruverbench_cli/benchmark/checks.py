@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ruverbench_cli.benchmark import published
 from ruverbench_cli.benchmark.domains import read_domain
-from ruverbench_cli.benchmark.manifest import manifest
-from ruverbench_cli.benchmark.release import DOMAINS, OUTPUT_FILES, Release, label_files
+from ruverbench_cli.benchmark.release import DOMAINS, OUTPUT_FILES, Release, label_files, manifest
 from ruverbench_cli.core.errors import InputError, Problem
 from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.inputs.problems import Problems
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ def _collecting(problems: list[Problem]) -> Iterator[None]:
 def _check_domain(root: Path, domain: str, scope: str, check: ReleaseCheck) -> Dataset | None:
     subset = scope == "subset"
     paths = [root / name for name in label_files(domain, subset)]
-    problems: list[Problem] = []
+    problems = Problems()
     dataset, can_judge = None, False
     if all(path.is_file() for path in paths):
         with _collecting(problems):

@@ -14,12 +14,12 @@ from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label
 from ruverbench_cli.inputs.assembly import answered, load_answered
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.fields import as_flag
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import read_responses
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _Description:
     """What one of the release's files says about a criterion."""
 
     text: str | None = None
@@ -30,11 +30,11 @@ class _Entry:
     reason: str = ""
 
 
-_Entries = Iterator[tuple[ItemKey, _Entry]]
+_Descriptions = Iterator[tuple[ItemKey, _Description]]
 
 
 def read_domain(
-    domain: str, paths: list[Path], outputs: Path | None, subset: bool, problems: list[Problem]
+    domain: str, paths: list[Path], outputs: Path | None, subset: bool, problems: Problems
 ) -> Dataset:
     """`paths` are the criteria, labels and taxonomy files."""
     criteria_path, labels_path, taxonomy_path = paths
@@ -61,7 +61,7 @@ def read_domain(
     criteria: dict[str, list[Criterion]] = {}
     gold: dict[ItemKey, Label] = {}
     for key, entry in entries.items():
-        label, place = labels.get(key, _Entry()), assigned.get(key, _Entry())
+        label, place = labels.get(key, _Description()), assigned.get(key, _Description())
         if label.met is None:
             problems.append(_problem(labels_path, key, "has no label"))
         elif place.category not in categories:
@@ -99,17 +99,17 @@ def _problem(path: Path, key: ItemKey, message: str) -> Problem:
     return Problem(str(path), f"{key[0]} / {key[1]} {message}")
 
 
-def _index(path: Path, entries: _Entries, problems: list[Problem]) -> dict[ItemKey, _Entry]:
-    index: dict[ItemKey, _Entry] = {}
+def _index(path: Path, entries: _Descriptions, problems: Problems) -> dict[ItemKey, _Description]:
+    index: dict[ItemKey, _Description] = {}
     for key, entry in entries:
         if index.setdefault(key, entry) is not entry:
             problems.append(_problem(path, key, "is a duplicate"))
     return index
 
 
-def _answered(cases: Mapping[str, Case], outputs: Path, problems: list[Problem]) -> dict[str, Case]:
+def _answered(cases: Mapping[str, Case], outputs: Path, problems: Problems) -> dict[str, Case]:
     found = {}
-    for response in read_responses(outputs, Findings(problems=problems), cases, Context()):
+    for response in read_responses(outputs, problems, cases, Context()):
         if response.work:
             case = cases[response.task_id]
             load = partial(load_answered, partial(work_of, case), response.load)
@@ -128,33 +128,35 @@ def _coding_input(task: Any) -> tuple[str, str]:
     return str(task["instance_id"]), "\n\n".join(task["user_query"])
 
 
-def _points(tasks: list[Any]) -> _Entries:
+def _points(tasks: list[Any]) -> _Descriptions:
     for task in tasks:
         for index, point in enumerate(task["rubric"]):
-            entry = _Entry(point["point"].strip(), points=float(point.get("weight", 1)))
+            entry = _Description(point["point"].strip(), points=float(point.get("weight", 1)))
             yield (str(task["id"]), str(index)), entry
 
 
-def _checks(tasks: list[Any]) -> _Entries:
+def _checks(tasks: list[Any]) -> _Descriptions:
     for task in tasks:
         for source, group in task["checklist"].items():
             for check in group["checks"]:
                 key = (str(task["instance_id"]), str(check["check_id"]))
-                yield key, _Entry(check["description"].strip(), source)
+                yield key, _Description(check["description"].strip(), source)
 
 
-def _research_labels(document: Any) -> _Entries:
+def _research_labels(document: Any) -> _Descriptions:
     for task in document:
         for index, point in enumerate(task["result"]["coverage_results"]):
-            entry = _Entry(point["point"].strip(), met=_met(point.get("covered")))
+            entry = _Description(point["point"].strip(), met=_met(point.get("covered")))
             yield (str(task["id"]), str(index)), entry
 
 
-def _coding_labels(document: Any) -> _Entries:
+def _coding_labels(document: Any) -> _Descriptions:
     for task in document["results"]:
         for check in grouped_checks(task):
             # Here `description` is the annotator's reason, not the text of the check.
-            entry = _Entry(met=_met(check.get("result")), reason=check.get("description") or "")
+            entry = _Description(
+                met=_met(check.get("result")), reason=check.get("description") or ""
+            )
             yield (str(task["instance_id"]), str(check["check_id"])), entry
 
 
@@ -165,17 +167,17 @@ def grouped_checks(task: dict[str, Any]) -> Iterator[Any]:
             yield from group.get("checks", ())
 
 
-def _research_taxonomy(document: Any) -> _Entries:
+def _research_taxonomy(document: Any) -> _Descriptions:
     for point in document["points"]:
         text, met = point["point"].strip(), _met(point.get("covered"))
         key = (str(point["question_id"]), str(point["point_index"]))
-        yield key, _Entry(text, category=point["category"], met=met)
+        yield key, _Description(text, category=point["category"], met=met)
 
 
-def _coding_taxonomy(document: Any) -> _Entries:
+def _coding_taxonomy(document: Any) -> _Descriptions:
     for check in document["assignments"]:
         key = (str(check["instance_id"]), str(check["check_id"]))
-        yield key, _Entry(category=check["semantic_category"])
+        yield key, _Description(category=check["semantic_category"])
 
 
 def _met(value: object) -> bool | None:

@@ -1,10 +1,8 @@
 """Fetching the release's files, each checked against the manifest before it is kept."""
 
-import logging
-import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,13 +10,10 @@ import httpx2
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
-from ruverbench_cli.benchmark.manifest import Manifest, blob_id
 from ruverbench_cli.core.errors import DownloadError
 from ruverbench_cli.core.files.text import MAX_DOCUMENT_BYTES
 from ruverbench_cli.core.files.write import replacing
 from ruverbench_cli.core.proxies import HTTP_ERRORS, explaining_proxies
-
-log = logging.getLogger(__name__)
 
 _WAITS = (0.5, 1.5)
 _ADVICE = (
@@ -28,20 +23,18 @@ _ADVICE = (
 )
 
 
-class _BadFileError(Exception):
+class _SourceError(Exception):
     """One file is absent or wrong at the source; the others may be fine."""
 
 
-def fetch(names: Sequence[str], root: Path, manifest: Manifest, source: str | None = None) -> int:
-    """Bring `names` into `root` from a URL or folder, and return how many had to be fetched."""
-    source = source or os.environ.get("RUVERBENCH_DATA_URL") or manifest.url
-    is_url = source.startswith(("http://", "https://"))
-    if not is_url and not Path(source).is_dir():
-        raise DownloadError(f"{source}: is neither a folder nor an http(s) URL")
-    wanted = [name for name in names if not _is_intact(root / name, manifest.blobs[name])]
-    if not wanted:
-        return 0
-    log.info("Fetching %d files of RuVerBench into %s. %s", len(wanted), root, manifest.licence)
+def is_url(source: str) -> bool:
+    return source.startswith(("http://", "https://"))
+
+
+def fetch(
+    source: str, names: Sequence[str], root: Path, is_intact: Callable[[Path, str], bool]
+) -> None:
+    """`source` is a URL or a folder. `is_intact` checks a file against the name that it is for."""
     failures = []
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), DownloadColumn())
@@ -51,33 +44,28 @@ def fetch(names: Sequence[str], root: Path, manifest: Manifest, source: str | No
         Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
         client,
     ):
-        for name in wanted:
+        for name in names:
             try:
                 with replacing(root / name) as file:
-                    if is_url:
+                    if is_url(source):
                         _download(client, f"{source.rstrip('/')}/{name}", file, bar)
                     else:
                         _copy(Path(source, name), file)
                     file.flush()
-                    if blob_id(Path(file.name)) != manifest.blobs[name]:
-                        raise _BadFileError("its checksum differs from the manifest's")
-            except _BadFileError as error:
+                    if not is_intact(Path(file.name), name):
+                        raise _SourceError("its checksum differs from the manifest's")
+            except _SourceError as error:
                 failures.append(f"  {name}: {error}")
     if failures:
         raise DownloadError(
-            f"{len(failures)} of {len(wanted)} files could not be fetched from {source}:\n"
+            f"{len(failures)} of {len(names)} files could not be fetched from {source}:\n"
             + "\n".join([*failures, _ADVICE])
         )
-    return len(wanted)
-
-
-def _is_intact(path: Path, blob: str) -> bool:
-    return path.is_file() and blob_id(path) == blob
 
 
 def _copy(path: Path, file: BinaryIO) -> None:
     if not path.is_file():
-        raise _BadFileError("not found")
+        raise _SourceError("not found")
     with path.open("rb") as original:
         shutil.copyfileobj(original, file)
 
@@ -90,13 +78,13 @@ def _download(client: httpx2.Client, url: str, file: BinaryIO, bar: Progress) ->
         try:
             with client.stream("GET", url) as response:
                 if response.is_client_error and response.status_code != 429:
-                    raise _BadFileError(f"HTTP {response.status_code}")
+                    raise _SourceError(f"HTTP {response.status_code}")
                 response.raise_for_status()
                 total = int(response.headers.get("content-length", 0)) or None
                 for chunk in response.iter_bytes():
                     file.write(chunk)
                     if file.tell() > MAX_DOCUMENT_BYTES:
-                        raise _BadFileError("far larger than any file of the release")
+                        raise _SourceError("far larger than any file of the release")
                     bar.update(task, completed=response.num_bytes_downloaded, total=total)
             bar.remove_task(task)
             return

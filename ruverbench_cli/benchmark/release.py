@@ -1,15 +1,24 @@
-"""Where the RuVerBench release is on this computer, and which of its files a domain needs."""
+"""The RuVerBench release: which files it has, and where they are on this computer."""
 
+import hashlib
 import logging
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+import orjson
 import platformdirs
 
-from ruverbench_cli.benchmark.manifest import blob_id, manifest
-from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.errors import DownloadError, InputError
 
 log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries `data/` inside the package; a checkout has it beside the package.
+PACKAGED_DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+
 
 DOMAINS = ("deepresearch", "agenticcoding")
 DOMAIN_TITLES = {"deepresearch": "DeepResearch", "agenticcoding": "AgenticCoding"}
@@ -18,6 +27,26 @@ OUTPUT_FILES = {
     "deepresearch": f"{_FULL}/deepresearch_responses.json",
     "agenticcoding": f"{_FULL}/agenticcoding_trajectories.jsonl",
 }
+
+
+@dataclass(frozen=True)
+class Manifest:
+    repository: str
+    commit: str
+    licence: str
+    blobs: Mapping[str, str]
+    """Each file's git blob id, by its path in the release."""
+    counts: Mapping[str, Mapping[str, Mapping[str, int]]]
+    """Scored cases and criteria, by domain and scope."""
+
+    @property
+    def url(self) -> str:
+        return f"https://raw.githubusercontent.com/{self.repository}/{self.commit}"
+
+
+@cache
+def manifest() -> Manifest:
+    return Manifest(**orjson.loads((PACKAGED_DATA / "manifest.json").read_bytes()))
 
 
 def label_files(domain: str, subset: bool) -> tuple[str, str, str]:
@@ -48,14 +77,36 @@ class Release:
                 f"{self.root}` downloads the release; `--domain sample` needs no download."
             )
         if absent:
-            from ruverbench_cli.benchmark.download import fetch  # slow to import
-
-            fetch(absent, self.root, manifest())
+            self.fetch(absent)
         for name in names:
             if name not in self.checked and self.differs(name):
                 log.warning("%s differs from the pinned release", self.root / name)
             self.checked.add(name)
         return [self.root / name for name in names]
 
+    def fetch(self, names: Sequence[str], source: str | None = None) -> int:
+        """Bring `names` from a URL or folder, and return how many had to be fetched."""
+        from ruverbench_cli.benchmark import download  # slow to import
+
+        source = source or os.environ.get("RUVERBENCH_DATA_URL") or manifest().url
+        if not download.is_url(source) and not Path(source).is_dir():
+            raise DownloadError(f"{source}: is neither a folder nor an http(s) URL")
+        wanted = [name for name in names if not _is_intact(self.root / name, name)]
+        if wanted:
+            message = "Fetching %d files of RuVerBench into %s. %s"
+            log.info(message, len(wanted), self.root, manifest().licence)
+            download.fetch(source, wanted, self.root, _is_intact)
+        return len(wanted)
+
     def differs(self, name: str) -> bool:
-        return blob_id(self.root / name) != manifest().blobs[name]
+        return not _is_intact(self.root / name, name)
+
+
+def _is_intact(path: Path, name: str) -> bool:
+    """Whether the file has the git blob id that the manifest gives for `name`."""
+    if not path.is_file():
+        return False
+    header = b"blob %d\0" % path.stat().st_size
+    with path.open("rb") as file:
+        hasher = hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False))
+    return hasher.hexdigest() == manifest().blobs[name]

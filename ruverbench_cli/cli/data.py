@@ -3,9 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ruverbench_cli.benchmark import download
-from ruverbench_cli.benchmark.manifest import PACKAGED_DATA, manifest
-from ruverbench_cli.benchmark.release import OUTPUT_FILES, Release
+from ruverbench_cli.benchmark.release import OUTPUT_FILES, PACKAGED_DATA, Release, manifest
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
@@ -32,10 +30,11 @@ def fetch(
 
     It goes to your cache, or to --data-dir. Commands that need it also fetch it on first use.
     """
-    root, release = Release(load_settings({"data_dir": data_dir}).data_dir).root, manifest()
-    names = [n for n in release.blobs if not (labels_only and n in OUTPUT_FILES.values())]
-    fetched = download.fetch(names, root, release, source)
-    typer.echo(f"{len(names)} files verified in {root} ({fetched} fetched).\n{release.licence}")
+    release = Release(load_settings({"data_dir": data_dir}).data_dir)
+    names = [n for n in manifest().blobs if not (labels_only and n in OUTPUT_FILES.values())]
+    fetched = release.fetch(names, source)
+    typer.echo(f"{len(names)} files verified in {release.root} ({fetched} fetched).")
+    typer.echo(manifest().licence)
 
 
 @command(app, "data example my-eval")

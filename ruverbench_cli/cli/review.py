@@ -20,7 +20,7 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.labels.items import Sampling
-from ruverbench_cli.labels.session import Session
+from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import counted, visible
 
 app = new_app()
@@ -88,8 +88,10 @@ def review(
     )
     load, edited = _loader(reading), partial(edited_cases, reading)
     with locked(out):
-        session = Session(out, others or (), lambda: Sampling(load(), size, seed, edited), serve)
-        for remark in session.store.remarks:
+        session = ReviewSession(
+            out, others or (), lambda: Sampling(load(), size, seed, edited), serve
+        )
+        for remark in session.remarks:
             say(remark, "warning")
         if serve:
             from ruverbench_cli.cli import review_server  # slow to import
@@ -98,7 +100,7 @@ def review(
     typer.echo(visible(_summary(session, reading, serve)))
 
 
-def _summary(session: Session, reading: Reading, was_served: bool) -> str:
+def _summary(session: ReviewSession, reading: Reading, was_served: bool) -> str:
     drawn = counted(len({item.case.task_id for item in session.items}), "task")
     rows = f"{len(session.items):,} rows ({session.added:,} new, {session.blank:,} blank)"
     lines = [f"{session.path}: {drawn}, {rows}."]

@@ -27,9 +27,9 @@ from ruverbench_cli.cli.review_end import has_verdicts, labelled_runs, next_step
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.judges.view import View
 from ruverbench_cli.labels.items import ReviewItem
-from ruverbench_cli.labels.merging import Edit
+from ruverbench_cli.labels.journal import Edit
 from ruverbench_cli.labels.rows import RULING, Opinion, as_annotator
-from ruverbench_cli.labels.session import Session
+from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.pages.report import report_page
 from ruverbench_cli.report.pages.review import review_page, sample_data, state_data, unjudged_page
 from ruverbench_cli.report.pages.transcript import work_data
@@ -45,7 +45,7 @@ _NOTE_CHARS = 5_000
 _NAME_CHARS = 80
 
 
-def serve(session: Session, reading: Reading, annotator: str, port: int, opens: bool) -> None:
+def serve(session: ReviewSession, reading: Reading, annotator: str, port: int, opens: bool) -> None:
     """Until Ctrl-C. No verdict is loaded while an item lacks a label."""
     try:
         listener = socket.create_server((_HOST, port))
@@ -70,7 +70,7 @@ def serve(session: Session, reading: Reading, annotator: str, port: int, opens: 
 class _Review:
     """No handler awaits while it uses the session, so two requests never change it at once."""
 
-    def __init__(self, session: Session, reading: Reading) -> None:
+    def __init__(self, session: ReviewSession, reading: Reading) -> None:
         self._session, self._reading = session, reading
         self.token = secrets.token_urlsafe(24)
         people = [name for name in session.people if name != RULING]

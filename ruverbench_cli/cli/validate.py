@@ -14,8 +14,7 @@ from ruverbench_cli.analysis.validation import (
 )
 from ruverbench_cli.benchmark.catalog import SAMPLE, SAMPLE_PATH
 from ruverbench_cli.benchmark.checks import DomainCheck, check_release
-from ruverbench_cli.benchmark.manifest import manifest
-from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.benchmark.release import Release, manifest
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.output import Output

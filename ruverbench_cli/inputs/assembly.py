@@ -24,7 +24,7 @@ from ruverbench_cli.inputs.log_folder import (
     responses_in,
 )
 from ruverbench_cli.inputs.outputs import BLANK, Response, printable, read_response_file
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import holds_response_records, read_responses
 from ruverbench_cli.inputs.tasks import Task, TaskFile
 
@@ -38,10 +38,10 @@ class _Attempt:
 
 
 class Cases:
-    def __init__(self, findings: Findings, checklist: tuple[Criterion, ...]) -> None:
+    def __init__(self, problems: Problems, checklist: tuple[Criterion, ...]) -> None:
         self.tasks: dict[str, Task] = {}
         self.blank = 0
-        self._findings = findings
+        self._problems = problems
         self._checklist = checklist
         self._attempts: dict[str, dict[str, _Attempt]] = {}
         self._spellings: dict[str, str] = {}
@@ -64,12 +64,10 @@ class Cases:
             else:
                 # It changes no score, so only `validate` refuses it.
                 message = f"response {response.task_id!r} has no task"
-                self._findings.problems.append(
-                    Problem(response.where(), message, self._findings.strict)
-                )
+                self._problems.append(Problem(response.where(), message, self._problems.strict))
         for task in self.tasks.values():
             if not self._attempts[task.id]:
-                self._findings.warn(task.where(), f"task {task.id!r} has no response")
+                self._problems.warn(task.where(), f"task {task.id!r} has no response")
                 is_own = None if task.load().output is None else False
                 self._attempts[task.id]["1"] = _Attempt(_ungraded(task), task.where, is_own)
 
@@ -83,7 +81,7 @@ class Cases:
                 case = attempts[name].case
                 if cases.setdefault(case.id, case) is not case:
                     message = f"{case.id!r} is both a task and an attempt at one; change an id"
-                    self._findings.problems.append(Problem(attempts[name].where(), message))
+                    self._problems.refuse(attempts[name].where(), message)
         return tuple(cases.values())
 
     def gold(self) -> dict[ItemKey, Label]:
@@ -101,20 +99,20 @@ class Cases:
         work, failure = response.work, response.failure
         if first := attempts.get(response.attempt):
             message = f"has the id {first.case.id!r}, as {first.where()} does, so neither is graded"
-            self._findings.bad_file(Problem(response.where(), message))
+            self._problems.bad_file(Problem(response.where(), message))
             work = failure = None
         elif not is_task and response.input_hash not in {None, identities.input_hash(own)}:
             work, failure = None, "its input changed after the response was generated"
         if failure:
             self.blank += failure == BLANK
-            self._findings.warn(response.where(), f"task {task.id!r} is ungraded: {failure}")
+            self._problems.warn(response.where(), f"task {task.id!r} is ungraded: {failure}")
         if work is None:
             case = _ungraded(task, response.attempt)
         elif is_task:
             case = _case(task, response.load, work, response.attempt)
             if not work.input:
                 message = "has no input or user's turn, so the judge is not told the task"
-                self._findings.count(response.where, message)
+                self._problems.tally(response.where, message)
         else:
             load = partial(load_answered, task.load, response.load)
             case = _case(task, load, answered(own, work), response.attempt)
@@ -169,33 +167,33 @@ def read_dataset(
     responses: Path | None,
     checklist: Path | None,
     context_names: Sequence[str],
-    findings: Findings,
+    problems: Problems,
     held: Held | None = None,
 ) -> Dataset:
-    """Everything usable in the files; `findings` has the rest. Give `path`, `responses` or both."""
+    """Everything usable in the files; `problems` has the rest. Give `path`, `responses` or both."""
     context, held = Context(context_names), held or {}
-    entries = read_checklist(checklist, findings, held.get(checklist)) if checklist else None
-    cases = Cases(findings, tuple(entry.criterion for entry in entries or ()))
+    entries = read_checklist(checklist, problems, held.get(checklist)) if checklist else None
+    cases = Cases(problems, tuple(entry.criterion for entry in entries or ()))
     if path:
-        tasks = TaskFile(path, entries, context, findings, bool(responses), held.get(path))
+        tasks = TaskFile(path, entries, context, problems, bool(responses), held.get(path))
         for task, work in tasks.read():
             cases.add_task(task, None if responses else work)
     elif entries and not any(entry.criterion.points for entry in entries):
-        findings.problems.append(Problem(str(checklist), "every criterion has 0 points"))
+        problems.refuse(str(checklist), "every criterion has 0 points")
     if responses:
         inputs = [other for other in (path, checklist) if other]
         known = cases.tasks if path else None
         if responses in held:
-            found = read_responses(responses, findings, known, context, held[responses])
+            found = read_responses(responses, problems, known, context, held[responses])
         else:
-            found = _responses(responses, known, inputs, context, findings)
+            found = _responses(responses, known, inputs, context, problems)
         cases.add_responses(found, are_tasks=path is None)
     if cases.tasks:
         context.require_found()
-    elif not path and not any(problem.fatal for problem in findings.problems):
-        findings.problems.append(Problem(str(responses), "holds no logs or responses"))
+    elif not path and not any(problem.fatal for problem in problems):
+        problems.refuse(str(responses), "holds no logs or responses")
     if cases.blank:
-        findings.note(
+        problems.note(
             str(responses or path), f"blank responses, which are not graded: {cases.blank:,}"
         )
     joined = cases.in_order()
@@ -225,19 +223,19 @@ def _responses(
     tasks: Container[str] | None,
     inputs: Sequence[Path],
     context: Context,
-    findings: Findings,
+    problems: Problems,
 ) -> Iterator[Response]:
     if path.is_dir():
-        return read_logs(list_logs(path, tasks, inputs, findings), tasks, findings)
+        return read_logs(list_logs(path, tasks, inputs, problems), tasks, problems)
     if holds_records(path):
-        return read_responses(path, findings, tasks, context)
+        return read_responses(path, problems, tasks, context)
     try:
-        reading = read_response_file(path)
+        parsed = read_response_file(path)
     except InputError:
         if not holds_response_records(path, anywhere=True):
             raise
-        return read_responses(path, findings, tasks, context)
-    if not reading.transcripts and suffix_of(path) not in TEXT_SUFFIXES:
-        return read_responses(path, findings, tasks, context)
+        return read_responses(path, problems, tasks, context)
+    if not parsed.transcripts and suffix_of(path) not in TEXT_SUFFIXES:
+        return read_responses(path, problems, tasks, context)
     file = LogFile(path, file_id(path.name))
-    return responses_in(file, reading, tasks, findings, prefers_own_id=True)
+    return responses_in(file, parsed, tasks, problems, prefers_own_id=True)

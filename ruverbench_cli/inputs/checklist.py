@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.read import is_sheet, read_values
 from ruverbench_cli.core.files.sheets import named_cells, read_table, unguard_id
 from ruverbench_cli.core.files.text import excerpt, field_name, first_line, suffix_of
 from ruverbench_cli.core.records import Criterion
-from ruverbench_cli.inputs.criteria import NAMED, Entry, lint, read_criteria, statement_of
+from ruverbench_cli.inputs.criteria import (
+    NAMED,
+    WrittenCriterion,
+    lint,
+    read_criteria,
+    statement_of,
+)
 from ruverbench_cli.inputs.criterion_sheets import CriterionRows
 from ruverbench_cli.inputs.fields import NamedRecords, reporting
-from ruverbench_cli.inputs.markdown import Line, read_markdown, table_cells
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.markdown import MarkdownLine, read_markdown, table_cells
+from ruverbench_cli.inputs.problems import Problems
 
 _CROSS = re.compile("[❌✗✘✖🚫⛔]")
 # "Push without asking" and "Say that it is not possible" are not negated.
@@ -83,14 +88,14 @@ RowReader = Callable[[Iterable[Record]], Iterable[Record]]
 
 
 def read_checklist_text(
-    path: Path, findings: Findings, from_rows: RowReader
+    path: Path, problems: Problems, from_rows: RowReader
 ) -> tuple[list[Record], dict[str, list[str]]]:
     """The criteria, and by place what each stands under. `from_rows` reads a table's rows."""
     lines = read_markdown(path)
-    reader = _Reader(path, findings, any(line.kind in {"item", "row"} for line in lines))
+    reader = _Reader(path, problems, any(line.kind in {"item", "row"} for line in lines))
     title = _title(lines)
-    table: list[Line] = []
-    for line in [*lines, Line(0, "blank")]:
+    table: list[MarkdownLine] = []
+    for line in [*lines, MarkdownLine(0, "blank")]:
         if line.kind == "row":
             table.append(line)
             continue
@@ -106,7 +111,7 @@ def read_checklist_text(
     return reader.criteria, reader.lead_ins
 
 
-def _title(lines: list[Line]) -> Line | None:
+def _title(lines: list[MarkdownLine]) -> MarkdownLine | None:
     """A heading before every criterion, with no other of its level."""
     headings = [line for line in lines if line.kind == "heading"]
     if not headings or any(other.level <= headings[0].level for other in headings[1:]):
@@ -116,7 +121,7 @@ def _title(lines: list[Line]) -> Line | None:
     return headings[0] if is_title and not changes_meaning(headings[0].text) else None
 
 
-def _refuse_unmarked_title(lines: list[Line], reader: "_Reader") -> None:
+def _refuse_unmarked_title(lines: list[MarkdownLine], reader: "_Reader") -> None:
     """Among plain lines, one that stands apart above the rest may be a title or an introduction."""
     numbers = [line.number for line in lines if line.kind == "text" and not line.indent]
     blanks = {line.number for line in lines if line.kind == "blank"}
@@ -133,28 +138,28 @@ def _refuse_headings_as_rules(reader: "_Reader") -> None:
     categories = [record.value["category"] for record in reader.criteria]
     if len(set(categories)) == len(categories) > 1 and all(categories[1:]):
         message = "is the criterion this line, or its heading? Give each criterion a bullet"
-        reader.findings.problems.append(Problem(reader.criteria[-1].where, message))
+        reader.problems.refuse(reader.criteria[-1].where, message)
 
 
 @dataclass
 class _Reader:
     path: Path
-    findings: Findings
+    problems: Problems
     has_list: bool
     """With a list or table, lines outside it are prose. Without, each line is a criterion."""
     criteria: list[Record] = field(default_factory=list)
     lead_ins: dict[str, list[str]] = field(default_factory=dict)
     _category: str | None = None
-    _headings: list[Line] = field(default_factory=list)
+    _headings: list[MarkdownLine] = field(default_factory=list)
     _prose: list[str] = field(default_factory=list)
     """The lines that introduce the current list."""
     _is_prose_used: bool = False
-    _open: Line | None = None
+    _open: MarkdownLine | None = None
     """The line of the criterion that further lines may add to."""
     _open_field: str = "desc"
     _after_blank: bool = True
 
-    def add(self, line: Line) -> None:
+    def add(self, line: MarkdownLine) -> None:
         if line.kind == "code":
             self.refuse(line.number, "a code block cannot be a criterion; put it in `backticks`")
         elif line.kind == "heading":
@@ -167,7 +172,7 @@ class _Reader:
             self._add_text(line)
         self._after_blank = line.kind == "blank"
 
-    def add_table(self, lines: list[Line], from_rows: RowReader) -> None:
+    def add_table(self, lines: list[MarkdownLine], from_rows: RowReader) -> None:
         header = [field_name(cell.strip("*_`")) for cell in table_cells(lines[0])]
         self._open = None
         if "desc" not in map(NAMED.meaning, header):
@@ -191,9 +196,9 @@ class _Reader:
         self._refuse_at(f"{self.path}:{number}", message)
 
     def _refuse_at(self, where: str, message: str) -> None:
-        self.findings.problems.append(Problem(where, message))
+        self.problems.refuse(where, message)
 
-    def _rows(self, header: list[str], lines: list[Line]) -> Iterator[Record]:
+    def _rows(self, header: list[str], lines: list[MarkdownLine]) -> Iterator[Record]:
         for line in lines:
             cells = table_cells(line)
             if any(cells[len(header) :]):
@@ -201,7 +206,7 @@ class _Reader:
             else:
                 yield Record(named_cells(header, cells), self.path, line.number)
 
-    def _add_text(self, line: Line) -> None:
+    def _add_text(self, line: MarkdownLine) -> None:
         match = _FIELD.fullmatch(line.text)
         name = NAMED.meaning(match[1].lower()) if match else None
         is_nested = self._open is not None and line.indent > self._open.indent + 1
@@ -232,11 +237,11 @@ class _Reader:
             self._open = None
             self._introduce(line.text)
             what = "lines that are read as prose, not as criteria"
-            self.findings.name(self.path, what, [str(line.number)])
+            self.problems.name(self.path, what, [str(line.number)])
         else:
             self._start_line(line)
 
-    def _may_be_field(self, line: Line) -> bool:
+    def _may_be_field(self, line: MarkdownLine) -> bool:
         """Such as `Condition: ...`, which must not become part of the criterion."""
         return self._open_field != "guidance" and bool(re.match(r"[A-Z]\w+( \w+)?: ", line.text))
 
@@ -245,13 +250,13 @@ class _Reader:
             self._prose = [text] if self._is_prose_used else [*self._prose, text]
             self._is_prose_used = False
 
-    def _may_be_wrapped(self, line: Line) -> bool:
+    def _may_be_wrapped(self, line: MarkdownLine) -> bool:
         if self.has_list:
             return not line.text.endswith((":", "：")) or line.text[0].islower()
         above = self.criteria[-1].value["desc"]
         return bool(above.endswith(",") or (line.text[0].islower() and above[0].isupper()))
 
-    def _start_line(self, line: Line) -> None:
+    def _start_line(self, line: MarkdownLine) -> None:
         if line.text:
             self._start(
                 Record({"desc": line.text, "category": self._category}, self.path, line.number)
@@ -263,13 +268,13 @@ class _Reader:
         self.lead_ins[record.where] = [*self._prose, *(line.text for line in self._headings)]
         self._is_prose_used = True
 
-    def _set(self, line: Line, name: str, text: str) -> None:
+    def _set(self, line: MarkdownLine, name: str, text: str) -> None:
         fields = self.criteria[-1].value
         if name in fields and name != "category":
             self.refuse(line.number, f"this criterion already has `{name}:`")
         fields[name], self._open_field = text, name
 
-    def _continue(self, line: Line) -> None:
+    def _continue(self, line: MarkdownLine) -> None:
         fields = self.criteria[-1].value
         fields[self._open_field] = f"{fields[self._open_field]} {line.text}".strip()
 
@@ -277,32 +282,34 @@ class _Reader:
 TEXT_SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", "")
 
 
-def read_checklist(path: Path, findings: Findings, held: list[Record] | None = None) -> list[Entry]:
-    known = len(findings.problems)
-    records, lead_ins = _records(path, findings) if held is None else (held, {})
+def read_checklist(
+    path: Path, problems: Problems, held: list[Record] | None = None
+) -> list[WrittenCriterion]:
+    known = len(problems)
+    records, lead_ins = _records(path, problems) if held is None else (held, {})
     holder = Record(records, path, 1)
-    entries: list[Entry] = []
-    with reporting(holder, findings.problems):
+    entries: list[WrittenCriterion] = []
+    with reporting(holder, problems):
         if len(records) == 1 and _is_document(records[0].value):
             holder = records[0]
-        entries = read_criteria(holder, findings, is_checklist=True)
+        entries = read_criteria(holder, problems, is_checklist=True)
     for entry in entries:
         above = [*lead_ins.get(entry.record.where, ()), entry.criterion.category]
         if message := misreading(entry.criterion, above):
-            findings.problems.append(Problem(entry.record.where, message))
-    if not entries and not any(problem.fatal for problem in findings.problems[known:]):
-        findings.problems.append(Problem(str(path), "holds no criteria"))
-    if findings.strict:
-        findings.problems += lint(entries, "")
+            problems.refuse(entry.record.where, message)
+    if not entries and not any(problem.fatal for problem in problems[known:]):
+        problems.refuse(str(path), "holds no criteria")
+    if problems.strict:
+        problems += lint(entries, "")
     return entries
 
 
-def _records(path: Path, findings: Findings) -> tuple[list[Record], dict[str, list[str]]]:
+def _records(path: Path, problems: Problems) -> tuple[list[Record], dict[str, list[str]]]:
     if suffix_of(path) in TEXT_SUFFIXES and not _has_tabbed_header(path):
-        return read_checklist_text(path, findings, lambda rows: _from_rows(rows, findings))
+        return read_checklist_text(path, problems, lambda rows: _from_rows(rows, problems))
     if is_sheet(path):
-        return list(_from_rows(read_table(path, ("desc",), NAMED.meaning), findings)), {}
-    return list(read_values(path, findings.problems)), {}
+        return list(_from_rows(read_table(path, ("desc",), NAMED.meaning), problems)), {}
+    return list(read_values(path, problems)), {}
 
 
 def _is_document(value: object) -> bool:
@@ -318,16 +325,16 @@ def _has_tabbed_header(path: Path) -> bool:
     return len(cells) > 1 and "desc" in (NAMED.meaning(field_name(cell)) for cell in cells)
 
 
-def _from_rows(table: Iterable[Record], findings: Findings) -> Iterator[Record]:
+def _from_rows(table: Iterable[Record], problems: Problems) -> Iterator[Record]:
     rows = NamedRecords(table, NAMED)
-    criterion_rows = CriterionRows(findings)
+    criterion_rows = CriterionRows(problems)
     for row in rows:
-        with reporting(row, findings.problems):
+        with reporting(row, problems):
             cells = rows.names.renamed(row.value)
             if criterion_rows.is_total(cells):
                 continue
             cells["id"] = cells.get("id") and unguard_id(cells["id"])
             criteria = criterion_rows.criteria(row, cells)
             if not criteria and any(cells[name] for name in cells if name != "category"):
-                findings.count(row.locator(), "a row without a criterion is skipped")
+                problems.tally(row.locator(), "a row without a criterion is skipped")
             yield from criteria

@@ -8,7 +8,7 @@ import orjson
 from ruverbench_cli.core.errors import FieldError, UsageError
 from ruverbench_cli.core.files.text import field_name
 from ruverbench_cli.inputs.fields import as_flag, is_blank
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 
 _LABELS = {"label", "labels", "label_reason", "gold", "met"}
 _CRITERIA = {"criteria", "rubric", "rubrics", "checklist"}
@@ -35,7 +35,7 @@ class Context:
                 raise _holds_labels(name)
         return tuple((name, _text(value)) for name, value in values)
 
-    def note(self, record: dict[str, Any], where: Callable[[], str], findings: Findings) -> None:
+    def note(self, record: dict[str, Any], where: Callable[[], str], problems: Problems) -> None:
         """Call this once for each task."""
         if not self.names:
             return
@@ -44,7 +44,7 @@ class Context:
         self._found.update(present)
         for name in self.names:
             if name not in present:
-                findings.count(where, f"a task has no {name!r} to show the judge")
+                problems.tally(where, f"a task has no {name!r} to show the judge")
 
     def offer(self, names: Sequence[str]) -> None:
         """Names to list if a chosen one is not found."""

@@ -20,7 +20,7 @@ from ruverbench_cli.inputs.fields import (
     reporting,
     required,
 )
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 
 _UNIT = r"(_?[(\[（].*[)\]）])?"
 ALIASES: dict[str, Sequence[str]] = {
@@ -53,7 +53,7 @@ _ALWAYS = re.compile(r"\W*(always|n/?a|none)?\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class WrittenCriterion:
     """A criterion, with where it was written and the label that came with it."""
 
     criterion: Criterion
@@ -63,30 +63,30 @@ class Entry:
 
 def read_criteria(
     holder: Record,
-    findings: Findings,
+    problems: Problems,
     subject: str = "",
     category: str = "all",
     *,
     is_checklist: bool = False,
-) -> list[Entry]:
+) -> list[WrittenCriterion]:
     """`holder.value` holds the criteria; one that has a line of its own is a `Record`."""
-    listed = list(_flattened(holder, "", findings))
+    listed = list(_flattened(holder, "", problems))
     is_plain_list = not is_checklist and not any(group for _, group in listed)
     names = Names(_LISTED if is_plain_list else NAMED, (record.value for record, _ in listed))
-    entries: dict[str, Entry] = {}
+    entries: dict[str, WrittenCriterion] = {}
     for number, (record, group) in enumerate(listed, 1):
-        with reporting(record, findings.problems, f"{subject}criterion {number}: "):
+        with reporting(record, problems, f"{subject}criterion {number}: "):
             value = record.value
             fields = {"desc": value} if isinstance(value, str) else names.fields(value)
             default_id = f"r{number}" if is_checklist else f"c{number}"
             criterion = _criterion(fields, default_id, group or category, is_checklist)
-            findings.unused(record.path, (n for n in fields if n not in ALIASES and n != "tags"))
+            problems.unused(record.path, (n for n in fields if n not in ALIASES and n != "tags"))
             if (
                 "points" not in fields
                 and isinstance(value, dict)
                 and "points" in names.renamed(value)
             ):
-                findings.count(record.locator(), "blank points count as 1")
+                problems.tally(record.locator(), "blank points count as 1")
             met = as_flag(fields.get("label"), "label")
             label = None if met is None else Label(met, optional_text(fields, "label_reason"))
             if label and is_checklist:
@@ -95,7 +95,7 @@ def read_criteria(
                 raise FieldError(f"{excerpt(criterion.text)} has no words; remove it")
             if criterion.id in entries:
                 raise FieldError(f"duplicate id {criterion.id!r}")
-            entries[criterion.id] = Entry(criterion, record, label)
+            entries[criterion.id] = WrittenCriterion(criterion, record, label)
     return list(entries.values())
 
 
@@ -113,14 +113,14 @@ def statement_of(text: str) -> str:
     return _PREAMBLE.sub("", re.sub("[*_]", "", text.replace("\xa0", " ")), count=1)
 
 
-def _flattened(holder: Record, group: str, findings: Findings) -> Iterator[tuple[Record, str]]:
+def _flattened(holder: Record, group: str, problems: Problems) -> Iterator[tuple[Record, str]]:
     """Each criterion, with the name of the innermost group that holds it."""
     value = holder.value
     if isinstance(value, list):
         for item in value:
             record = item if isinstance(item, Record) else holder.holding(item)
             if isinstance(record.value, dict) and not is_criterion(record.value):
-                yield from _group_or_criterion(record, group, findings)
+                yield from _group_or_criterion(record, group, problems)
             else:
                 yield record, group
     elif not isinstance(value, dict):
@@ -131,20 +131,20 @@ def _flattened(holder: Record, group: str, findings: Findings) -> Iterator[tuple
     elif key := _list_of_group(value):
         fields = {field_name(name): item for name, item in value.items() if name != key}
         title = next((name for name in _GROUP_NAMES if isinstance(fields.get(name), str)), "")
-        findings.unused(holder.path, (f"a group's {name}" for name in fields if name != title))
-        yield from _flattened(holder.holding(value[key]), fields.get(title, group), findings)
+        problems.unused(holder.path, (f"a group's {name}" for name in fields if name != title))
+        yield from _flattened(holder.holding(value[key]), fields.get(title, group), problems)
     else:
         for name, items in value.items():
             if items is not None:
-                yield from _flattened(holder.holding(items), name.strip(), findings)
+                yield from _flattened(holder.holding(items), name.strip(), problems)
 
 
 def _group_or_criterion(
-    record: Record, group: str, findings: Findings
+    record: Record, group: str, problems: Problems
 ) -> Iterator[tuple[Record, str]]:
     holds_only_lists = all(isinstance(item, list) for item in record.value.values())
     if _list_of_group(record.value) or holds_only_lists:
-        yield from _flattened(record, group, findings)
+        yield from _flattened(record, group, problems)
     else:
         yield record, group
 
@@ -197,7 +197,9 @@ _RATING = re.compile(
 )
 
 
-def lint(entries: Sequence[Entry], subject: str, beside: Sequence[Entry] = ()) -> Iterator[Problem]:
+def lint(
+    entries: Sequence[WrittenCriterion], subject: str, beside: Sequence[WrittenCriterion] = ()
+) -> Iterator[Problem]:
     """`beside` are further criteria of the same task, which are checked elsewhere."""
     seen = {_wording(entry.criterion): entry for entry in beside}
     for entry in entries:

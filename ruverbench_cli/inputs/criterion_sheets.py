@@ -18,7 +18,7 @@ from ruverbench_cli.core.files.sheets import read_table, unguard_id
 from ruverbench_cli.inputs import criteria
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.fields import NamedRecords, Vocabulary, as_points, reporting
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 
 _TOTAL = re.compile(
     r"\W*((sub|grand|max(imum)?|overall)\W*)?(totals?|sum)( (points|pts|score|weight))*\W*",
@@ -32,8 +32,8 @@ _ONE_CRITERION_ONLY = ("id", "points", "label", "when", "guidance")
 class CriterionRows:
     """Takes a sheet's rows in order, with their columns under the standard names."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
         self._points: list[float] = []
         self._category: str | None = None
         self._may_be_merged = True
@@ -88,7 +88,7 @@ class CriterionRows:
         elif self._may_be_merged:
             cells["category"] = self._category
             message = "a blank category takes the one above it, as in a merged cell"
-            self._findings.count(row.locator(), message)
+            self._problems.tally(row.locator(), message)
 
 
 def listed_in(text: str) -> list[Any] | None:
@@ -126,7 +126,7 @@ def read_task_sheet(
     task_aliases: Mapping[str, Sequence[str]],
     context: Context,
     needs_criteria: bool,
-    findings: Findings,
+    problems: Problems,
 ) -> Iterator[Record]:
     """A blank id continues the task above, as merged cells do once saved."""
     aliases = criteria.ALIASES | {name: task_aliases[name] for name in ("id", *_TASK_COLUMNS)}
@@ -134,11 +134,11 @@ def read_task_sheet(
     vocabulary = Vocabulary(aliases | {"criterion_id": ()})
     columns = ("id", "input", "desc") if needs_criteria else ("id", "input")
     rows = NamedRecords(read_table(path, columns, vocabulary.meaning), vocabulary)
-    criterion_rows = CriterionRows(findings)
+    criterion_rows = CriterionRows(problems)
     tasks: dict[str, Record] = {}
     task_id = None
     for row in rows:
-        with reporting(row, findings.problems):
+        with reporting(row, problems):
             cells = rows.names.renamed(row.value)
             if criterion_rows.is_total(cells):
                 continue
@@ -161,6 +161,6 @@ def read_task_sheet(
                     )
             criterion_id = cells.pop("criterion_id", None)
             cells["id"] = criterion_id and unguard_id(criterion_id)
-            findings.unused(path, (name for name in cells if cells[name] and name not in aliases))
+            problems.unused(path, (name for name in cells if cells[name] and name not in aliases))
             first.value["criteria"] += criterion_rows.criteria(row, cells)
     return iter(tasks.values())

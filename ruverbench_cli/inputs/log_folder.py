@@ -9,11 +9,11 @@ from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ruverbench_cli.core.errors import InputError, Problem
+from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files.json_records import read_json
 from ruverbench_cli.core.files.text import opened, stamp, suffix_of
 from ruverbench_cli.core.records import Work
-from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, Reading, is_part_of_another_log
+from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, Parsed, is_part_of_another_log
 from ruverbench_cli.inputs.outputs import (
     BLANK,
     BadFileError,
@@ -25,7 +25,7 @@ from ruverbench_cli.inputs.outputs import (
     unchanged,
     works_of,
 )
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import holds_response_records
 
 _TRAJECTORY = Path("agent", "trajectory.json")
@@ -105,11 +105,11 @@ def file_id(name: str) -> str:
 
 
 def list_logs(
-    folder: Path, tasks: Container[str] | None, inputs: Collection[Path], findings: Findings
+    folder: Path, tasks: Container[str] | None, inputs: Collection[Path], problems: Problems
 ) -> list[LogFile]:
     """`inputs` are the command's other files, which may lie in the folder too."""
     others = {os.path.realpath(path) for path in inputs}
-    paths = list(_walk(folder, findings))
+    paths = list(_walk(folder, problems))
     trials = trials_among(paths)
     files = [_named(path, folder, tasks) for path in outside_jobs(paths, trials)]
     files = [file for file in files if not is_part_of_another_log(file.path)]
@@ -117,7 +117,7 @@ def list_logs(
     logs = [file for file in usable if suffix_of(file.path) in LOG_SUFFIXES]
     kept = {*logs, *_texts(usable, logs, tasks)}
     skipped = (printable(str(file.path.relative_to(folder))) for file in files if file not in kept)
-    findings.name(folder, "skipped, as they are not logs", skipped)
+    problems.name(folder, "skipped, as they are not logs", skipped)
     of_trials = [LogFile(*attempt) for attempt in attempts_of(trials, tasks)]
     return [*(file for file in files if file in kept), *of_trials]
 
@@ -133,9 +133,9 @@ def _texts(
     return [] if logs else [file for file in texts if file.path.stem.lower() != "readme"]
 
 
-def _walk(folder: Path, findings: Findings) -> Iterator[Path]:
+def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
-        findings.problems.append(Problem(printable(error.filename), str(error.strerror)))
+        problems.refuse(printable(error.filename), str(error.strerror))
 
     for parent, folders, files in os.walk(folder, onerror=unreadable):
         folders[:] = sorted(
@@ -143,7 +143,7 @@ def _walk(folder: Path, findings: Findings) -> Iterator[Path]:
         )
         links = (Path(parent, name) for name in folders if Path(parent, name).is_symlink())
         names = (printable(str(link.relative_to(folder))) for link in links)
-        findings.name(folder, "links to folders are not followed", names)
+        problems.name(folder, "links to folders are not followed", names)
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 
 
@@ -173,38 +173,38 @@ _A_RECORD = (
 
 
 def read_logs(
-    files: Iterable[LogFile], tasks: Container[str] | None, findings: Findings
+    files: Iterable[LogFile], tasks: Container[str] | None, problems: Problems
 ) -> Iterator[Response]:
     for file in files:
         try:
-            reading = read_response_file(file.path)
+            parsed = read_response_file(file.path)
             is_text = suffix_of(file.path) not in LOG_SUFFIXES
-            if not (reading.transcripts or is_text or file.task_id in (tasks or ())):
+            if not (parsed.transcripts or is_text or file.task_id in (tasks or ())):
                 raise BadFileError(file.path, _NOT_A_LOG)
         except BadFileError as error:
-            findings.bad_file(error.problem)
+            problems.bad_file(error.problem)
             if tasks is None or file.task_id in tasks:
                 yield Response(file.task_id, file.attempt, partial(printable, str(file.path)))
         else:
-            if not (reading.transcripts or is_text) and holds_response_records(file.path):
-                findings.count(partial(printable, str(file.path)), _A_RECORD)
-            yield from responses_in(file, reading, tasks, findings, prefers_own_id=False)
+            if not (parsed.transcripts or is_text) and holds_response_records(file.path):
+                problems.tally(partial(printable, str(file.path)), _A_RECORD)
+            yield from responses_in(file, parsed, tasks, problems, prefers_own_id=False)
 
 
 def responses_in(
     file: LogFile,
-    reading: Reading,
+    parsed: Parsed,
     tasks: Container[str] | None,
-    findings: Findings,
+    problems: Problems,
     *,
     prefers_own_id: bool,
 ) -> Iterator[Response]:
     """A lone transcript goes by its file's name or its own id, whichever names a task."""
     where = partial(str, file.path)
-    for warning in reading.warnings:
-        findings.count(where, warning)
-    works = works_of(reading)
-    own = [(each.id, str(each.attempt or "1")) for each in reading.transcripts]
+    for warning in parsed.warnings:
+        problems.tally(where, warning)
+    works = works_of(parsed)
+    own = [(each.id, str(each.attempt or "1")) for each in parsed.transcripts]
     if len(works) > 1:
         keys = [(name or f"{file.task_id}/{at}", tried) for at, (name, tried) in enumerate(own, 1)]
     else:
@@ -213,7 +213,7 @@ def responses_in(
         keys = [next((key for key in choices if key[0] in (tasks or ())), choices[0])]
     for at, (key, work) in enumerate(zip(keys, works, strict=True)):
         if not has_reply(work):
-            failure = reading.transcripts[at].failure if reading.transcripts else ""
+            failure = parsed.transcripts[at].failure if parsed.transcripts else ""
             yield Response(*key, where, failure=failure or BLANK)
         else:
             load: Callable[[], Work] = partial(_reread, file.path, at, len(works))

@@ -22,7 +22,7 @@ _MARKER = re.compile(rf"(?:[-*+–—](?:\s+|$)|-(?=[^\W\d])|[•◦▪·●]\s*
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class MarkdownLine:
     number: int
     kind: Literal["blank", "heading", "item", "row", "code", "text"]
     """A code block is one line of the kind `code`. A table's rule is left out."""
@@ -31,21 +31,21 @@ class Line:
     level: int = 0
 
 
-def read_markdown(path: Path) -> list[Line]:
-    lines: list[Line] = []
+def read_markdown(path: Path) -> list[MarkdownLine]:
+    lines: list[MarkdownLine] = []
     fence = ""
     for number, raw in enumerate(_visible_text(path).split("\n"), 1):
         text = raw.strip()
-        above = lines[-1] if lines else Line(0, "blank")
+        above = lines[-1] if lines else MarkdownLine(0, "blank")
         if fence:
             fence = "" if text.startswith(fence) else fence
         elif text.startswith(("```", "~~~")) and text[:3] not in text.lstrip(text[0]):
             fence = text[:3]
-            lines.append(Line(number, "code"))
+            lines.append(MarkdownLine(number, "code"))
         elif _TABLE_RULE.fullmatch(text) and "|" in above.text:
             lines[-1] = replace(above, kind="row")
         elif text.startswith("|") or (above.kind == "row" and "|" in text):
-            lines.append(Line(number, "row", text))
+            lines.append(MarkdownLine(number, "row", text))
         elif _RULE.fullmatch(text) and text[0] in "=-" and _stands_alone(lines):
             lines[-1] = replace(above, kind="heading", level=1 if text[0] == "=" else 2)
         else:
@@ -54,7 +54,7 @@ def read_markdown(path: Path) -> list[Line]:
     return lines
 
 
-def table_cells(row: Line) -> list[str]:
+def table_cells(row: MarkdownLine) -> list[str]:
     cells = re.split(r"(?<!\\)\|", row.text.removeprefix("|"))
     return [cell.strip().replace("\\|", "|") for cell in cells]
 
@@ -74,19 +74,21 @@ def _visible_text(path: Path) -> str:
     return _COMMENT.sub(hidden, text)
 
 
-def _stands_alone(lines: list[Line]) -> bool:
+def _stands_alone(lines: list[MarkdownLine]) -> bool:
     """Whether the last line is text that an underline would make a heading."""
     kinds = [line.kind for line in lines[-2:]]
     return kinds in (["text"], ["blank", "text"]) and not lines[-1].indent
 
 
-def _line(number: int, text: str, indent: int) -> Line:
+def _line(number: int, text: str, indent: int) -> MarkdownLine:
     if not text or _RULE.fullmatch(text):
-        return Line(number, "blank")
+        return MarkdownLine(number, "blank")
     if match := _HEADING.fullmatch(text):
-        return Line(number, "heading", match[2].rstrip("# ").strip("* "), level=len(match[1]))
+        return MarkdownLine(
+            number, "heading", match[2].rstrip("# ").strip("* "), level=len(match[1])
+        )
     if not indent and (match := _BOLD.fullmatch(text)):
-        return Line(number, "heading", match[1].strip(), level=_BOLD_LEVEL)
+        return MarkdownLine(number, "heading", match[1].strip(), level=_BOLD_LEVEL)
     if match := _MARKER.match(text):
-        return Line(number, "item", text[match.end() :], indent)
-    return Line(number, "text", text, indent)
+        return MarkdownLine(number, "item", text[match.end() :], indent)
+    return MarkdownLine(number, "text", text, indent)

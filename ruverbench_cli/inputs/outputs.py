@@ -17,7 +17,7 @@ from ruverbench_cli.inputs.fields import as_text, is_blank
 from ruverbench_cli.inputs.logs.base import LogError, Transcript
 from ruverbench_cli.inputs.logs.reading import (
     LOG_SUFFIXES,
-    Reading,
+    Parsed,
     looks_like_conversation,
     read_file,
     read_value,
@@ -94,7 +94,7 @@ def has_reply(work: Work) -> bool:
     return any(turn.text.strip() or turn.reasoning or turn.tool_calls for turn in turns)
 
 
-def read_response_file(path: Path) -> Reading:
+def read_response_file(path: Path) -> Parsed:
     """A log, or a text such as a report."""
     try:
         if suffix_of(path) in LOG_SUFFIXES:
@@ -105,10 +105,10 @@ def read_response_file(path: Path) -> Reading:
         raise BadFileError(path, error) from None
 
 
-def works_of(reading: Reading) -> list[Work]:
-    if reading.transcripts:
-        return list(map(_transcript_work, reading.transcripts))
-    return [Work("", None if is_blank(reading.text) else reading.text)]
+def works_of(parsed: Parsed) -> list[Work]:
+    if parsed.transcripts:
+        return list(map(_transcript_work, parsed.transcripts))
+    return [Work("", None if is_blank(parsed.text) else parsed.text)]
 
 
 def unchanged(path: Path, work: Work, load: Callable[[], Work]) -> Callable[[], Work]:
@@ -141,14 +141,14 @@ def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
             )
         return Work("", value)
     try:
-        reading = read_value(value, speaker)
+        parsed = read_value(value, speaker)
     except LogError as error:
         raise FieldError(f"{name!r}: {error}") from None
-    if len(reading.transcripts) > 1:
-        raise FieldError(f"{name!r} holds {len(reading.transcripts)} transcripts; give it one")
-    for warning in reading.warnings:
+    if len(parsed.transcripts) > 1:
+        raise FieldError(f"{name!r} holds {len(parsed.transcripts)} transcripts; give it one")
+    for warning in parsed.warnings:
         warn(warning)
-    return works_of(reading)[0]
+    return works_of(parsed)[0]
 
 
 def _is_json_conversation(text: str) -> bool:
@@ -159,12 +159,12 @@ def _is_json_conversation(text: str) -> bool:
 
 
 def _read_named_file(path: Path, warn: Warn) -> Work:
-    reading = read_response_file(path)
-    if len(reading.transcripts) > 1:
-        raise BadFileError(path, f"holds {len(reading.transcripts)} transcripts, for one task")
-    for warning in reading.warnings:
+    parsed = read_response_file(path)
+    if len(parsed.transcripts) > 1:
+        raise BadFileError(path, f"holds {len(parsed.transcripts)} transcripts, for one task")
+    for warning in parsed.warnings:
         warn(warning)
-    return works_of(reading)[0]
+    return works_of(parsed)[0]
 
 
 def _tools(value: object) -> str:

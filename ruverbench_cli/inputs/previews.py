@@ -11,7 +11,7 @@ from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_folder import file_id
 from ruverbench_cli.inputs.logs.reading import is_part_of_another_log
 from ruverbench_cli.inputs.outputs import has_reply, printable, read_response_file, works_of
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import read_responses
 
 
@@ -29,31 +29,31 @@ def preview(path: Path) -> Preview:
         raise InputError(f"{path}: is a folder; name its files, as in {path / '*'}")
     if holds_records(path):
         return _of_records(path)
-    reading = read_response_file(path)
-    own = [(each.id, each.attempt) for each in reading.transcripts] or [("", "")]
+    parsed = read_response_file(path)
+    own = [(each.id, each.attempt) for each in parsed.transcripts] or [("", "")]
     cases = [
         _case(name or file_id(path.name), attempt, work)
-        for (name, attempt), work in zip(own, works_of(reading), strict=True)
+        for (name, attempt), work in zip(own, works_of(parsed), strict=True)
     ]
-    failures = (f"{each.id}: {each.failure}" for each in reading.transcripts if each.failure)
-    warnings = [*reading.warnings, *failures]
+    failures = (f"{each.id}: {each.failure}" for each in parsed.transcripts if each.failure)
+    warnings = [*parsed.warnings, *failures]
     works = ((case.task_id, work_of(case)) for case in cases)
     if idle := [name for name, work in works if work.output and not has_reply(work)]:
         warnings.append(f"the agent never replied, so this is not graded: {', '.join(idle)}")
     if is_part_of_another_log(path.absolute()):
         warnings.append("belongs to another log, and in a folder is not graded on its own")
-    left_out = dict(reading.notes.left_out.most_common())
-    return Preview(printable(str(path)), reading.format, cases, warnings, left_out)
+    left_out = dict(parsed.notes.left_out.most_common())
+    return Preview(printable(str(path)), parsed.format, cases, warnings, left_out)
 
 
 def _of_records(path: Path) -> Preview:
-    findings = Findings()
+    problems = Problems()
     cases = [
         _case(response.task_id, response.attempt, response.work or Work(""))
-        for response in read_responses(path, findings, None, Context())
+        for response in read_responses(path, problems, None, Context())
     ]
-    raise_fatal(findings.problems)
-    warnings = [str(problem).removeprefix(f"{path}: ") for problem in findings.all()]
+    raise_fatal(problems)
+    warnings = [str(problem).removeprefix(f"{path}: ") for problem in problems.all()]
     return Preview(printable(str(path)), "response records", cases, warnings)
 
 

@@ -1,10 +1,9 @@
-"""What loading finds, with what repeats said once and what matters most said first."""
+"""What is wrong with the files that are loaded: what repeats is said once, the worst first."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ruverbench_cli.core.errors import Problem, raise_fatal, report
@@ -15,24 +14,28 @@ _SHOWN = 20
 _NAMES_SHOWN = 12
 
 
-@dataclass
-class Findings:
-    strict: bool = False
-    """For `validate`: what a run would work around is an error, and wording is checked."""
-    problems: list[Problem] = field(default_factory=list)
-    _bad_files: list[Problem] = field(default_factory=list)
-    _first: dict[str, Problem] = field(default_factory=dict)
-    _counts: Counter[str] = field(default_factory=Counter)
-    _lists: dict[tuple[Path, str], dict[str, None]] = field(default_factory=dict)
+class Problems(list[Problem]):
+    """The problems of single records. `all` adds the bad files, and the warnings that repeat."""
+
+    def __init__(self, strict: bool = False) -> None:
+        self.strict = strict
+        """For `validate`: what a run would work around is an error, and wording is checked."""
+        self._bad_files: list[Problem] = []
+        self._first: dict[str, Problem] = {}
+        self._counts: Counter[str] = Counter()
+        self._lists: dict[tuple[Path, str], dict[str, None]] = {}
+
+    def refuse(self, where: str, message: str) -> None:
+        self.append(Problem(where, message))
 
     def warn(self, where: str, message: str) -> None:
-        self.problems.append(Problem(where, message, False))
+        self.append(Problem(where, message, False))
 
     def bad_file(self, problem: Problem) -> None:
         """A file whose task goes ungraded."""
         self._bad_files.append(Problem(problem.where, problem.message, self.strict))
 
-    def count(self, where: Callable[[], str], message: str) -> None:
+    def tally(self, where: Callable[[], str], message: str) -> None:
         """A warning that many records may share, give or take its numbers."""
         kind = re.sub(r"\d[\d,]*", "#", message)
         if kind not in self._first:
@@ -52,14 +55,14 @@ class Findings:
         self.name(path, "fields or columns that are not used", names)
 
     def all(self) -> list[Problem]:
-        return [*self._bad_files, *self.problems, *self._summaries()]
+        return [*self._bad_files, *self, *self._summaries()]
 
     def report(self) -> None:
         """Raise the errors, or warn. Lesser warnings never crowd out a bad file."""
-        raise_fatal(self.problems)
+        raise_fatal(self)
         _warn(self._bad_files, "files cannot be used")
         _warn(self._summaries(), "warnings")
-        report(self.problems)
+        report(self)
 
     def _summaries(self) -> list[Problem]:
         summaries = []

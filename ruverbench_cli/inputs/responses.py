@@ -39,7 +39,7 @@ from ruverbench_cli.inputs.outputs import (
     read_output,
     unchanged,
 )
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.tasks import ALIASES as TASK_ALIASES
 
 GENERATED_LINE_START = b'{"id":'
@@ -87,25 +87,25 @@ def _is_response(value: object) -> bool:
 
 def read_responses(
     path: Path,
-    findings: Findings,
+    problems: Problems,
     tasks: Container[str] | None,
     context: Context,
     held: list[Record] | None = None,
 ) -> Iterator[Response]:
     """Without `tasks`, each record is a task too, with its own input and `context`."""
     vocabulary = _AS_TASKS if tasks is None else _BESIDE_TASKS
-    unnamed = _records(path, vocabulary, findings.problems) if held is None else held
+    unnamed = _records(path, vocabulary, problems) if held is None else held
     records = NamedRecords(unnamed, vocabulary)
-    chosen = _choose(records, path, findings, {*vocabulary.aliases, *_ALSO_READ, *context.names})
+    chosen = _choose(records, path, problems, {*vocabulary.aliases, *_ALSO_READ, *context.names})
     has_attempts = max(Counter(task_id for task_id, _ in chosen).values(), default=0) > 1
     for (task_id, attempt), choice in chosen.items():
         # Where no task has two responses, the field tells nothing apart: it may count retries.
         attempt = attempt if has_attempts or choice.is_generated else "1"
         response = Response(task_id, attempt, choice.place.locator())
         if tasks is None or task_id in tasks:
-            with reporting(choice.place, findings.problems, f"response {task_id!r}: "):
+            with reporting(choice.place, problems, f"response {task_id!r}: "):
                 response = _filled(
-                    response, choice, records.names, tasks is None, context, findings
+                    response, choice, records.names, tasks is None, context, problems
                 )
         yield response
 
@@ -126,12 +126,12 @@ def _records(path: Path, vocabulary: Vocabulary, problems: list[Problem]) -> Ite
 
 
 def _choose(
-    records: NamedRecords, path: Path, findings: Findings, used: Container[str]
+    records: NamedRecords, path: Path, problems: Problems, used: Container[str]
 ) -> dict[tuple[str, str], _Chosen]:
     chosen: dict[tuple[str, str], _Chosen] = {}
     as_id = unguard_id if is_sheet(path) else str
     for record in records:
-        with reporting(record, findings.problems):
+        with reporting(record, problems):
             fields = records.names.fields(record.value)
             turns = fields.get("response")
             rank = (bool(fields.get("tools")), len(turns) if isinstance(turns, list) else 0)
@@ -155,7 +155,7 @@ def _choose(
                 )
             if not choice.is_generated:
                 others = (name for name in fields if name not in _beside_messages(record.value))
-                findings.unused(path, (name for name in others if name not in used))
+                problems.unused(path, (name for name in others if name not in used))
             chosen[key] = choice
     return chosen
 
@@ -181,21 +181,21 @@ def _filled(
     names: Names,
     is_task: bool,
     context: Context,
-    findings: Findings,
+    problems: Problems,
 ) -> Response:
     value, path = choice.raw(), choice.place.path
     fields = names.fields(value)
     if is_task:
-        context.note(value, response.where, findings)
+        context.note(value, response.where, problems)
     if choice.is_generated and fields.get("status") != "ok":
         return replace(response, failure=f"its generation failed ({fields.get('status')})")
     if fields.get("finish_reason") == "length":
         return replace(response, failure="its generation was cut off")
     read = partial(_work, names, path, context if is_task else None)
     try:
-        work = read(value, partial(findings.count, response.where))
+        work = read(value, partial(problems.tally, response.where))
     except BadFileError as error:
-        findings.bad_file(error.problem)
+        problems.bad_file(error.problem)
         return response
     if work.output is None:
         return replace(response, failure=BLANK)

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.core.errors import FieldError, Problem
+from ruverbench_cli.core.errors import FieldError
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.read import is_sheet, read_values
 from ruverbench_cli.core.files.text import field_name
 from ruverbench_cli.core.records import Criterion, Label, Work
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.inputs.criteria import Entry, lint, read_criteria
+from ruverbench_cli.inputs.criteria import WrittenCriterion, lint, read_criteria
 from ruverbench_cli.inputs.criterion_sheets import listed_in, read_task_sheet
 from ruverbench_cli.inputs.fields import (
     NamedRecords,
@@ -33,7 +33,7 @@ from ruverbench_cli.inputs.outputs import (
     read_output,
     unchanged,
 )
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 
 ALIASES: dict[str, Sequence[str]] = {
     "id": ("task_id", "case_id", "prompt_id", "instance_id", "sample_id"),
@@ -65,9 +65,9 @@ class Task:
 @dataclass
 class TaskFile:
     path: Path
-    checklist: Sequence[Entry] | None
+    checklist: Sequence[WrittenCriterion] | None
     context: Context
-    findings: Findings
+    problems: Problems
     has_responses: bool
     """Responses take the place of the file's own outputs."""
     held: list[Record] | None = None
@@ -75,14 +75,14 @@ class TaskFile:
 
     def read(self) -> Iterator[tuple[Task, Work]]:
         """Each usable task, with what its `load` gives."""
-        problems = self.findings.problems
+        problems = self.problems
         known = len(problems)
         records = NamedRecords(self._records(), _VOCABULARY)
         seen: dict[str, Callable[[], str]] = {}
         for record in records:
             with reporting(record, problems):
                 fields = records.names.fields(record.value)
-                self.context.note(record.value, record.locator(), self.findings)
+                self.context.note(record.value, record.locator(), self.problems)
                 refuse_misspelt(records.names.renamed(record.value), _OFTEN_MISSPELT, {})
                 task_id = as_text(required(fields, "id"), "id")
                 if task_id in seen:
@@ -91,16 +91,16 @@ class TaskFile:
                 with reporting(record, problems, f"task {task_id!r}: "):
                     yield self._task(task_id, record, fields, records.names)
         if not seen and len(problems) == known:
-            problems.append(Problem(str(self.path), "holds no tasks"))
+            problems.refuse(str(self.path), "holds no tasks")
 
     def _records(self) -> Iterator[Record]:
         if is_sheet(self.path):
             needs_criteria = self.checklist is None
             yield from read_task_sheet(
-                self.path, ALIASES, self.context, needs_criteria, self.findings
+                self.path, ALIASES, self.context, needs_criteria, self.problems
             )
             return
-        records = read_values(self.path, self.findings.problems) if self.held is None else self.held
+        records = read_values(self.path, self.problems) if self.held is None else self.held
         for record in records:
             wrapped = record.value.get("tasks") if isinstance(record.value, dict) else None
             if isinstance(wrapped, list) and "id" not in record.value:
@@ -115,9 +115,9 @@ class TaskFile:
         entries = self._entries(task_id, record, fields)
         if weights := fields.keys() & _WEIGHTS:
             message = f"{min(weights)!r} on a task is ignored: every task counts the same"
-            self.findings.count(record.locator(), message)
+            self.problems.tally(record.locator(), message)
         unused = (name for name in fields if name not in ALIASES and name not in _WEIGHTS)
-        self.findings.unused(self.path, (name for name in unused if name not in self.context.names))
+        self.problems.unused(self.path, (name for name in unused if name not in self.context.names))
         labels = {entry.criterion.id: entry.label for entry in entries if entry.label}
         load, work = self._work(
             record, fields, names, opens_file=bool(labels) or not self.has_responses
@@ -126,22 +126,24 @@ class TaskFile:
         version, tags = optional_text(fields, "version"), _tags(fields.get("tags"))
         return Task(task_id, record.locator(), criteria, labels, load, version, tags), work
 
-    def _entries(self, task_id: str, record: Record, fields: dict[str, Any]) -> list[Entry]:
+    def _entries(
+        self, task_id: str, record: Record, fields: dict[str, Any]
+    ) -> list[WrittenCriterion]:
         value, shared = fields.get("criteria"), self.checklist or []
         if isinstance(value, str):
             value = listed_in(value.strip()) or value.strip()
-        known, subject = len(self.findings.problems), f"task {task_id!r}, "
+        known, subject = len(self.problems), f"task {task_id!r}, "
         category = optional_text(fields, "category") or "all"
-        own = read_criteria(record.holding(value or []), self.findings, subject, category)
-        if not own and self.checklist is None and len(self.findings.problems) == known:
+        own = read_criteria(record.holding(value or []), self.problems, subject, category)
+        if not own and self.checklist is None and len(self.problems) == known:
             raise FieldError("has no criteria; add some, or give --checklist")
         if shared and (taken := {e.criterion.id for e in own} & {e.criterion.id for e in shared}):
             raise FieldError(f"the checklist has a criterion {min(taken)!r} too; change one id")
         entries = [*own, *shared]
         if entries and not any(entry.criterion.points for entry in entries):
             raise FieldError("every criterion has 0 points, so it has no score")
-        if self.findings.strict:
-            self.findings.problems += lint(own, subject, shared)
+        if self.problems.strict:
+            self.problems += lint(own, subject, shared)
         return entries
 
     def _work(
@@ -151,9 +153,9 @@ class TaskFile:
         read = partial(_work, names, self.path, self.context)
         file = fields.get("output_file") if is_blank(fields.get("output")) else None
         try:
-            work = read(record.value, opens_file, partial(self.findings.count, where))
+            work = read(record.value, opens_file, partial(self.problems.tally, where))
         except BadFileError as error:
-            self.findings.bad_file(error.problem)
+            self.problems.bad_file(error.problem)
             opens_file, work = False, read(record.value, False, no_warning)
 
         def load() -> Work:

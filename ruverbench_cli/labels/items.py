@@ -7,7 +7,7 @@ from functools import cached_property
 from ruverbench_cli.core.identities import digest, label_fingerprint
 from ruverbench_cli.core.records import Case, Criterion, Dataset
 from ruverbench_cli.labels.labelling import criterion_of, draws_of, rows_for
-from ruverbench_cli.labels.rows import LabelRow, Slot
+from ruverbench_cli.labels.rows import LabelRow, LabelSlot
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, Draw, default_size, population
 
 
@@ -18,10 +18,12 @@ class ReviewItem:
     criterion: Criterion
 
     @cached_property
-    def slot(self) -> Slot:
+    def slot(self) -> LabelSlot:
         """Without an annotator. It changes with the text, so it also identifies the item."""
         fingerprint = label_fingerprint(self.case, self.criterion)
-        return Slot(self.dataset.system or "", self.case.id, self.criterion.id, fingerprint, "")
+        return LabelSlot(
+            self.dataset.system or "", self.case.id, self.criterion.id, fingerprint, ""
+        )
 
 
 @dataclass(frozen=True)

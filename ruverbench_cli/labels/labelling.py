@@ -1,22 +1,69 @@
 """Label files set against one system's outputs: which labels count, and what they add up to."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.identities import label_fingerprint
 from ruverbench_cli.core.records import Answer, Case, Criterion, Dataset, ItemKey, Label
 from ruverbench_cli.judges.votes import majority
-from ruverbench_cli.labels.rows import RULING, UNDECIDED, LabelRow
+from ruverbench_cli.labels.journal import Journal, journal_path, merge_sheet
+from ruverbench_cli.labels.rows import RULING, UNDECIDED, LabelRow, LabelSlot, read_rows
 from ruverbench_cli.labels.sample import (
     Draw,
-    Progress,
+    Extent,
     SampleState,
     largest_draws,
     population,
     recognised_draw,
     sample_state,
 )
+
+
+def read_label_files(paths: Sequence[Path], problems: list[Problem]) -> list[LabelRow]:
+    rows = [
+        row for path, owner in owners_of(paths).items() for row in rows_of(path, owner, problems)
+    ]
+    problems.extend(contradictions(rows))
+    for row in rows:
+        if row.mark.is_conflict:
+            message = "it counts as `cannot decide` until you choose, in `review` or in its sheet"
+            problems.append(Problem(row.where, f"{row.mark.label_cell}; {message}", False))
+    return rows
+
+
+def owners_of(paths: Sequence[Path]) -> dict[Path, str]:
+    """Labels that name no annotator are one person's, who goes by the name of their file."""
+    paths = list({path.resolve(): path for path in paths}.values())
+    stems = [path.stem for path in paths]
+    return {p: (p.stem if stems.count(p.stem) == 1 else str(p)).casefold() for p in paths}
+
+
+def rows_of(path: Path, owner: str, problems: list[Problem]) -> list[LabelRow]:
+    """Neither the file nor its journal is changed."""
+    rows = read_rows(path, problems)
+    if journal_path(path).exists():
+        merge = merge_sheet(rows, Journal(path))
+        rows = [*merge.rows, *merge.lost_rows]
+        problems.extend(Problem(str(path), remark, False) for remark in merge.remarks)
+    return [replace(row, slot=row.slot._replace(annotator=row.annotator or owner)) for row in rows]
+
+
+def contradictions(rows: Sequence[LabelRow]) -> Iterator[Problem]:
+    labelled: dict[LabelSlot, LabelRow] = {}
+    for row in rows:
+        if row.opinion is not None:
+            first = labelled.setdefault(row.slot, row)
+            # Within a file, a later ruling replaces an earlier; the order of files must not matter.
+            is_overruled = row.annotator == RULING and _file(first) == _file(row)
+            if first.opinion != row.opinion and not is_overruled:
+                yield Problem(row.where, f"contradicts the label at {first.where}")
+
+
+def _file(row: LabelRow) -> str:
+    return row.where.rpartition(":")[0]
+
 
 Opinions = Mapping[str, LabelRow]
 """The labels on one item, by annotator."""
@@ -82,7 +129,7 @@ def labelling_of(
     }
     started = changed | {dataset.by_id[case_id].task_id for case_id, _ in opinions}
     listed = {dataset.by_id[row.key[0]].task_id for row in rows if row.key[0] in dataset.by_id}
-    progress = Progress(listed, started, finished, changed)
+    progress = Extent(listed, started, finished, changed)
     answers = {key: settled(given) for key, given in opinions.items()}
     return Labelling(opinions, answers, sample_state(tasks, draws_of(rows, [dataset]), progress))
 

@@ -37,7 +37,7 @@ _WORDS: dict[str, Opinion] = {
 _CONFLICT, _OR = "conflict: ", " or "
 
 
-class Slot(NamedTuple):
+class LabelSlot(NamedTuple):
     """The place for one person's label on one text."""
 
     system: str
@@ -48,7 +48,7 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class LabelMark:
     """What a person entered. It has several labels when two copies were changed differently."""
 
     labels: tuple[Opinion, ...] = ()
@@ -78,8 +78,8 @@ class Mark:
 @dataclass(frozen=True, slots=True)
 class LabelRow:
     where: str
-    slot: Slot
-    mark: Mark
+    slot: LabelSlot
+    mark: LabelMark
     draw: Draw | None
     journal_id: str = ""
     """The journal's entry that the row showed when it was written."""
@@ -136,14 +136,14 @@ def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:
             refuse_misspelt(fields, (*COLUMNS, "system", "annotator"), {"met": "label"})
             text = {name: unguard(optional_text(fields, name)) for name in _TEXT_COLUMNS}
             case_id, criterion_id = (as_text(required(fields, name), name) for name in COLUMNS[:2])
-            slot = Slot(
+            slot = LabelSlot(
                 text["system"],
                 unguard(case_id),
                 unguard(criterion_id),
                 text["fingerprint"],
                 as_annotator(text["annotator"]),
             )
-            mark = Mark(as_labels(fields.get("label")), text["note"], text["ruled_by"])
+            mark = LabelMark(as_labels(fields.get("label")), text["note"], text["ruled_by"])
             draw = Draw.parse(text["draw"])
             rows.append(LabelRow(record.where, slot, mark, draw, text["journal_id"]))
     return rows

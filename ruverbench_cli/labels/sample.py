@@ -80,7 +80,7 @@ def recognised_draw(listed: Sequence[str], tasks: Collection[str]) -> Draw | Non
 
 
 @dataclass(frozen=True)
-class Progress:
+class Extent:
     """How far the labels go, in sets of task ids."""
 
     listed: Set[str]
@@ -90,7 +90,7 @@ class Progress:
     """Labelled, but on text that is not known to be today's."""
 
 
-def sample_state(tasks: Sequence[str], draws: Sequence[Draw], progress: Progress) -> SampleState:
+def sample_state(tasks: Sequence[str], draws: Sequence[Draw], progress: Extent) -> SampleState:
     if draws:
         states = [_of_draw(tasks, draw, progress) for draw in draws]
         return min(states, key=lambda state: (state.needed, -len(state.tasks)))
@@ -101,7 +101,7 @@ def sample_state(tasks: Sequence[str], draws: Sequence[Draw], progress: Progress
     return SampleState(frozenset(progress.finished), None, len(lost), len(unfinished), cause)
 
 
-def _of_draw(tasks: Sequence[str], draw: Draw, progress: Progress) -> SampleState:
+def _of_draw(tasks: Sequence[str], draw: Draw, progress: Extent) -> SampleState:
     wanted = Draw(draw.seed, max(draw.size, MIN_LABELLED_TASKS)).of(tasks)
     # Whoever stops early, having gone in order, has labelled a smaller draw.
     while len(wanted) > MIN_LABELLED_TASKS and wanted[-1] not in progress.started:

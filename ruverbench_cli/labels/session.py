@@ -9,24 +9,22 @@ from pathlib import Path
 from ruverbench_cli.core.errors import InputError, Problem, RuverbenchError, raise_fatal
 from ruverbench_cli.core.files.text import stamp
 from ruverbench_cli.labels.items import ReviewItem, Sampling
-from ruverbench_cli.labels.journal import Entry, Journal, journal_path
-from ruverbench_cli.labels.labelling import Opinions, is_disputed
-from ruverbench_cli.labels.merging import Edit, merged
-from ruverbench_cli.labels.reading import owners_of, rows_of
-from ruverbench_cli.labels.rows import RULING, LabelRow, Mark, Slot
-from ruverbench_cli.labels.store import LabelStore
+from ruverbench_cli.labels.journal import Edit, Journal, JournalEntry, journal_path, merged
+from ruverbench_cli.labels.labelling import Opinions, is_disputed, owners_of, rows_of
+from ruverbench_cli.labels.rows import RULING, LabelMark, LabelRow, LabelSlot
+from ruverbench_cli.labels.sheet import LabelStore
 
 
 @dataclass(frozen=True)
 class _Inputs:
     sampling: Sampling
-    others: Mapping[Slot | None, Sequence[LabelRow]]
+    others: Mapping[LabelSlot | None, Sequence[LabelRow]]
     """The rows of other people's files, by item."""
     paths: Sequence[Path]
     stamps: Mapping[Path, object]
 
 
-class Session:
+class ReviewSession:
     """A change is safe once it is in the journal. The sheet follows as soon as it can."""
 
     def __init__(
@@ -44,10 +42,14 @@ class Session:
         """Rises with every change."""
         self.problem = ""
         """Why the sheet or the tasks cannot be kept up with at the moment."""
-        self._numbers: dict[Slot, int] = {}
+        self._numbers: dict[LabelSlot, int] = {}
         self._read(_read_inputs(load, self._other_files))
         self.added = self.store.added
         self.store.save()
+
+    @property
+    def remarks(self) -> list[str]:
+        return self.store.remarks
 
     @property
     def items(self) -> list[ReviewItem]:
@@ -75,9 +77,9 @@ class Session:
         rows.sort(key=lambda row: (bool(row.mark.labels), bool(row.note)))
         return rows[-1] if rows else None
 
-    def mark(self, item: ReviewItem, person: str) -> Mark:
+    def mark(self, item: ReviewItem, person: str) -> LabelMark:
         row = self.row(item, person)
-        return row.mark if row else Mark()
+        return row.mark if row else LabelMark()
 
     def opinions(self, item: ReviewItem) -> Opinions:
         rows = [*self._inputs.others.get(item.slot, ()), *self.store.sheet.rows_about(item)]
@@ -148,7 +150,7 @@ class Session:
                     slots.append(self._enter(item, person, edit, ""))
         self._show(slots)
 
-    def _enter(self, item: ReviewItem, person: str, edit: Edit, seen: str | None) -> Slot:
+    def _enter(self, item: ReviewItem, person: str, edit: Edit, seen: str | None) -> LabelSlot:
         row = self.row(item, person)
         if row is None:
             slot = item.slot._replace(annotator="" if person == self.owner else person)
@@ -159,10 +161,10 @@ class Session:
         held = self.journal.row(slot)
         base = held.journal_id if seen is None else seen
         mark = merged(self.journal.mark_at(slot, base), held.mark, edit)
-        self.journal.add(Entry(slot, mark, self.store.draw, base))
+        self.journal.add(JournalEntry(slot, mark, self.store.draw, base))
         return slot
 
-    def _show(self, slots: Sequence[Slot]) -> None:
+    def _show(self, slots: Sequence[LabelSlot]) -> None:
         for slot in slots:
             self.store.sheet.put(self.journal.row(slot))
         self.version += 1
@@ -187,7 +189,7 @@ def _read_inputs(load: Callable[[], Sampling], owners: Mapping[Path, str]) -> _I
     paths += [path for dataset in sampling.datasets for path in dataset.files]
     stamps = _stamps(paths)
     problems: list[Problem] = []
-    others: dict[Slot | None, list[LabelRow]] = {}
+    others: dict[LabelSlot | None, list[LabelRow]] = {}
     for path, owner in owners.items():
         for row in rows_of(path, owner, problems):
             item = sampling.item_of(row)

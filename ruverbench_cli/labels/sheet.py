@@ -1,17 +1,84 @@
-"""The sheet of labels, in memory: a row for each item and person, among whatever else it holds."""
+"""A sheet and its journal on disk, kept in step while other programs save the sheet too."""
 
+import csv
+import io
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
-from ruverbench_cli.core.files.sheets import guard, guard_id
+from ruverbench_cli.core.errors import Problem, StorageError, UsageError, raise_fatal
+from ruverbench_cli.core.files.read import is_sheet
+from ruverbench_cli.core.files.sheets import find_header, guard, guard_id, to_csv
+from ruverbench_cli.core.files.text import field_name, read_text, stamp
+from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.passages import head_and_tail
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.labels.grid import Cells, Grid
 from ruverbench_cli.labels.items import ReviewItem, Sampling
-from ruverbench_cli.labels.rows import LabelRow, Mark, Slot
+from ruverbench_cli.labels.journal import Journal, SheetMerge, journal_path, merge_sheet
+from ruverbench_cli.labels.labelling import contradictions
+from ruverbench_cli.labels.rows import ALIASES, COLUMNS, LabelMark, LabelRow, LabelSlot, read_rows
 from ruverbench_cli.labels.sample import Draw
+
+Cells = list[str]
+
+
+@dataclass
+class Grid:
+    delimiter: str
+    header: Cells
+    title: str = ""
+    rows: list[Cells] = field(default_factory=list)
+    by_line: dict[int, Cells] = field(default_factory=dict)
+    """The rows that were read, by the line that each began on."""
+    is_changed: bool = False
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        lines = io.StringIO(read_text(path)).readlines()
+        known = {name: name for name in COLUMNS} | ALIASES
+        start, delimiter, _ = find_header(iter(lines), path, COLUMNS, known.get)
+        reader = csv.reader(lines[start - 1 :], delimiter=delimiter, skipinitialspace=True)
+        grid = cls(delimiter, next(reader), "".join(lines[: start - 1]))
+        line = start + reader.line_num
+        for cells in reader:
+            grid.by_line[line] = cells
+            line = start + reader.line_num
+        grid.rows = list(grid.by_line.values())
+        return grid
+
+    def add_row(self) -> Cells:
+        self.rows.append([])
+        return self.rows[-1]
+
+    def set(self, cells: Cells, name: str, value: str) -> None:
+        """A column is added when it first has something to hold."""
+        column = self._column(name)
+        if column is None:
+            if not value:
+                return
+            column = len(self.header)
+            self.header.append(name)
+        cells += [""] * (column + 1 - len(cells))
+        self.is_changed = self.is_changed or cells[column].strip() != value
+        cells[column] = value
+
+    def _column(self, name: str) -> int | None:
+        names = list(map(field_name, self.header))
+        if name not in names:
+            names = [ALIASES.get(each, each) for each in names]
+        return names.index(name) if name in names else None
+
+    @property
+    def text(self) -> str:
+        width = len(self.header)
+        rows = (cells + [""] * (width - len(cells)) for cells in self.rows)
+        # Without the byte-order mark, Excel reads UTF-8 as a legacy code page.
+        return "\ufeff" + self.title + to_csv([self.header, *rows], self.delimiter)
+
 
 _CELL_CHARS = 30_000
 """Under Excel's limit of 32,767, past which it spills a cell into the next rows."""
@@ -24,7 +91,7 @@ def new_grid(path: Path, sampling: Sampling) -> Grid:
 
 
 @dataclass
-class _Line:
+class _SheetRow:
     row: LabelRow
     cells: Cells
 
@@ -33,8 +100,8 @@ class LabelSheet:
     def __init__(self, grid: Grid, rows: Sequence[LabelRow], sampling: Sampling) -> None:
         """`rows` were read from the same file as `grid`."""
         self.grid, self._sampling = grid, sampling
-        self._lines = [_Line(row, grid.by_line[_line_number(row)]) for row in rows]
-        self._by_item: dict[Slot | None, list[_Line]] = {}
+        self._lines = [_SheetRow(row, grid.by_line[_line_number(row)]) for row in rows]
+        self._by_item: dict[LabelSlot | None, list[_SheetRow]] = {}
         self._draw: Draw | None = None
 
     def update(self, rows: Sequence[LabelRow]) -> None:
@@ -71,12 +138,12 @@ class LabelSheet:
             if draw := row.draw if item is None else self._draw:
                 self.grid.set(line.cells, "draw", str(draw))
 
-    def _lines_of(self, item: ReviewItem | None) -> list[_Line]:
+    def _lines_of(self, item: ReviewItem | None) -> list[_SheetRow]:
         return self._by_item.setdefault(item.slot if item else None, [])
 
-    def _add(self, slot: Slot, item: ReviewItem | None) -> _Line:
-        unwritten = LabelRow("", Slot("", "", "", "", ""), Mark(), None)
-        line = _Line(unwritten, self.grid.add_row())
+    def _add(self, slot: LabelSlot, item: ReviewItem | None) -> _SheetRow:
+        unwritten = LabelRow("", LabelSlot("", "", "", "", ""), LabelMark(), None)
+        line = _SheetRow(unwritten, self.grid.add_row())
         for name, text in (_texts(item) if item else {}).items():
             self.grid.set(line.cells, name, guard(head_and_tail(text, _CELL_CHARS)))
         self._write(line, replace(unwritten, slot=slot))
@@ -84,7 +151,7 @@ class LabelSheet:
         self._lines_of(item).append(line)
         return line
 
-    def _write(self, line: _Line, row: LabelRow) -> None:
+    def _write(self, line: _SheetRow, row: LabelRow) -> None:
         """Only the cells that differ, so that the others stay as they were typed."""
         before = _cells(line.row)
         for name, value in _cells(row).items():
@@ -113,3 +180,79 @@ def _texts(item: ReviewItem) -> dict[str, str]:
 def _described(criterion: Criterion) -> str:
     notes = {"Only when (else n/a)": criterion.when, "Guidance": criterion.guidance}
     return "\n".join([criterion.text, *(f"{name}: {text}" for name, text in notes.items() if text)])
+
+
+_SETTLE_SECONDS = 0.3
+"""A file that has changed more recently may be half written."""
+
+
+class LabelStore:
+    """The caller holds the sheet's lock, of which a spreadsheet knows nothing."""
+
+    def __init__(
+        self, path: Path, journal: Journal | None, sampling: Sampling, others: Sequence[LabelRow]
+    ) -> None:
+        """Reads the sheet, merges it with the journal, and gives it a row for every item.
+
+        The sample is the sheet's own; a new sheet takes that of the `others`.
+        """
+        self.path = path
+        self._stamp = _settled_stamp(path)
+        rows, grid = _read(path) or ([], new_grid(path, sampling))
+        self._require_unchanged()
+        with journal.saving() if journal else nullcontext():
+            merge = merge_sheet(rows, journal) if journal else _unmerged(rows)
+            held = [*merge.rows, *merge.lost_rows]
+            if held and not sampling.tasks_in(rows or held):
+                file = path if rows else journal_path(path)
+                raise UsageError(f"{file}: holds other tasks; choose another --out")
+        self.remarks = [f"{path}: {remark}" for remark in merge.remarks]
+        self.draw = sampling.draw_for(held or others)
+        self.items = sampling.items(self.draw, held or others)
+        self.sheet = LabelSheet(grid, rows, sampling)
+        self.sheet.update(merge.rows)
+        self.added = self.sheet.cover(self.items, self.draw)
+        for row in merge.lost_rows:
+            self.sheet.put(row)
+
+    @property
+    def is_outdated(self) -> bool:
+        return _stamp(self.path) != self._stamp
+
+    def save(self) -> None:
+        if self.sheet.grid.is_changed:
+            text = self.sheet.grid.text
+            self._require_unchanged()
+            write_file(self.path, text)
+            self._stamp, self.sheet.grid.is_changed = _stamp(self.path), False
+
+    def _require_unchanged(self) -> None:
+        if self.is_outdated:
+            raise StorageError(f"{self.path}: another program is writing it")
+
+
+def _read(path: Path) -> tuple[list[LabelRow], Grid] | None:
+    if not is_sheet(path):
+        raise UsageError(f"{path}: the label sheet must be a .csv or .tsv file")
+    if not (path.exists() and path.stat().st_size):
+        return None
+    problems: list[Problem] = []
+    rows = read_rows(path, problems)
+    raise_fatal(problems)
+    return rows, Grid.read(path)
+
+
+def _unmerged(rows: list[LabelRow]) -> SheetMerge:
+    raise_fatal(list(contradictions(rows)))
+    return SheetMerge(rows, [], [])
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    return stamp(path) if path.exists() else None
+
+
+def _settled_stamp(path: Path) -> tuple[int, int, int] | None:
+    found = _stamp(path)
+    if found and 0 <= (age := time.time() - found[-1] / 1e9) < _SETTLE_SECONDS:
+        time.sleep(_SETTLE_SECONDS - age)
+    return found

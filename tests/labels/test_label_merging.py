@@ -6,11 +6,10 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruverbench_cli.labels.journal import Entry, Journal
-from ruverbench_cli.labels.merging import merge_sheet
-from ruverbench_cli.labels.rows import Mark, Slot
+from ruverbench_cli.labels.journal import Journal, JournalEntry, merge_sheet
+from ruverbench_cli.labels.rows import LabelMark, LabelSlot
 
-SLOT = Slot("", "t0", "c1", "f0", "")
+SLOT = LabelSlot("", "t0", "c1", "f0", "")
 LABELS = st.sampled_from([True, False, "not_applicable", "cannot_decide"])
 STEPS = st.one_of(
     st.tuples(st.sampled_from(["page", "type"]), LABELS),
@@ -26,9 +25,9 @@ def test_a_save_keeps_what_it_has_not_seen_and_adds_what_was_typed(steps):
     for step, label in steps:
         held = journal.row(SLOT).mark
         if step == "page":
-            journal.add(Entry(SLOT, Mark((label,)), None))
+            journal.add(JournalEntry(SLOT, LabelMark((label,)), None))
         elif step == "type":
-            copy = replace(copy, mark=Mark((label,)))
+            copy = replace(copy, mark=LabelMark((label,)))
         elif step == "open":
             opened = last_saved = copy = journal.row(SLOT)
         else:

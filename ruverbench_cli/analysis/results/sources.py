@@ -17,7 +17,7 @@ from ruverbench_cli.core.identities import rubric_digest
 from ruverbench_cli.core.records import Case, Dataset
 from ruverbench_cli.inputs.assembly import Cases
 from ruverbench_cli.inputs.checklist import read_checklist
-from ruverbench_cli.inputs.problems import Findings
+from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.runs.evaluations import Evaluated, Origin
 from ruverbench_cli.runs.store import Predictions, Sighting, StoredRun
 
@@ -57,10 +57,10 @@ def with_outputs_of(judged: Sequence[Case], tasks: Dataset, keeps_gold: bool) ->
 
 def with_checklist(judged: Dataset, path: Path) -> Dataset:
     """The outputs that were judged, with the checklist as it now stands."""
-    findings = Findings()
-    entries = read_checklist(path, findings)
-    findings.report()
-    criteria = Cases(findings, ()).spelt_alike(entry.criterion for entry in entries)
+    problems = Problems()
+    entries = read_checklist(path, problems)
+    problems.report()
+    criteria = Cases(problems, ()).spelt_alike(entry.criterion for entry in entries)
     cases = tuple(replace(case, criteria=criteria) for case in judged.cases)
     return replace(
         judged,

@@ -11,6 +11,7 @@ from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
+    JsonObject,
     LogError,
     Notes,
     Transcript,
@@ -20,7 +21,6 @@ from ruverbench_cli.inputs.logs.base import (
 )
 from ruverbench_cli.inputs.logs.blocks import Turn, result_text
 
-_Object = dict[str, Any]
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _LINKED_FILE = re.compile(r"(.+)\.(cont-\d+|summarization-\d+-[\w-]+)\.json")
 _FILE_NAME = re.compile(r"\w[\w. -]{0,200}\.json")
@@ -53,7 +53,7 @@ def embed_linked_files(value: Any, path: Path) -> None:
     """Put the files that a log names into it. Only files in its own folder are opened."""
     pending, opened = list(as_list(value)), {path.name}
 
-    def load(name: object) -> _Object | None:
+    def load(name: object) -> JsonObject | None:
         name = as_text(name).removeprefix("./")
         if not _FILE_NAME.fullmatch(name) or name in opened or not path.with_name(name).is_file():
             return None
@@ -80,7 +80,7 @@ def embed_linked_files(value: Any, path: Path) -> None:
         pending += _embedded(each)
 
 
-def _turns(log: _Object, steps: list[_Object], notes: Notes) -> Iterator[Message]:
+def _turns(log: JsonObject, steps: list[JsonObject], notes: Notes) -> Iterator[Message]:
     if rest := log.get("continued_trajectory_ref"):
         raise LogError(f"is continued in {excerpt(rest)}, which is not a log beside it")
     children = {child["trajectory_id"]: child for child in _embedded(log)}
@@ -99,7 +99,7 @@ def _turns(log: _Object, steps: list[_Object], notes: Notes) -> Iterator[Message
         yield from _subagent(child, notes)
 
 
-def _spoken(step: _Object, notes: Notes) -> list[Message]:
+def _spoken(step: JsonObject, notes: Notes) -> list[Message]:
     if step["source"] not in _ROLES:
         raise LogError(f"a step's source is system, user or agent, not {excerpt(step['source'])}")
     turn = Turn(_ROLES[step["source"]], notes)
@@ -111,26 +111,26 @@ def _spoken(step: _Object, notes: Notes) -> list[Message]:
     return turn.messages()
 
 
-def _subagent(log: _Object, notes: Notes) -> Iterator[Message]:
+def _subagent(log: JsonObject, notes: Notes) -> Iterator[Message]:
     name = as_text(log["agent"]["name"])
     for message in _turns(log, _own_steps(log), notes):
         yield replace(message, subagent=message.subagent or name)
 
 
-def _own_steps(log: _Object) -> list[_Object]:
+def _own_steps(log: JsonObject) -> list[JsonObject]:
     """Copied steps repeat the log that this one continues or helps."""
     return [step for step in log["steps"] if not step.get("is_copied_context")]
 
 
-def _embedded(log: _Object) -> list[_Object]:
+def _embedded(log: JsonObject) -> list[JsonObject]:
     return as_list(log.get("subagent_trajectories"))
 
 
-def _results(step: _Object) -> list[_Object]:
+def _results(step: JsonObject) -> list[JsonObject]:
     return as_list((step.get("observation") or {}).get("results"))
 
 
-def _links(step: _Object) -> list[_Object]:
+def _links(step: JsonObject) -> list[JsonObject]:
     return [link for r in _results(step) for link in as_list(r.get("subagent_trajectory_ref"))]
 
 

@@ -13,6 +13,7 @@ from ruverbench_cli.core.errors import FieldError
 from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Message
 
+JsonObject = dict[str, Any]
 SEPARATE_SUBAGENT = "is a subagent's log, and is graded apart from the session that started it"
 
 
@@ -106,7 +107,7 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def as_object(value: object, what: str) -> dict[str, Any]:
+def as_object(value: object, what: str) -> JsonObject:
     if not isinstance(value, dict):
         raise LogError(f"{what} must be an object, not {excerpt(value)}")
     return value

@@ -6,7 +6,7 @@ from typing import Any
 
 from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import LogError, Notes, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.base import JsonObject, LogError, Notes, as_list, as_text, type_of
 
 ENCRYPTED = "encrypted data"
 _MEDIA = {"image", "image_url", "input_image", "input_audio", "file", "input_file", "document"}
@@ -117,7 +117,7 @@ def result_text(content: object, notes: Notes) -> str:
     return "\n".join(lines)
 
 
-def thought_text(block: dict[str, Any], notes: Notes) -> str:
+def thought_text(block: JsonObject, notes: Notes) -> str:
     if type_of(block) == "redacted_thinking" or block.get("encrypted_content"):
         notes.leave_out(ENCRYPTED)
     fields = (block.get(key) for key in ("summary", "thinking", "reasoning", "text", "content"))
@@ -164,7 +164,7 @@ def are_blocks(values: list[Any]) -> bool:
     return any(map(_is_agent_block, values)) or all(map(_is_text_or_media, values))
 
 
-def _is_agent_block(block: dict[str, Any]) -> bool:
+def _is_agent_block(block: JsonObject) -> bool:
     kind = type_of(block)
     if kind.endswith("tool_use"):
         return "name" in block and "input" in block
@@ -173,7 +173,7 @@ def _is_agent_block(block: dict[str, Any]) -> bool:
     return (kind == "thinking" and "thinking" in block) or kind == "redacted_thinking"
 
 
-def _is_text_or_media(block: dict[str, Any]) -> bool:
+def _is_text_or_media(block: JsonObject) -> bool:
     if type_of(block) in _MEDIA:
         return block.keys() <= _MEDIA_KEYS and not _MEDIA_PAYLOADS.isdisjoint(block)
     filled = {key for key, value in block.items() if value is not None}

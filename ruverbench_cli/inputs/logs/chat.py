@@ -11,6 +11,7 @@ from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Message
 from ruverbench_cli.inputs.logs.base import (
     Format,
+    JsonObject,
     LogError,
     Notes,
     Transcript,
@@ -115,14 +116,14 @@ def system_turn(prompt: object, notes: Notes) -> list[Message]:
     return read_message({"content": prompt}, notes, "system") if prompt else []
 
 
-def leave_out_fields(record: dict[str, Any], used: set[str], notes: Notes) -> None:
+def leave_out_fields(record: JsonObject, used: set[str], notes: Notes) -> None:
     """A record's other fields may hold a reference answer or an earlier grade."""
     for name, value in record.items():
         if name not in used and _is_filled(value):
             notes.leave_out(f"field {excerpt(name)}")
 
 
-def _record(record: dict[str, Any], turns: Sequence[Message], notes: Notes) -> Transcript:
+def _record(record: JsonObject, turns: Sequence[Message], notes: Notes) -> Transcript:
     system = system_turn(record.get("system") or record.get("system_prompt"), notes)
     if system == list(turns[:1]):
         system = []
@@ -140,13 +141,13 @@ def _record(record: dict[str, Any], turns: Sequence[Message], notes: Notes) -> T
     return Transcript((*system, *turns), tools_of(record), as_text(name), str(attempt or ""), task)
 
 
-def _main_records(records: list[dict[str, Any]], notes: Notes) -> list[dict[str, Any]]:
+def _main_records(records: list[JsonObject], notes: Notes) -> list[JsonObject]:
     """OctoBench has a record for each request of a session. The fullest has the whole of it."""
 
-    def rank(record: dict[str, Any]) -> tuple[bool, int]:
+    def rank(record: JsonObject) -> tuple[bool, int]:
         return bool(record.get("tools")), len(_turns_in(record))
 
-    main: dict[object, dict[str, Any]] = {}
+    main: dict[object, JsonObject] = {}
     for at, record in enumerate(records):
         has_id = any(key in record for key in _IDS)
         key = at if has_id else _session_id(record) or at
@@ -200,7 +201,7 @@ def _are_turns(entries: list[Any]) -> bool:
     return any(_is_message(entry) or _wraps_message(entry) for entry in entries)
 
 
-def _turns_in(record: dict[str, Any]) -> list[Any]:
+def _turns_in(record: JsonObject) -> list[Any]:
     return as_list(record.get("messages") or record.get("traj"))
 
 
@@ -208,7 +209,7 @@ def _is_record(value: object) -> bool:
     return isinstance(value, dict) and _are_turns(_turns_in(value))
 
 
-def _session_id(record: dict[str, Any]) -> str:
+def _session_id(record: JsonObject) -> str:
     meta = record.get("meta")
     return as_text(meta.get("session_id")) if isinstance(meta, dict) else ""
 

@@ -16,7 +16,15 @@ from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.files.text import stamp, suffix_of, unpacked_name
 from ruverbench_cli.core.records import Message
 from ruverbench_cli.inputs.logs import chat
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_object, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    Notes,
+    Transcript,
+    as_object,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import media_note, unknown_turn
 
 _SESSION_FOLDERS = {"subagents", "tool-results"}
@@ -85,13 +93,13 @@ def _is_housekeeping(file: Path) -> bool:
     return type_of(_first_turn(file).get("message"), "content") == "Warmup"
 
 
-def _first_turn(file: Path) -> dict[str, Any]:
+def _first_turn(file: Path) -> JsonObject:
     return next(
         (line for line in _first_lines(file) if {"sessionId", "message"} <= line.keys()), {}
     )
 
 
-def _first_lines(file: Path) -> Iterator[dict[str, Any]]:
+def _first_lines(file: Path) -> Iterator[JsonObject]:
     if suffix_of(file) != ".jsonl":
         return
     try:
@@ -106,7 +114,6 @@ def _stem(path: Path) -> str:
     return unpacked_name(path).stem
 
 
-Line = dict[str, Any]
 _MARKS = {"sessionId", "isSidechain", "isCompactSummary", "parentUuid", "parent_tool_use_id"}
 _BOOKKEEPING = {"file-history-snapshot", "attribution-snapshot", "queue-operation", "progress"}
 _BOOKKEEPING |= {"summary", "custom-title", "ai-title", "tag", "last-prompt", "pr-link", "mode"}
@@ -126,7 +133,7 @@ _COMMANDS = ("<command-name>", "<command-message>")
 
 @dataclass(frozen=True, slots=True)
 class _Step:
-    line: Line
+    line: JsonObject
     turns: list[Message]
     subagent: str
     position: int
@@ -147,9 +154,9 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return transcripts
 
 
-def _sessions(lines: list[Any], notes: Notes) -> dict[str, list[Line]]:
+def _sessions(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
     """A resumed session starts with a copy of the earlier one, which keeps its old id."""
-    sessions: dict[str, list[Line]] = {}
+    sessions: dict[str, list[JsonObject]] = {}
     owners: dict[object, str] = {}
     resumed_as: dict[str, str] = {}
     name, waiting = None, []
@@ -199,7 +206,7 @@ def _steps(lines: list[Any], notes: Notes) -> list[_Step]:
     return steps
 
 
-def _turns(line: Line, previous: Line, notes: Notes) -> list[Message]:
+def _turns(line: JsonObject, previous: JsonObject, notes: Notes) -> list[Message]:
     kind = type_of(line)
     if _is_turn(line) or kind in {"user", "assistant"}:
         follows_compaction = previous.get("subtype") == "compact_boundary"
@@ -219,7 +226,7 @@ def _turns(line: Line, previous: Line, notes: Notes) -> list[Message]:
     return [unknown_turn(kind, line, notes)]
 
 
-def _attachment(attachment: dict[str, Any], notes: Notes) -> list[Message]:
+def _attachment(attachment: JsonObject, notes: Notes) -> list[Message]:
     kind = type_of(attachment)
     if kind == "queued_command":
         # What the user typed while the agent worked, or a background task's notice.

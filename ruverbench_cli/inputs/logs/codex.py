@@ -7,6 +7,7 @@ from ruverbench_cli.core.records import Message
 from ruverbench_cli.inputs.logs.base import (
     SEPARATE_SUBAGENT,
     Format,
+    JsonObject,
     Notes,
     Transcript,
     as_object,
@@ -23,8 +24,8 @@ _SENT_AS_THE_USER = ("<environment_context>", "<user_instructions>", "# AGENTS.m
 
 
 @dataclass
-class _Session:
-    meta: dict[str, Any]
+class _Rollout:
+    meta: JsonObject
     turns: list[Message] = field(default_factory=list)
     typed: list[str] = field(default_factory=list)
 
@@ -40,34 +41,34 @@ def detect(value: object) -> bool:
 
 
 def read(lines: list[Any], notes: Notes) -> list[Transcript]:
-    sessions = [_Session({})]
+    rollouts = [_Rollout({})]
     for line in notes.each(lines):
-        session = sessions[-1]
+        rollout = rollouts[-1]
         item = as_object(as_object(line, "each line").get("payload", line), "a payload")
         kind = type_of(line) or type_of(line, "record_type")
         if kind == "session_meta" or _is_early_header(line):
             # A fork starts with its own header, and then has its parent's.
-            if not session.meta:
-                session.meta = item
-            elif session.turns and item.get("id") != session.meta.get("id"):
-                sessions.append(_Session(item))
+            if not rollout.meta:
+                rollout.meta = item
+            elif rollout.turns and item.get("id") != rollout.meta.get("id"):
+                rollouts.append(_Rollout(item))
         elif kind in _BOOKKEEPING or (kind == "response_item" and type_of(item) in _BOOKKEEPING):
             notes.leave_out(f"{kind if kind in _BOOKKEEPING else type_of(item)} lines")
             if type_of(item) == "user_message":
-                session.typed.append(as_text(item.get("message")))
+                rollout.typed.append(as_text(item.get("message")))
         elif kind == "compacted":
             notes.leave_out("history repeated at a compaction")
             if summary := as_text(item.get("message")):
-                session.turns.append(Message("summary", summary))
+                rollout.turns.append(Message("summary", summary))
         elif kind == "response_item" or "payload" not in line:
-            session.turns += read_item(item, notes)
+            rollout.turns += read_item(item, notes)
         else:
-            session.turns.append(unknown_turn(kind, line, notes))
-    return [_transcript(session, notes) for session in sessions]
+            rollout.turns.append(unknown_turn(kind, line, notes))
+    return [_transcript(rollout, notes) for rollout in rollouts]
 
 
-def _transcript(session: _Session, notes: Notes) -> Transcript:
-    meta, turns = session.meta, session.turns
+def _transcript(rollout: _Rollout, notes: Notes) -> Transcript:
+    meta, turns = rollout.meta, rollout.turns
     if isinstance(meta.get("source"), dict) and "subagent" in meta["source"]:
         notes.warn(SEPARATE_SUBAGENT)
     base = meta.get("base_instructions")
@@ -78,7 +79,7 @@ def _transcript(session: _Session, notes: Notes) -> Transcript:
         if turns and not any(prompt in turn.text for turn in turns)
     ]
     asked = (turn.text for turn in turns if turn.role == "user")
-    typed = [*session.typed, *(text for text in asked if not text.startswith(_SENT_AS_THE_USER))]
+    typed = [*rollout.typed, *(text for text in asked if not text.startswith(_SENT_AS_THE_USER))]
     return Transcript(
         (*system, *turns),
         as_text(meta.get("dynamic_tools") or ""),

@@ -3,7 +3,15 @@
 from typing import Any
 
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_object, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    Notes,
+    Transcript,
+    as_object,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import join, result_text, unknown_turn
 
 _BOOKKEEPING = {"thread.started", "turn.started", "turn.completed", "item.plan.delta"}
@@ -45,7 +53,7 @@ def read(events: list[Any], notes: Notes) -> list[Transcript]:
     ]
 
 
-def _item(item: dict[str, Any], notes: Notes) -> list[Message]:
+def _item(item: JsonObject, notes: Notes) -> list[Message]:
     kind, call_id = type_of(item), as_text(item["id"])
     if kind in {"agent_message", "plan"}:
         return [Message("assistant", as_text(item["text"]))]

@@ -9,6 +9,7 @@ from ruverbench_cli.core.records import Message, ToolCall
 from ruverbench_cli.inputs.logs import chat
 from ruverbench_cli.inputs.logs.base import (
     Format,
+    JsonObject,
     LogError,
     Notes,
     Transcript,
@@ -59,7 +60,7 @@ def add_parts(turn: Turn, parts: object, notes: Notes) -> None:
             turn.add([part])
 
 
-def _add_part(turn: Turn, part: dict[str, Any], notes: Notes) -> None:
+def _add_part(turn: Turn, part: JsonObject, notes: Notes) -> None:
     fields = _fields(part)
     if fields.pop("thoughtsignature", None):
         notes.leave_out(ENCRYPTED)
@@ -88,7 +89,7 @@ def _add_part(turn: Turn, part: dict[str, Any], notes: Notes) -> None:
             turn.say(notes.keep_unknown(name, {name: value}))
 
 
-def _response_text(result: dict[str, Any], notes: Notes) -> str:
+def _response_text(result: JsonObject, notes: Notes) -> str:
     response = result.get("response")
     if isinstance(response, dict) and response.keys() == {"error"}:
         response = f"[error] {as_text(response['error'])}"
@@ -111,7 +112,7 @@ def _turns(entries: list[Any], notes: Notes) -> list[Message]:
     return messages
 
 
-def _fields(value: dict[str, Any]) -> dict[str, Any]:
+def _fields(value: JsonObject) -> JsonObject:
     """One spelling for `functionCall` and `function_call`, without the nulls that the SDK saves."""
     return {key.replace("_", "").lower(): item for key, item in value.items() if item is not None}
 

@@ -10,6 +10,7 @@ from ruverbench_cli.inputs.logs import chat
 from ruverbench_cli.inputs.logs.base import (
     SEPARATE_SUBAGENT,
     Format,
+    JsonObject,
     Notes,
     Transcript,
     as_list,
@@ -20,7 +21,6 @@ from ruverbench_cli.inputs.logs.base import (
 from ruverbench_cli.inputs.logs.blocks import Turn, join, tool_call, unknown_turn
 from ruverbench_cli.inputs.logs.gemini import add_parts, read_parts
 
-Entry = dict[str, Any]
 _ON_SCREEN = {"info", "warning"}
 
 
@@ -30,7 +30,7 @@ def detect(value: object) -> bool:
 
 
 def read(value: Any, notes: Notes) -> list[Transcript]:
-    sessions: list[list[Entry]] = []
+    sessions: list[list[JsonObject]] = []
     for line in notes.each(as_list(value)):
         as_object(line, "each line")
         if detect(line) and not (sessions and _name(line) == _name(sessions[-1][0])):
@@ -39,7 +39,7 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return [_transcript(lines, notes) for lines in sessions]
 
 
-def _transcript(lines: list[Entry], notes: Notes) -> Transcript:
+def _transcript(lines: list[JsonObject], notes: Notes) -> Transcript:
     if lines[0].get("kind") == "subagent":
         notes.warn(SEPARATE_SUBAGENT)
     turns = tuple(_saved(lines, notes) if _is_header(lines[0]) else _streamed(lines, notes))
@@ -48,7 +48,7 @@ def _transcript(lines: list[Entry], notes: Notes) -> Transcript:
     return Transcript(turns, id=_name(lines[0]), task=task)
 
 
-def _saved(lines: list[Entry], notes: Notes) -> Iterator[Message]:
+def _saved(lines: list[JsonObject], notes: Notes) -> Iterator[Message]:
     results: set[Message] = set()
     for entry in notes.each(_latest(lines, notes)):
         kind = type_of(as_object(entry, "each message"))
@@ -72,13 +72,13 @@ def _saved(lines: list[Entry], notes: Notes) -> Iterator[Message]:
             yield unknown_turn(kind, entry, notes)
 
 
-def _latest(lines: list[Entry], notes: Notes) -> list[Entry]:
+def _latest(lines: list[JsonObject], notes: Notes) -> list[JsonObject]:
     """A message is written again whenever it grows.
 
     Later edits of the history only save room in the model's context, or undo turns whose calls
     have run. The judge needs what happened, so they remove nothing.
     """
-    entries: dict[object, Entry] = {}
+    entries: dict[object, JsonObject] = {}
     for line in notes.each(lines):
         edit = next((key for key in ("$set", "$rewindTo", "$patch") if key in line), None)
         if edit:
@@ -91,7 +91,7 @@ def _latest(lines: list[Entry], notes: Notes) -> list[Entry]:
     return list(entries.values())
 
 
-def _reply(entry: Entry, notes: Notes) -> list[Message]:
+def _reply(entry: JsonObject, notes: Notes) -> list[Message]:
     turn = Turn("assistant", notes)
     for thought in as_list(entry.get("thoughts")):
         turn.think(join(as_text(thought.get(key)) for key in ("subject", "description")))
@@ -111,7 +111,7 @@ def _reply(entry: Entry, notes: Notes) -> list[Message]:
     return turn.messages()
 
 
-def _streamed(events: list[Entry], notes: Notes) -> Iterator[Message]:
+def _streamed(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
     for role, group in groupby(notes.each(events), _streaming_role):
         if role:
             yield Message(role, "".join(event["content"] for event in group))
@@ -120,11 +120,11 @@ def _streamed(events: list[Entry], notes: Notes) -> Iterator[Message]:
                 yield from _event(event, notes)
 
 
-def _streaming_role(event: Entry) -> str:
+def _streaming_role(event: JsonObject) -> str:
     return chat.role_of(event) if event.get("delta") else ""
 
 
-def _event(event: Entry, notes: Notes) -> Iterator[Message]:
+def _event(event: JsonObject, notes: Notes) -> Iterator[Message]:
     kind, call_id = type_of(event), as_text(event.get("tool_id"))
     failure = type_of(event.get("error"), "message")
     if kind == "message":
@@ -148,7 +148,7 @@ def _is_header(line: object) -> bool:
     return isinstance(line, dict) and {"sessionId", "projectHash"} <= line.keys()
 
 
-def _name(header: Entry) -> str:
+def _name(header: JsonObject) -> str:
     return as_text(header.get("sessionId") or header.get("session_id"))
 
 

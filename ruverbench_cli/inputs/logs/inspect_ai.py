@@ -8,41 +8,48 @@ from typing import Any, NamedTuple
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files.archives import read_json_members
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    Notes,
+    Transcript,
+    as_list,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import ENCRYPTED, Turn, join, media_note, result_text
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields
 
-_Object = dict[str, Any]
 _SCORING = ("scorer", "scorers")
 
 
 class Events(NamedTuple):
-    tools: list[_Object]
-    subagents: dict[str, list[tuple[str, _Object]]]
+    tools: list[JsonObject]
+    subagents: dict[str, list[tuple[str, JsonObject]]]
     """By the call that started them: each subagent's name, and a message of its own."""
 
 
-class _Span(NamedTuple):
+class _Scope(NamedTuple):
     is_scoring: bool = False
     tool_span: str = ""
     """The outermost span of a tool that it lies in."""
     agent: str = ""
 
 
-def read_events(events: list[_Object], messages: list[_Object], notes: Notes) -> Events:
+def read_events(events: list[JsonObject], messages: list[JsonObject], notes: Notes) -> Events:
     """A scorer calls models too. Nothing of that is read, since it holds the grade."""
-    spans: dict[object, _Span] = {}
+    spans: dict[object, _Scope] = {}
     call_of: dict[str, str] = {}
-    tools: dict[str, _Object] = {}
-    subagents: dict[str, list[tuple[str, _Object]]] = {}
+    tools: dict[str, JsonObject] = {}
+    subagents: dict[str, list[tuple[str, JsonObject]]] = {}
     shown = {call["id"] for message in messages for call in as_list(message.get("tool_calls"))}
     newest_tool_span, has_subagent = "", set()
     for event in events:
-        kind, span = event["event"], spans.get(event.get("span_id"), _Span())
+        kind, span = event["event"], spans.get(event.get("span_id"), _Scope())
         if kind == "step" and event.get("type") in _SCORING:  # logs from before there were spans
             break
         if kind == "span_begin":
-            spans[event["id"]] = _inside(spans.get(event.get("parent_id"), _Span()), event)
+            spans[event["id"]] = _inside(spans.get(event.get("parent_id"), _Scope()), event)
             if spans[event["id"]].tool_span == event["id"]:
                 newest_tool_span = event["id"]
         elif span.is_scoring or kind not in ("model", "tool"):
@@ -64,15 +71,15 @@ def read_events(events: list[_Object], messages: list[_Object], notes: Notes) ->
     return Events(list(tools.values()), subagents)
 
 
-def _inside(parent: _Span, event: _Object) -> _Span:
+def _inside(parent: _Scope, event: JsonObject) -> _Scope:
     kind = event.get("type")
     tool_span = parent.tool_span or (event["id"] if kind == "tool" else "")
     is_named = kind == "agent" or tool_span == event["id"]
     agent = as_text(event["name"]) if is_named else parent.agent
-    return _Span(parent.is_scoring or kind in _SCORING, tool_span, agent)
+    return _Scope(parent.is_scoring or kind in _SCORING, tool_span, agent)
 
 
-def _reply_of(event: _Object) -> _Object:
+def _reply_of(event: JsonObject) -> JsonObject:
     if event["event"] == "model":
         choices = event["output"].get("choices")
         return dict(choices[0]["message"]) if choices else {}
@@ -98,7 +105,7 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return [_sample(sample, notes) for sample in as_list(value.get("samples") if is_log else value)]
 
 
-def unpack(path: Path) -> _Object:
+def unpack(path: Path) -> JsonObject:
     """An `.eval` archive, as the same log in JSON."""
     headers = ("header.json", "_journal/start.json")
     members = read_json_members(
@@ -113,7 +120,7 @@ def unpack(path: Path) -> _Object:
     return header | {"samples": samples}
 
 
-def _sample(sample: _Object, notes: Notes) -> Transcript:
+def _sample(sample: JsonObject, notes: Notes) -> Transcript:
     leave_out_fields(sample, _USED, notes)
     attachments = sample.get("attachments") or {}
     entries = _resolved(sample["messages"], attachments)
@@ -140,7 +147,7 @@ def _sample(sample: _Object, notes: Notes) -> Transcript:
     return Transcript(tuple(messages), as_text(events.tools or ""), name, epoch)
 
 
-def _conversation(entries: list[_Object], events: Events, notes: Notes) -> Iterator[Message]:
+def _conversation(entries: list[JsonObject], events: Events, notes: Notes) -> Iterator[Message]:
     """A subagent's turns go before the result of the call that started it."""
     waiting = {
         call_id: [
@@ -170,7 +177,7 @@ def _retells(turn: Message, subagent: list[Message]) -> bool:
     return any(result.text == turn.text for result in results)
 
 
-def _message(entry: _Object, notes: Notes) -> list[Message]:
+def _message(entry: JsonObject, notes: Notes) -> list[Message]:
     is_summary = entry["role"] == "user" and (entry.get("metadata") or {}).get("summary") is True
     role = "summary" if is_summary else ROLES[entry["role"]]
     if role == "tool":

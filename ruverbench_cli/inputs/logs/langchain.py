@@ -9,6 +9,7 @@ from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
+    JsonObject,
     LogError,
     Notes,
     Transcript,
@@ -20,7 +21,6 @@ from ruverbench_cli.inputs.logs.base import (
 from ruverbench_cli.inputs.logs.blocks import Turn, result_text, thought_text, tool_call
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields, read_message, role_of, tools_of
 
-_Object = dict[str, Any]
 _CALL_BLOCKS = {"tool_use", "tool_call", "function_call", "custom_tool_call", "tool_call_chunk"}
 _CALL_BLOCKS |= {"invalid_tool_call", "server_tool_call"}
 _IDS = ("id", "task_id", "instance_id", "thread_id")
@@ -40,7 +40,7 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return without_snapshots([_transcript(holder, notes) for holder in holders], notes)
 
 
-def _transcript(holder: _Object, notes: Notes) -> Transcript:
+def _transcript(holder: JsonObject, notes: Notes) -> Transcript:
     state = _state(holder)
     used = {"messages", "structured_response", "tools", "attempt", *_IDS}
     leave_out_fields(state, used, notes)
@@ -79,7 +79,7 @@ def _message(entry: object, notes: Notes) -> list[Message]:
     return _spoken(role, fields, notes)
 
 
-def _spoken(role: str, fields: _Object, notes: Notes) -> list[Message]:
+def _spoken(role: str, fields: JsonObject, notes: Notes) -> list[Message]:
     turn = Turn(role, notes)
     extra = fields.get("additional_kwargs") or {}
     thought = extra.get("reasoning_content") or extra.get("reasoning")
@@ -112,7 +112,7 @@ def _add_block(turn: Turn, block: Any, calls: list[ToolCall], notes: Notes) -> N
         turn.add([block["value"] if kind == "non_standard" else block])
 
 
-def _unwrapped(entry: object) -> tuple[str, _Object]:
+def _unwrapped(entry: object) -> tuple[str, JsonObject]:
     """A message's type and fields. The type is empty for anything else."""
     if not isinstance(entry, dict):
         return "", {}
@@ -132,7 +132,7 @@ def _are_messages(entries: object) -> bool:
     return isinstance(entries, list) and any(_unwrapped(e)[0] in ("human", "ai") for e in entries)
 
 
-def _state(holder: object) -> _Object:
+def _state(holder: object) -> JsonObject:
     """Empty unless it has messages."""
     if isinstance(holder, dict):
         for state in (holder, holder.get("values"), holder.get("channel_values")):

@@ -9,7 +9,15 @@ from itertools import pairwise
 from typing import Any
 
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    Notes,
+    Transcript,
+    as_list,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import join, result_text
 from ruverbench_cli.inputs.logs.chat import leave_out_fields, read_message, role_of
 from ruverbench_cli.inputs.logs.response_items import read_item
@@ -43,7 +51,7 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return [Transcript(tuple(messages), id=as_text(log.get("instance_id")))]
 
 
-def _entry(entry: dict[str, Any], pending: tuple[ToolCall, ...], notes: Notes) -> list[Message]:
+def _entry(entry: JsonObject, pending: tuple[ToolCall, ...], notes: Notes) -> list[Message]:
     extra = entry.get("extra") or {}
     if entry.get("role") == "exit":
         return [_exit(result_text(entry.get("content"), notes), extra, pending)]
@@ -63,7 +71,7 @@ def _entry(entry: dict[str, Any], pending: tuple[ToolCall, ...], notes: Notes) -
     return messages
 
 
-def _with_commands(reply: Message, extra: dict[str, Any]) -> Message:
+def _with_commands(reply: Message, extra: JsonObject) -> Message:
     prose, fenced = _split(reply.text)
     if "actions" in extra:
         commands = [as_text(action["command"]) for action in extra["actions"]]
@@ -85,7 +93,7 @@ def _split(reply: str) -> tuple[str, str]:
     return reply, ""
 
 
-def _rejected_reply(extra: dict[str, Any], notes: Notes) -> list[Message]:
+def _rejected_reply(extra: JsonObject, notes: Notes) -> list[Message]:
     """A reply in the wrong form is stored only inside the complaint about it."""
     response = extra.get("response")
     if isinstance(response, dict) and response.get("choices"):
@@ -96,7 +104,7 @@ def _rejected_reply(extra: dict[str, Any], notes: Notes) -> list[Message]:
     return [Message("assistant", as_text(text)) for text in texts]
 
 
-def _exit(text: str, extra: dict[str, Any], pending: tuple[ToolCall, ...]) -> Message:
+def _exit(text: str, extra: JsonObject, pending: tuple[ToolCall, ...]) -> Message:
     status = as_text(extra.get("exit_status"))
     if status == "Submitted":
         return Message("tool", text, tool_call_id=pending[-1].id if pending else "")

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    Notes,
+    Transcript,
+    as_list,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import (
     Turn,
     join,
@@ -18,7 +26,6 @@ from ruverbench_cli.inputs.logs.blocks import (
 )
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields, read_message
 
-_Event = dict[str, Any]
 TURN_KINDS = {"SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent"}
 _FAILURES = {"AgentErrorEvent": "error", "UserRejectObservation": "rejection_reason"}
 _SDK_BOOKKEEPING = {"ConversationStateUpdateEvent", "CondensationRequest", "LLMCompletionLogEvent"}
@@ -26,7 +33,7 @@ _SDK_BOOKKEEPING |= {"PauseEvent", "InterruptEvent", "TokenEvent", "StreamingDel
 _SDK_BOOKKEEPING |= {"SecurityAnalysisEvent"}
 
 
-def turns(events: list[_Event], notes: Notes) -> Iterator[Message]:
+def turns(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
     for event in notes.each(events):
         if event.get("critic_result"):
             notes.leave_out("earlier grades")
@@ -36,7 +43,7 @@ def turns(events: list[_Event], notes: Notes) -> Iterator[Message]:
             yield Message("system", added)
 
 
-def _event(event: _Event, notes: Notes) -> list[Message]:
+def _event(event: JsonObject, notes: Notes) -> list[Message]:
     kind = event["kind"]
     if kind in _SDK_BOOKKEEPING:
         notes.leave_out("bookkeeping")
@@ -61,7 +68,7 @@ def _event(event: _Event, notes: Notes) -> list[Message]:
 
 
 def _spoken(
-    role: str, holder: _Event, content: object, calls: object, notes: Notes
+    role: str, holder: JsonObject, content: object, calls: object, notes: Notes
 ) -> list[Message]:
     turn = Turn(role, notes)
     blocks = as_list(holder.get("thinking_blocks") or holder.get("responses_reasoning_item"))
@@ -73,7 +80,7 @@ def _spoken(
     return turn.messages()
 
 
-def _observed(observation: _Event, notes: Notes) -> str:
+def _observed(observation: JsonObject, notes: Notes) -> str:
     text = _text(observation.get("content"), notes)
     if "content" not in observation:  # early versions, in which each tool has fields of its own
         text = as_text({name: part for name, part in observation.items() if name != "kind"})
@@ -82,7 +89,7 @@ def _observed(observation: _Event, notes: Notes) -> str:
     return f"[error] {text}" if observation.get("is_error") else text
 
 
-def _result(event: _Event, text: str) -> Message:
+def _result(event: JsonObject, text: str) -> Message:
     name, call_id = as_text(event["tool_name"]), as_text(event["tool_call_id"])
     return Message("tool", text, tool_name=name, tool_call_id=call_id)
 
@@ -114,7 +121,7 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return [_record(record, notes) for record in records]
 
 
-def _record(record: dict[str, Any], notes: Notes) -> Transcript:
+def _record(record: JsonObject, notes: Notes) -> Transcript:
     leave_out_fields(record, {"history", "instance_id"}, notes)
     # The oldest evaluations pair each action with its observation.
     events = [event for entry in as_list(record["history"]) for event in as_list(entry)]
@@ -131,7 +138,7 @@ def _record(record: dict[str, Any], notes: Notes) -> Transcript:
     return Transcript(tuple(messages), as_text(tools), name)
 
 
-def _turns(events: list[_Event], notes: Notes) -> Iterator[Message]:
+def _turns(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
     call_ids: dict[object, str] = {}
     replies: set[str] = set()
     for event in notes.each(events):
@@ -154,7 +161,7 @@ def _turns(events: list[_Event], notes: Notes) -> Iterator[Message]:
             call_ids[event.get("id", object())] = call_id
 
 
-def _action(event: _Event, call_id: str, notes: Notes) -> list[Message]:
+def _action(event: JsonObject, call_id: str, notes: Notes) -> list[Message]:
     kind, args = event["action"], event["args"]
     role = "user" if event.get("source") == "user" else "assistant"
     if kind == "system":
@@ -170,7 +177,7 @@ def _action(event: _Event, call_id: str, notes: Notes) -> list[Message]:
     return [Message(role, as_text(args.get("thought")), tool_calls=(call,))]
 
 
-def _observation(event: _Event, call_id: str, notes: Notes) -> list[Message]:
+def _observation(event: JsonObject, call_id: str, notes: Notes) -> list[Message]:
     kind, extras = event["observation"], event.get("extras") or {}
     if kind == "recall":
         known = [each["content"] for each in as_list(extras.get("microagent_knowledge"))]

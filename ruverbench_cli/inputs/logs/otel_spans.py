@@ -9,11 +9,10 @@ import orjson
 
 from ruverbench_cli.core.files.json_records import loads
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import LogError, Notes, as_list, as_text, type_of
+from ruverbench_cli.inputs.logs.base import JsonObject, LogError, Notes, as_list, as_text, type_of
 from ruverbench_cli.inputs.logs.blocks import block_text, media_note, result_text
 from ruverbench_cli.inputs.logs.chat import read_message, role_of
 
-_Object = dict[str, Any]
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 
@@ -24,7 +23,7 @@ class Span:
     parent: str
     start: float
     end: float
-    attributes: _Object
+    attributes: JsonObject
     error: str | None
     """None unless it failed."""
 
@@ -47,7 +46,7 @@ def read_spans(value: object) -> list[Span]:
     return list(map(_span, _raw_spans(value)))
 
 
-def _raw_spans(value: object) -> Iterator[_Object]:
+def _raw_spans(value: object) -> Iterator[JsonObject]:
     for item in as_list(value):
         if isinstance(item, dict):
             holder = next((k for k in ("resourceSpans", "scopeSpans", "spans") if k in item), None)
@@ -57,7 +56,7 @@ def _raw_spans(value: object) -> Iterator[_Object]:
                 yield item
 
 
-def _span(span: _Object) -> Span:
+def _span(span: JsonObject) -> Span:
     attributes = _attributes(span)
     for event in as_list(span.get("events")):
         if event.get("name") == _DETAILS_EVENT:
@@ -84,16 +83,16 @@ def _time(value: Any) -> float:
     return int(value)
 
 
-def _attributes(holder: _Object) -> _Object:
+def _attributes(holder: JsonObject) -> JsonObject:
     attributes = holder.get("attributes") or {}
     return attributes if isinstance(attributes, dict) else _pairs(attributes)
 
 
-def _pairs(pairs: list[_Object]) -> _Object:
+def _pairs(pairs: list[JsonObject]) -> JsonObject:
     return {pair["key"]: _any_value(pair.get("value") or {}) for pair in pairs}
 
 
-def _any_value(value: _Object) -> Any:
+def _any_value(value: JsonObject) -> Any:
     """OTLP wraps each value in an object that names its type."""
     if "arrayValue" in value:
         return list(map(_any_value, value["arrayValue"].get("values", [])))

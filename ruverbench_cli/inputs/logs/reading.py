@@ -23,7 +23,15 @@ from ruverbench_cli.inputs.logs import (
     response_items,
     swe_agent,
 )
-from ruverbench_cli.inputs.logs.base import Format, LogError, Notes, Transcript, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    LogError,
+    Notes,
+    Transcript,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import are_blocks
 from ruverbench_cli.inputs.logs.chat import ROLES
 
@@ -58,7 +66,7 @@ def looks_like_conversation(value: object) -> bool:
     return False
 
 
-def _looks_like_turn(node: dict[str, Any]) -> bool:
+def _looks_like_turn(node: JsonObject) -> bool:
     if any(keys <= node.keys() for keys in _TELLING_KEYS):
         return True
     labels = {type_of(node, key).lower().replace("-", "_") for key in _SPEAKER_KEYS}
@@ -69,7 +77,7 @@ __all__ = [
     "FORMATS",
     "LOG_SUFFIXES",
     "LogError",
-    "Reading",
+    "Parsed",
     "Transcript",
     "is_framework_record",
     "is_part_of_another_log",
@@ -98,7 +106,7 @@ LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Parsed:
     format: str
     transcripts: tuple[Transcript, ...] = ()
     text: str = ""
@@ -115,23 +123,23 @@ class Reading:
         return [*self.notes.warnings, f"unknown blocks are shown as JSON: {kinds}{more}"]
 
 
-def read_value(value: object, speaker: str = "assistant") -> Reading:
+def read_value(value: object, speaker: str = "assistant") -> Parsed:
     """A field's value. Bare content blocks are a turn of `speaker`. Raises `LogError`."""
     if isinstance(value, str):
-        return Reading("text", text=value)
-    if reading := _as_log(value, speaker):
-        is_one_story = reading.format == claude_code.FORMAT.name and not chat.holds_records(value)
-        return _as_one_transcript(reading) if is_one_story else reading
-    reading = Reading("structured output", text=as_text(value))
+        return Parsed("text", text=value)
+    if parsed := _as_log(value, speaker):
+        is_one_story = parsed.format == claude_code.FORMAT.name and not chat.holds_records(value)
+        return _as_one_transcript(parsed) if is_one_story else parsed
+    parsed = Parsed("structured output", text=as_text(value))
     if looks_like_conversation(value):
-        reading.notes.warn(
+        parsed.notes.warn(
             "looks like a conversation, but is of no known format, so the judge reads all of it "
             "as JSON, with any grade that it holds; see `ruverbench show --help` for the formats"
         )
-    return reading
+    return parsed
 
 
-def read_file(path: Path) -> Reading:
+def read_file(path: Path) -> Parsed:
     """A log, or JSON that is plainly not one. Raises `InputError`."""
     notes = Notes()
     lines = _lines(path)
@@ -140,14 +148,14 @@ def read_file(path: Path) -> Reading:
     # A file of one line may be a document, or a log that has only begun.
     value = values[0] if len(values) == 1 else values
     try:
-        reading = _as_log(value, "assistant", notes=notes, path=path)
-        if reading is None and len(values) == 1 and isinstance(value, dict):
-            reading = _as_log(values, "assistant", bare_blocks=False)
+        parsed = _as_log(value, "assistant", notes=notes, path=path)
+        if parsed is None and len(values) == 1 and isinstance(value, dict):
+            parsed = _as_log(values, "assistant", bare_blocks=False)
     except LogError as error:
         places = (line.where for line in lines if line.value is error.entry)
         raise InputError(f"{next(places, path)}: {error}") from None
-    if reading:
-        return reading
+    if parsed:
+        return parsed
     if looks_like_conversation(value):
         raise InputError(f"{path}: is not a log of a known format; we read {format_names()}")
     return read_value(value)
@@ -173,7 +181,7 @@ def _as_log(
     bare_blocks: bool = True,
     notes: Notes | None = None,
     path: Path | None = None,
-) -> Reading | None:
+) -> Parsed | None:
     for log_format in FORMATS:
         if log_format.detect(value):
             return _read(log_format, value, notes or Notes(), path)
@@ -182,7 +190,7 @@ def _as_log(
     return None
 
 
-def _read(log_format: Format, value: object, notes: Notes, path: Path | None = None) -> Reading:
+def _read(log_format: Format, value: object, notes: Notes, path: Path | None = None) -> Parsed:
     name = log_format.name
     try:
         if path and log_format.embed_files:
@@ -201,7 +209,7 @@ def _read(log_format: Format, value: object, notes: Notes, path: Path | None = N
         raise LogError(f"read as {name}: holds no turns")
     if empty := len(transcripts) - len(spoken):
         notes.warn(f"transcripts without a turn, which are not graded: {empty:,}")
-    return Reading(name, spoken, notes=notes)
+    return Parsed(name, spoken, notes=notes)
 
 
 def _check_texts(transcripts: list[Transcript]) -> None:
@@ -217,10 +225,10 @@ def _check_texts(transcripts: list[Transcript]) -> None:
                 raise LogError(f"has {excerpt(text)} where that format has text")
 
 
-def _as_one_transcript(reading: Reading) -> Reading:
+def _as_one_transcript(parsed: Parsed) -> Parsed:
     """The sessions in a task's field are all of that task, as when the user cleared the context."""
-    turns = tuple(turn for transcript in reading.transcripts for turn in transcript.messages)
-    return replace(reading, transcripts=(replace(reading.transcripts[0], messages=turns),))
+    turns = tuple(turn for transcript in parsed.transcripts for turn in transcript.messages)
+    return replace(parsed, transcripts=(replace(parsed.transcripts[0], messages=turns),))
 
 
 def _lines(path: Path) -> list[Record]:

@@ -7,7 +7,15 @@ from typing import Any
 
 from ruverbench_cli.core.records import Message, ToolCall
 from ruverbench_cli.inputs.logs import chat
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_object, as_text, type_of
+from ruverbench_cli.inputs.logs.base import (
+    Format,
+    JsonObject,
+    Notes,
+    Transcript,
+    as_object,
+    as_text,
+    type_of,
+)
 from ruverbench_cli.inputs.logs.blocks import (
     ENCRYPTED,
     join,
@@ -18,7 +26,6 @@ from ruverbench_cli.inputs.logs.blocks import (
     without_blobs,
 )
 
-Item = dict[str, Any]
 _TOOLS = ("function", "custom_tool", "hosted_tool", "mcp", "web_search", "file_search", "computer")
 _TOOLS_OF_AGENTS = ("code_interpreter", "image_generation", "shell", "local_shell", "apply_patch")
 _STEPS = {
@@ -78,7 +85,7 @@ def read_item(item: Any, notes: Notes) -> list[Message]:
     return [unknown_turn(kind, item, notes)]
 
 
-def _call(item: Item, notes: Notes) -> list[Message]:
+def _call(item: JsonObject, notes: Notes) -> list[Message]:
     """A tool that the provider runs has its result in the same item."""
     kind = type_of(item)
     if kind in {"function_call", "custom_tool_call"}:
@@ -106,7 +113,7 @@ def _call(item: Item, notes: Notes) -> list[Message]:
     return messages
 
 
-def _result(item: Item, notes: Notes) -> Message:
+def _result(item: JsonObject, notes: Notes) -> Message:
     if type_of(item) == "image_generation_call" and item.get("result"):
         text = media_note("image", notes)
     else:
@@ -122,7 +129,7 @@ def _result(item: Item, notes: Notes) -> Message:
     return Message("tool", text, tool_name=as_text(item.get("name")), tool_call_id=_call_id(item))
 
 
-def _call_id(item: Item) -> str:
+def _call_id(item: JsonObject) -> str:
     return next((as_text(item[key]) for key in _IDS if item.get(key)), "")
 
 

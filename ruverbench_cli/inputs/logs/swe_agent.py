@@ -6,14 +6,11 @@ that were rejected, such as a blocked command, and what the last one printed.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from ruverbench_cli.core.records import Message, ToolCall
-from ruverbench_cli.inputs.logs.base import Format, Notes, Transcript, as_list, as_text
+from ruverbench_cli.inputs.logs.base import Format, JsonObject, Notes, Transcript, as_list, as_text
 from ruverbench_cli.inputs.logs.blocks import Turn, result_text, tool_call
 from ruverbench_cli.inputs.logs.chat import leave_out_fields, read_message, role_of
-
-_Entry = dict[str, Any]
 
 
 def detect(value: object) -> bool:
@@ -24,7 +21,7 @@ def detect(value: object) -> bool:
     return "info" in value and _starts_with(value.get("trajectory"), {"action", "observation"})
 
 
-def read(log: _Entry, notes: Notes) -> list[Transcript]:
+def read(log: JsonObject, notes: Notes) -> list[Transcript]:
     history = [entry for entry in as_list(log.get("history")) if not entry.get("is_demo")]
     notes.leave_out("demonstrations", len(as_list(log.get("history"))) - len(history))
     leave_out_fields(log, {"history", "trajectory"}, notes)
@@ -36,7 +33,7 @@ def read(log: _Entry, notes: Notes) -> list[Transcript]:
     return [Transcript(tuple(messages))]
 
 
-def _turns(history: list[_Entry], steps: list[_Entry], notes: Notes) -> Iterator[Message]:
+def _turns(history: list[JsonObject], steps: list[JsonObject], notes: Notes) -> Iterator[Message]:
     step_at = _match_steps(history, steps)
     if step_at is None:
         notes.warn("'trajectory' does not match 'history', so rejected steps are not shown")
@@ -57,7 +54,7 @@ def _turns(history: list[_Entry], steps: list[_Entry], notes: Notes) -> Iterator
         yield from _step(step, notes)
 
 
-def _match_steps(history: list[_Entry], steps: list[_Entry]) -> dict[int, int] | None:
+def _match_steps(history: list[JsonObject], steps: list[JsonObject]) -> dict[int, int] | None:
     """The step for each of the model's entries, by position; None if one has no step."""
     remaining = enumerate(map(_identity, steps))
     step_at = {}
@@ -68,11 +65,11 @@ def _match_steps(history: list[_Entry], steps: list[_Entry]) -> dict[int, int] |
     return None if -1 in step_at.values() else step_at
 
 
-def _identity(step: _Entry) -> tuple[str, str]:
+def _identity(step: JsonObject) -> tuple[str, str]:
     return as_text(step.get("thought")).strip(), as_text(step.get("action")).strip()
 
 
-def _entry(entry: _Entry, follows_action: bool, notes: Notes) -> list[Message]:
+def _entry(entry: JsonObject, follows_action: bool, notes: Notes) -> list[Message]:
     role = role_of(entry)
     if role == "assistant":
         return _action(entry, entry.get("content"), notes)
@@ -83,12 +80,12 @@ def _entry(entry: _Entry, follows_action: bool, notes: Notes) -> list[Message]:
     return read_message(entry, notes)
 
 
-def _step(step: _Entry, notes: Notes, if_silent: str = "") -> list[Message]:
+def _step(step: JsonObject, notes: Notes, if_silent: str = "") -> list[Message]:
     result = Message("tool", as_text(step.get("observation")) or if_silent)
     return [*_action(step, step.get("response"), notes), result]
 
 
-def _action(entry: _Entry, reply: object, notes: Notes) -> list[Message]:
+def _action(entry: JsonObject, reply: object, notes: Notes) -> list[Message]:
     """The thought is the reply less its command, which is shown as a call."""
     turn = Turn("assistant", notes)
     turn.add(entry.get("thinking_blocks"))

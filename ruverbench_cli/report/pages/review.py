@@ -6,8 +6,8 @@ from typing import Any
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion
 from ruverbench_cli.labels.items import ReviewItem
 from ruverbench_cli.labels.labelling import settled
-from ruverbench_cli.labels.rows import RULING, Mark
-from ruverbench_cli.labels.session import Session
+from ruverbench_cli.labels.rows import RULING, LabelMark
+from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import Table
 from ruverbench_cli.report.next_steps import NextSteps
 from ruverbench_cli.report.pages.shell import READER_SCRIPTS, readable, render
@@ -15,7 +15,7 @@ from ruverbench_cli.report.pages.shell import READER_SCRIPTS, readable, render
 _SCRIPTS = ("review-server.js", "review-card.js", "review-dialogs.js", "review.js")
 
 
-def review_page(session: Session) -> str:
+def review_page(session: ReviewSession) -> str:
     return render(
         "review.html",
         [*READER_SCRIPTS, *_SCRIPTS],
@@ -25,7 +25,7 @@ def review_page(session: Session) -> str:
     )
 
 
-def state_data(session: Session, person: str) -> dict[str, Any]:
+def state_data(session: ReviewSession, person: str) -> dict[str, Any]:
     """All that the page shows to one person."""
     disputed = [session.opinions(item) for item in session.items if session.needs_ruling(item)]
     # A count that rose with a label would tell the person what somebody else has said.
@@ -44,12 +44,12 @@ def state_data(session: Session, person: str) -> dict[str, Any]:
         "open_disputes": sum(RULING not in opinions for opinions in disputed),
         "has_results": not session.blank,
         "problem": readable(session.problem),
-        "remarks": readable(" ".join(f"{remark}." for remark in session.store.remarks)),
+        "remarks": readable(" ".join(f"{remark}." for remark in session.remarks)),
         "outputs": sample_data(session, person),
     }
 
 
-def sample_data(session: Session, person: str) -> list[dict[str, Any]]:
+def sample_data(session: ReviewSession, person: str) -> list[dict[str, Any]]:
     """An entry for each output. Only whoever rules is sent other people's labels."""
     outputs = session.outputs
     if person == RULING:
@@ -64,9 +64,9 @@ def sample_data(session: Session, person: str) -> list[dict[str, Any]]:
     ]
 
 
-def _criterion_data(session: Session, item: ReviewItem, person: str) -> dict[str, Any]:
+def _criterion_data(session: ReviewSession, item: ReviewItem, person: str) -> dict[str, Any]:
     row = session.row(item, person)
-    mark = row.mark if row else Mark()
+    mark = row.mark if row else LabelMark()
     others = {name: each for name, each in sorted(session.opinions(item).items()) if name != person}
     return {
         "item": session.number_of(item),
@@ -86,7 +86,9 @@ def _criterion_data(session: Session, item: ReviewItem, person: str) -> dict[str
     }
 
 
-def unjudged_page(session: Session, cause: str, review_url: str, next_steps: NextSteps) -> str:
+def unjudged_page(
+    session: ReviewSession, cause: str, review_url: str, next_steps: NextSteps
+) -> str:
     """The end of a review whose labels have no verdicts to be set against."""
     counts = Counter(
         (item.dataset.system or item.dataset.name, settled(session.opinions(item)))
