@@ -16,9 +16,14 @@ import numpy as np
 
 from benchmarks.tuning.pools import Pool, recorded, simulated
 from ruverbench_cli.analysis.stats.correction import Sample, corrected_score
-from ruverbench_cli.analysis.tuning.candidates import Candidate, Fitter, alone, fit_candidates
+from ruverbench_cli.analysis.tuning.candidates import (
+    Candidate,
+    Fitter,
+    Matrix,
+    alone,
+    fit_candidates,
+)
 from ruverbench_cli.analysis.tuning.search import Choice, choose
-from ruverbench_cli.analysis.tuning.table import Table
 from ruverbench_cli.judges.rule import YES, Answers, Stage
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 
@@ -51,7 +56,7 @@ def scenarios(data: Path) -> Iterator[Scenario]:
     yield Scenario("thirty coin flips", coins, 20)
 
 
-def of_procedure(pool: Pool, labelled: Table, rest: Table, choice: Choice) -> dict[str, float]:
+def of_procedure(pool: Pool, labelled: Matrix, rest: Matrix, choice: Choice) -> dict[str, float]:
     chosen = choice.chosen
     true = rest.accuracy(chosen.candidate.outcome(rest).answers)
     reported, (low, high) = labelled.accuracy(chosen.held_out), chosen.interval(labelled)
@@ -71,7 +76,7 @@ def of_procedure(pool: Pool, labelled: Table, rest: Table, choice: Choice) -> di
     return figures
 
 
-def of_candidates(pool: Pool, labelled: Table, rest: Table) -> dict[str, float]:
+def of_candidates(pool: Pool, labelled: Matrix, rest: Matrix) -> dict[str, float]:
     """Fixed candidates, whether or not they were chosen."""
     judges = tuple(range(len(pool.names)))
     singles = [pool.table.accuracy(alone(j).outcome(pool.table).answers) for j in judges]
@@ -91,7 +96,7 @@ def of_candidates(pool: Pool, labelled: Table, rest: Table) -> dict[str, float]:
 
 
 def of_correction(
-    pool: Pool, labelled: Table, choice: Choice, generator: np.random.Generator
+    pool: Pool, labelled: Matrix, choice: Choice, generator: np.random.Generator
 ) -> dict[str, float]:
     """The unlabelled tasks are drawn with replacement, so that the pool is the population."""
     if len(np.unique(labelled.task)) < MIN_LABELLED_TASKS:
@@ -109,7 +114,7 @@ def of_correction(
     return {"corrected score covers": low <= truth <= high, "its width": high - low}
 
 
-def _task_scores(table: Table, answers: Answers) -> np.ndarray:
+def _task_scores(table: Matrix, answers: Answers) -> np.ndarray:
     task = np.unique(table.task, return_inverse=True)[1]
     return np.bincount(task, answers == YES) / np.bincount(task)
 

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from ruverbench_cli import api
+from ruverbench_cli.analysis.tuning.candidates import Matrix
 from ruverbench_cli.analysis.tuning.costs import Tariff
 from ruverbench_cli.analysis.tuning.gathering import gather
-from ruverbench_cli.analysis.tuning.table import Table
 
 
 @dataclass(frozen=True)
 class Pool:
     names: list[str]
-    table: Table
+    table: Matrix
     tariff: Tariff
 
-    def split(self, generator: np.random.Generator, tasks: int) -> tuple[Table, Table]:
+    def split(self, generator: np.random.Generator, tasks: int) -> tuple[Matrix, Matrix]:
         """So many random tasks, and all the others."""
         drawn = generator.choice(np.unique(self.table.task), tasks, replace=False)
         is_drawn = np.isin(self.table.task, drawn)
@@ -54,7 +54,7 @@ def simulated(
     misleading = generator.normal(0, 0.5, len(task)) + generator.normal(0, 0.3, tasks)[task]
     noise = generator.normal(0, 1, (len(task), len(skills)))
     verdicts = np.sign(np.outer(2.0 * gold - 1 + misleading, skills) + leniencies + noise)
-    table = Table(verdicts, verdicts, np.zeros(verdicts.shape, bool), gold, 0 * task, task, task)
+    table = Matrix(verdicts, verdicts, np.zeros(verdicts.shape, bool), gold, 0 * task, task, task)
     each_call = np.tile(np.geomspace(1e-4, 1e-2, len(skills)), (tasks, 1))
     tariff = Tariff(0 * each_call, each_call, np.ones(each_call.shape), np.full(tasks, criteria))
     return Pool([f"judge {number}" for number in range(len(skills))], table, tariff)

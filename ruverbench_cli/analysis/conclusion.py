@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from ruverbench_cli.analysis.comparison import Comparison, compare
-from ruverbench_cli.analysis.pairing import pairs_of
+from ruverbench_cli.analysis.comparison import Comparison, compare, pairs_of
 from ruverbench_cli.analysis.ranking import (
     Entry,
     Leaderboard,

@@ -45,7 +45,7 @@ class ErrorAnalysis:
 
 
 @dataclass(frozen=True, slots=True)
-class Dispute:
+class Disagreement:
     criterion: str
     disagreements: int
     labelled: int
@@ -88,7 +88,7 @@ def _analyse(results: list[RunResult]) -> ErrorAnalysis:
     return ErrorAnalysis(dataset, results, mistakes, overlaps)
 
 
-def disputed_criteria(results: Sequence[RunResult]) -> list[Dispute]:
+def disputed_criteria(results: Sequence[RunResult]) -> list[Disagreement]:
     """Where judge and person differ, most often first. Tasks share a criterion by its text."""
     labelled: Counter[str] = Counter()
     disputed: Counter[str] = Counter()
@@ -98,5 +98,7 @@ def disputed_criteria(results: Sequence[RunResult]) -> list[Dispute]:
             text = result.dataset.criterion(case_id, name).text
             labelled[text] += 1
             disputed[text] += met != gold
-    disputes = [Dispute(text, count, labelled[text]) for text, count in disputed.items() if count]
+    disputes = [
+        Disagreement(text, count, labelled[text]) for text, count in disputed.items() if count
+    ]
     return sorted(disputes, key=lambda dispute: (-dispute.disagreements, dispute.labelled))

@@ -11,7 +11,7 @@ import polars as pl
 from ruverbench_cli.analysis.ranking import by_outputs
 from ruverbench_cli.analysis.results.result import RunResult, Spend, narrowed
 from ruverbench_cli.analysis.stats.paired import Difference, adjusted, agreement_difference
-from ruverbench_cli.analysis.tuning.fitted_panel import FittedPanel, fitted_panel
+from ruverbench_cli.analysis.tuning.search import FittedPanel, fitted_panel
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.records import NOT_APPLICABLE, PANEL, TUNED, Run

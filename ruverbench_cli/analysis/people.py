@@ -11,7 +11,7 @@ from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Dataset, ItemKey
 from ruverbench_cli.labels.labelling import Labelling, is_disputed
 from ruverbench_cli.labels.rows import RULING, UNDECIDED, Opinion
 
-_Answers = Mapping[ItemKey, Opinion | None]
+_Opinions = Mapping[ItemKey, Opinion | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Accord:
 
 
 @dataclass(frozen=True, slots=True)
-class Disputed:
+class Dispute:
     case_id: str
     criterion_id: str
     criterion: str
@@ -42,7 +42,7 @@ class People:
     annotators: list[str]
     between_people: list[Accord]
     with_judges: list[Accord]
-    disputes: list[Disputed]
+    disputes: list[Dispute]
     """Those without a ruling come first."""
 
 
@@ -71,9 +71,9 @@ def _people(results: Sequence[RunResult], labelling: Labelling) -> People:
     )
 
 
-def disputes_in(labelling: Labelling, dataset: Dataset) -> list[Disputed]:
+def disputes_in(labelling: Labelling, dataset: Dataset) -> list[Dispute]:
     return [
-        Disputed(
+        Dispute(
             *(*key, dataset.criterion(*key).text),
             {name: row.opinion for name, row in sorted(opinions.items())},
             {name: row.note for name, row in sorted(opinions.items()) if row.note},
@@ -85,12 +85,12 @@ def disputes_in(labelling: Labelling, dataset: Dataset) -> list[Disputed]:
     ]
 
 
-def _verdicts(result: RunResult) -> _Answers:
+def _verdicts(result: RunResult) -> _Opinions:
     rows = result.items.filter(~IS_MISSING)["case_id", "criterion_id", "met"].iter_rows()
     return {(case, name): NOT_APPLICABLE if met is None else met for case, name, met in rows}
 
 
-def _accord(first: str, second: str, ours: _Answers, theirs: _Answers) -> Accord:
+def _accord(first: str, second: str, ours: _Opinions, theirs: _Opinions) -> Accord:
     pairs = [(ours[key], theirs[key]) for key in ours.keys() & theirs.keys()]
     size, agreed = len(pairs), sum(one == other for one, other in pairs)
     left, right = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)

@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,7 +17,6 @@ from ruverbench_cli.core.files.text import first_line
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.report.document import Document, Note
 from ruverbench_cli.report.exports import FORMATS, SUFFIXES, as_junit
-from ruverbench_cli.report.gates import gate_note, with_gates
 from ruverbench_cli.report.terminal import open_console, print_document, print_note
 
 _STARTED = time.monotonic()
@@ -97,3 +96,15 @@ class Output:
         if name not in FORMATS:
             raise UsageError(f"{path}: end the name in {', '.join(SUFFIXES)}, or give --format")
         return name
+
+
+def with_gates(document: Document, gates: Sequence[GateResult]) -> Document:
+    if not gates:
+        return document
+    blocks = [*document.blocks, *map(gate_note, gates)]
+    return replace(document, blocks=blocks, data=document.data | {"gates": gates})
+
+
+def gate_note(gate: GateResult) -> Note:
+    word, tone = ("PASS", "good") if gate.passed else ("FAIL", "bad")
+    return Note(f"{word} {gate.gate}, {gate.subject}: {gate.message}", tone)

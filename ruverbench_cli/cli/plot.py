@@ -13,7 +13,8 @@ from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.report.document import visible
-from ruverbench_cli.report.figures import DPI, FORMATS, gallery
+from ruverbench_cli.report.figures.canvas import DPI, FORMATS
+from ruverbench_cli.report.figures.catalog import gallery
 
 app = new_app()
 

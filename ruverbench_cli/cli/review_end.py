@@ -9,7 +9,7 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
-from ruverbench_cli.report.next_steps import NextSteps
+from ruverbench_cli.report.document import NextSteps
 
 _STAND_IN = "VERDICTS.jsonl"
 

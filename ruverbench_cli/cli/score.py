@@ -11,8 +11,7 @@ from ruverbench_cli.cli.output import Junit, Out, Output
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.report.breakdown import By, breakdown_document
-from ruverbench_cli.report.confidence import confidence_blocks
-from ruverbench_cli.report.scores import score_document
+from ruverbench_cli.report.scores import confidence_blocks, score_document
 
 app = new_app()
 

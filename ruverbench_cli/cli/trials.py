@@ -9,11 +9,16 @@ from typing import Annotated, Any
 from ruverbench_cli.analysis.results.labelled import labelled_part
 from ruverbench_cli.analysis.results.loading import load_results
 from ruverbench_cli.analysis.results.result import RunResult
-from ruverbench_cli.analysis.tuning.gathering import Material, gather
+from ruverbench_cli.analysis.tuning.gathering import (
+    NO_LABELS,
+    Material,
+    gather,
+    taking_part,
+    todays_judge,
+)
 from ruverbench_cli.analysis.tuning.learning import MAX_GUIDANCE_CHARS, Split, draft, draft_request
 from ruverbench_cli.analysis.tuning.members import Members
 from ruverbench_cli.analysis.tuning.result import Tuning, tune
-from ruverbench_cli.analysis.tuning.selection import NO_LABELS, taking_part, todays_judge
 from ruverbench_cli.benchmark.catalog import load_domain, load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.options import DEFAULT_LOG, Models, option

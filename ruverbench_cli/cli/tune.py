@@ -4,8 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from ruverbench_cli.analysis.tuning.members import Members
-from ruverbench_cli.analysis.tuning.result import judge_file
-from ruverbench_cli.analysis.tuning.summary import Summary
+from ruverbench_cli.analysis.tuning.result import Tuning, judge_file
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, share
@@ -17,8 +16,8 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.settings import is_judge_file
 from ruverbench_cli.judges.judge_file import is_unedited, judge_file_text
-from ruverbench_cli.report.figures import FORMATS
-from ruverbench_cli.report.figures.tuning import tuning_chart
+from ruverbench_cli.report.figures.canvas import FORMATS
+from ruverbench_cli.report.figures.cost import tuning_chart
 from ruverbench_cli.report.tuning import headline, tuning_document
 
 app = new_app()
@@ -97,11 +96,10 @@ def tune(
     output.check(reading.inputs([r for j in tuning.material.judges for r in j.results]))
     if learn:
         tuning = trials.taught(tuning, teacher)
-    summary = Summary(tuning)
-    _write_judge(summary, trials.members)
-    output.emit(tuning_document(summary))
+    _write_judge(tuning, trials.members)
+    output.emit(tuning_document(tuning))
     say(f"Wrote {out}; `judge --model {out}` runs it.")
-    if chart := tuning_chart(summary):
+    if chart := tuning_chart(tuning):
         write_file(figure, chart.render(figure.suffix[1:].lower()))
         say(f"Drew accuracy against cost in {figure}.")
     if trials.has_failed_calls:
@@ -117,9 +115,8 @@ def _check_targets(out: Path, figure: Path) -> None:
         raise UsageError(f"{out}: is not as `tune` wrote it; delete it, or choose another --out")
 
 
-def _write_judge(summary: Summary, members: Members) -> None:
-    tuning = summary.tuning
-    remarks = [f"A judge from `ruverbench tune`. {headline(summary)}"]
+def _write_judge(tuning: Tuning, members: Members) -> None:
+    remarks = [f"A judge from `ruverbench tune`. {headline(tuning)}"]
     chosen = tuning.members(tuning.choice.chosen.candidate)
     if others := [stored.name for stored in chosen if not members.judge(stored.run)]:
         remarks.append(

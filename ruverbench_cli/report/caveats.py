@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a score."""
+"""What a reader must know before trusting a score: about its verdicts, its judge and its labels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,18 +13,13 @@ from ruverbench_cli.analysis.results.result import (
     replaced_verdicts,
     taught_tasks,
 )
+from ruverbench_cli.analysis.stats.correction import labels_for_width
 from ruverbench_cli.benchmark.catalog import SAMPLE
 from ruverbench_cli.core.records import EDITED
 from ruverbench_cli.judges.plurality import LEAD
-from ruverbench_cli.report.confidence import confidence_caveats
-from ruverbench_cli.report.correction import label_warnings
 from ruverbench_cli.report.document import Note, Table, counted, listed, percent
 
 _WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
-
-
-def weak_judges(results: Sequence[RunResult]) -> list[str]:
-    return list(dict.fromkeys(r.run.judge for r in results if r.run.judge in _WEAK_JUDGES))
 
 
 def board_caveats(board: Leaderboard) -> Iterator[Note]:
@@ -58,17 +53,6 @@ def dataset_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
             "The sample is small and model-labelled: it shows the tool, not a judge's worth."
         )
     yield from _judge_caveats(results)
-
-
-def _judge_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
-    excluded = [n for r in results if r.agreement for n in r.agreement.excluded_categories]
-    if excluded:
-        yield Note(
-            "Left out of the macro average, since the judged labels are all of one class: "
-            f"{', '.join(dict.fromkeys(excluded))}."
-        )
-    if weak := weak_judges(results):
-        yield Note(f"For a stronger judge than {listed(weak)}, give --model and --base-url.")
 
 
 def run_caveats(result: RunResult) -> Iterator[Note]:
@@ -108,6 +92,56 @@ def missing_table(board: Leaderboard) -> Table | None:
     measure = "balanced accuracy" if board.metric == "agreement" else "rubric score, as judged"
     columns = ["Run", "Missing", "Verdicts", "Worst case", "Best case"]
     return Table(f"Where missing verdicts leave the {measure} (%)", columns, rows, (0, 1))
+
+
+def correction_notes(results: Sequence[RunResult], width: float) -> Iterator[Note]:
+    fixed = {r: r.rubric.corrected for r in results if r.rubric and r.rubric.corrected}
+    if is_undrawn(results):
+        yield Note(
+            "`review` did not draw these labels: they must be of random tasks, and of the outputs "
+            "as they stand.",
+            "warning",
+        )
+    if count := sum(result.labelling.open for result in fixed if result.labelling):
+        yield Note(
+            f"Open labels: {count:,}. Each counts as half, and against the system in a gate."
+        )
+    if unseen := max(each.unseen_share for each in fixed.values()):
+        yield Note(f"The sample cannot rule out a judge's error on under {unseen:.0%} of tasks.")
+    needs = [labels_for_width(sample, width) for r in fixed if (sample := r.label_sample)]
+    goal = f"an interval {100 * width:g} points wide"
+    if None in needs:
+        yield Note(f"Only more tasks, not more labels, can give {goal}.")
+    elif more := max(need or 0 for need in needs):
+        size = more + max(each.labelled_tasks for each in fixed.values())
+        yield Note(
+            f"About {counted(more, 'more labelled task')} would give {goal}: "
+            f"`ruverbench review --size {size}`."
+        )
+
+
+def weak_judges(results: Sequence[RunResult]) -> list[str]:
+    return list(dict.fromkeys(r.run.judge for r in results if r.run.judge in _WEAK_JUDGES))
+
+
+def is_undrawn(results: Sequence[RunResult]) -> bool:
+    """Whether a correction rests on a sample that is random only by the user's word."""
+    return any(
+        result.labelling.sample.draw is None and result.rubric.corrected.unseen_share
+        for result in results
+        if result.labelling and result.rubric and result.rubric.corrected
+    )
+
+
+def _judge_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
+    excluded = [n for r in results if r.agreement for n in r.agreement.excluded_categories]
+    if excluded:
+        yield Note(
+            "Left out of the macro average, since the judged labels are all of one class: "
+            f"{', '.join(dict.fromkeys(excluded))}."
+        )
+    if weak := weak_judges(results):
+        yield Note(f"For a stronger judge than {listed(weak)}, give --model and --base-url.")
 
 
 def _notes(result: RunResult) -> Iterator[Note]:
@@ -166,6 +200,38 @@ def _warnings(result: RunResult) -> Iterator[str]:
     if result.missing_by_cause.get("tie") and result.run.votes % 2 == 0:
         yield "a tie stays a tie; an odd number of votes avoids them."
     yield from label_warnings(result)
+
+
+def confidence_caveats(result: RunResult) -> Iterator[str]:
+    items = result.items
+    if result.run.parameters.get("confidence"):
+        verdicts = items["met"].count()
+        if lacking := verdicts - items["probability"].count():
+            yield (
+                f"{lacking:,} of {counted(verdicts, 'verdict')} came with no probability; "
+                "the server gave no log-probabilities for them."
+            )
+    checked = items["evidence_found"].drop_nulls()
+    if unfound := len(checked) - int(checked.sum()):
+        yield (
+            f"{unfound:,} of {counted(len(checked), 'verdict')} with quotes cite words that were "
+            "not found in the text."
+        )
+
+
+def label_warnings(result: RunResult) -> Iterator[str]:
+    if not (result.labelling and result.rubric):
+        return
+    sample, needed = result.labelling.sample, result.rubric.labels_needed
+    unfinished = f"the label file leaves {counted(sample.unfinished, 'task')} unfinished"
+    if needed:
+        cause = sample.cause or (unfinished if sample.unfinished else "there are too few labels")
+        yield (
+            f"no corrected score yet: {cause}. To get one, label {counted(needed, 'more task')} in "
+            "full; `ruverbench review` asks for just those."
+        )
+    elif sample.unfinished:
+        yield f"{unfinished}; if they were skipped for a reason, the corrected score is biased."
 
 
 def _lacking_required(result: RunResult) -> int:

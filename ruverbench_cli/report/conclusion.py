@@ -12,8 +12,7 @@ from ruverbench_cli.analysis.results.result import RunResult, has_served_model_c
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.benchmark.catalog import SAMPLE
-from ruverbench_cli.report.caveats import weak_judges
-from ruverbench_cli.report.correction import is_undrawn
+from ruverbench_cli.report.caveats import is_undrawn, weak_judges
 from ruverbench_cli.report.document import Note, counted, listed, percent
 
 MEASURES = {

@@ -63,6 +63,14 @@ class Document:
     """For CSV, in fractions."""
 
 
+@dataclass(frozen=True, slots=True)
+class NextSteps:
+    score: str
+    tune: str
+    stand_in: str
+    """The name that the commands give to a log that is not known; else empty."""
+
+
 def visible(text: str) -> str:
     """Control characters written out, so that they cannot act on whatever shows them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

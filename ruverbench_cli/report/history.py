@@ -1,10 +1,11 @@
-"""Evaluations in words: which ones a command means, and the table of `history`."""
+"""Evaluations over time: the table of `history`, and which ones another command means."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
+from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult
-from ruverbench_cli.analysis.trend import Point, point_of
+from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.report.document import (
     NONE,
     Block,
@@ -21,15 +22,46 @@ _NAMED_UP_TO = 3
 _NAME_CHARS = 60
 
 
-def evaluations_text(results: Sequence[RunResult]) -> str:
-    """Empty for a log that records none."""
-    found = sorted({r.evaluation for r in results if r.evaluation}, key=lambda each: each.id)
-    if len(found) > _NAMED_UP_TO:
-        return f"The latest evaluation of each run, up to {found[-1].title}."
-    if len(found) > 1:
-        titles = dict.fromkeys(each.title for each in found)
-        return f"The latest evaluation of each run: {'; '.join(titles)}."
-    return f"The latest evaluation: {found[0].title}." if found else ""
+@dataclass(frozen=True, slots=True)
+class Point:
+    time: str
+    name: str
+    commit: str
+    dataset: str
+    system: str | None
+    judge: str
+    rubric: str
+    metric: str
+    score: float | None
+    interval: Interval | None
+    tasks: int
+    coverage: float
+
+
+def point_of(result: RunResult) -> Point:
+    dataset, evaluation = result.dataset, result.evaluation
+    # With labels on its own outputs, a task file measures the judge, as a domain does.
+    if dataset.is_release or (result.agreement and not dataset.system):
+        metric, found = "balanced accuracy", result.agreement
+        score, interval = (found.macro_bal_acc, found.interval) if found else (None, None)
+    else:
+        metric, rubric = "rubric score, as judged", result.rubric
+        score, interval = (rubric.score, rubric.interval) if rubric else (None, None)
+    suite = dataset.tasks_path or dataset.checklist_path or dataset.name
+    return Point(
+        time=result.sighting.last if result.sighting else "",
+        name=evaluation.name if evaluation else "",
+        commit=evaluation.commit if evaluation else "",
+        dataset=f"{suite} (subset)" if dataset.scope == "subset" else str(suite),
+        system=dataset.system,
+        judge=judge_label(result.run),
+        rubric=" ".join(filter(None, [dataset.rubric_version, dataset.rubric_digest[:6]])),
+        metric=metric,
+        score=score,
+        interval=interval,
+        tasks=len(dataset.tasks),
+        coverage=result.coverage,
+    )
 
 
 def history_document(results: Sequence[RunResult]) -> Document:
@@ -66,6 +98,17 @@ def history_document(results: Sequence[RunResult]) -> Document:
         blocks.append(Note("A run that no evaluation records is listed once, as it now stands."))
     records = [_flat(point) for point in points]
     return Document(blocks, {"evaluations": points}, records)
+
+
+def evaluations_text(results: Sequence[RunResult]) -> str:
+    """Empty for a log that records none."""
+    found = sorted({r.evaluation for r in results if r.evaluation}, key=lambda each: each.id)
+    if len(found) > _NAMED_UP_TO:
+        return f"The latest evaluation of each run, up to {found[-1].title}."
+    if len(found) > 1:
+        titles = dict.fromkeys(each.title for each in found)
+        return f"The latest evaluation of each run: {'; '.join(titles)}."
+    return f"The latest evaluation: {found[0].title}." if found else ""
 
 
 def _flat(point: Point) -> dict[str, object]:

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from ruverbench_cli.analysis.tuning.result import Lesson, Tuning
+from ruverbench_cli.analysis.tuning.candidates import CHANCE
+from ruverbench_cli.analysis.tuning.result import Lesson, Rating, Tuning, Weak, weak_criteria
 from ruverbench_cli.analysis.tuning.search import MIN_OF_EACH_CLASS, MIN_TASKS
-from ruverbench_cli.analysis.tuning.summary import Row, Summary, Weak, weak_criteria
-from ruverbench_cli.analysis.tuning.table import CHANCE
 from ruverbench_cli.report.document import (
     NONE,
     Block,
@@ -35,41 +34,41 @@ _WHY_KEPT = {
 }
 
 
-def tuning_document(summary: Summary) -> Document:
-    tuning, weak = summary.tuning, weak_criteria(summary.tuning.material)
+def tuning_document(tuning: Tuning) -> Document:
+    weak = weak_criteria(tuning.material)
     blocks: list[Block] = [
-        Note(headline(summary), "plain" if tuning.choice.keeps_plain else "good"),
-        _table(summary),
-        *_caveats(summary),
+        Note(headline(tuning), "plain" if tuning.choice.keeps_plain else "good"),
+        _table(tuning),
+        *_caveats(tuning),
         *(_lesson_notes(tuning.lesson) if tuning.lesson else ()),
         *_rewording(weak),
     ]
     data = {
-        "chosen": _data(summary.chosen),
-        "plain": _data(summary.plain) | {"is_baseline": tuning.today is not None},
+        "chosen": _data(tuning.chosen),
+        "plain": _data(tuning.plain) | {"is_baseline": tuning.today is not None},
         "reason": tuning.choice.reason,
-        "change": summary.change and {"estimate": summary.change[0], "interval": summary.change[1]},
+        "change": tuning.change and {"estimate": tuning.change[0], "interval": tuning.change[1]},
         "target": tuning.target,
-        "labelled_tasks": summary.tasks,
+        "labelled_tasks": tuning.tasks,
         "labelled_criteria": len(tuning.material.items),
-        "candidates": list(map(_data, summary.rows)),
+        "candidates": list(map(_data, tuning.rows)),
         "left_out": {judge.name: judge.coverage for judge in tuning.material.left_out},
         "criteria_set_aside": tuning.material.set_aside,
         "guidance": tuning.lesson and _lesson_data(tuning.lesson),
         "criteria_to_reword": list(map(asdict, weak)),
     }
-    return Document(blocks, data, [_record(row, summary) for row in summary.rows])
+    return Document(blocks, data, [_record(row, tuning) for row in tuning.rows])
 
 
-def headline(summary: Summary) -> str:
-    tuning, chosen, plain = summary.tuning, summary.chosen, summary.plain
+def headline(tuning: Tuning) -> str:
+    chosen, plain = tuning.chosen, tuning.plain
     worth = f"{percent(chosen.score, 1)}% balanced accuracy ({span(chosen.interval)})"
     if chosen.score is None:
         worth = "unknown accuracy"
     role = "the best single judge" if tuning.today is None else "today's judge"
     if tuning.choice.keeps_plain:
         why, target = _WHY_KEPT[tuning.choice.reason], tuning.target
-        best = max(row.score or 0 for row in summary.rows)
+        best = max(row.score or 0 for row in tuning.rows)
         if tuning.choice.reason == "nothing_better" and target is not None and best >= target:
             why = "nothing cheaper reaches the target"
         return f"Keep {role}, {plain.name}, with {worth} at {_price(plain)}: {why}."
@@ -79,55 +78,55 @@ def headline(summary: Summary) -> str:
     )
 
 
-def _described(row: Row) -> str:
+def _described(row: Rating) -> str:
     if row.kind == "cascade":
         return f"the cascade {row.name} ({row.escalated:.0%} of criteria escalated)"
     return f"the panel {row.name}" if row.kind == "panel" else row.name
 
 
-def _price(row: Row, unit: str = f" for {PER_OUTPUTS:,} outputs") -> str:
+def _price(row: Rating, unit: str = f" for {PER_OUTPUTS:,} outputs") -> str:
     if row.cost.dollars is None:
         return "an unknown cost"
     return dollars(PER_OUTPUTS * row.cost.dollars) + unit if row.cost.dollars else "no cost"
 
 
-def _table(summary: Summary) -> Table:
+def _table(tuning: Tuning) -> Table:
     rows = [
         [
-            one_line(row.name, _NAME_CHARS) + summary.remark(row),
+            one_line(row.name, _NAME_CHARS) + tuning.remark(row),
             percent(row.score, 1),
             span(row.interval),
             "unknown" if row.cost.dollars is None else dollars(PER_OUTPUTS * row.cost.dollars),
             NONE if row.escalated is None else percent(row.escalated, 0),
             coverage(row.coverage),
         ]
-        for row in summary.short_list
+        for row in tuning.short_list
     ]
-    criteria = counted(len(summary.tuning.material.items), "criterion", "criteria")
+    criteria = counted(len(tuning.material.items), "criterion", "criteria")
     return Table(
-        f"{len(rows)} of {counted(len(summary.rows), 'candidate')}, cross-validated on "
-        f"{counted(summary.tasks, 'labelled task')} with {criteria} (%)",
+        f"{len(rows)} of {counted(len(tuning.rows), 'candidate')}, cross-validated on "
+        f"{counted(tuning.tasks, 'labelled task')} with {criteria} (%)",
         ["Judge", "Bal. acc.", "95% interval", f"{PER_OUTPUTS:,} outputs", "Escalated", "Coverage"],
         rows,
     )
 
 
-def _caveats(summary: Summary) -> Iterator[Note]:
-    tuning, chosen = summary.tuning, summary.chosen
-    if len(summary.rows) > 1 and not (tuning.choice.keeps_plain and tuning.today is not None):
+def _caveats(tuning: Tuning) -> Iterator[Note]:
+    chosen = tuning.chosen
+    if len(tuning.rows) > 1 and not (tuning.choice.keeps_plain and tuning.today is not None):
         yield Note(
             "The best rows of a table are partly lucky. The first sentence allows for that: each "
             "task is scored by a judge that was fitted and chosen without it."
         )
-    if summary.change:
-        estimate, (low, high) = summary.change
+    if tuning.change:
+        estimate, (low, high) = tuning.change
         text = f"The change is {points(estimate, 1)} points ({points(low, 1)} to {points(high, 1)})"
         yield Note(
             text + (", which these labels cannot tell from none." if low <= 0 <= high else ".")
         )
     if chosen.interval:
-        yield from _doubts(summary, *chosen.interval)
-    if any(row.coverage < 1 for row in summary.short_list):
+        yield from _doubts(tuning, *chosen.interval)
+    if any(row.coverage < 1 for row in tuning.short_list):
         yield Note("A missing verdict counts as not met.")
     yield from _cost_notes(tuning)
     if left_out := tuning.material.left_out:
@@ -143,18 +142,18 @@ def _caveats(summary: Summary) -> Iterator[Note]:
         )
 
 
-def _doubts(summary: Summary, low: float, high: float) -> Iterator[Note]:
-    target, score = summary.tuning.target, summary.chosen.score or 0
+def _doubts(tuning: Tuning, low: float, high: float) -> Iterator[Note]:
+    target, score = tuning.target, tuning.chosen.score or 0
     if low <= CHANCE:
         yield Note(
             "On these labels it cannot be told from a coin flip, which scores 50.", "warning"
         )
-    if summary.tasks < _FEW_TASKS:
-        others = [row for row in summary.singles if row.candidate != summary.chosen.candidate]
+    if tuning.tasks < _FEW_TASKS:
+        others = [row for row in tuning.singles if row.candidate != tuning.chosen.candidate]
         close = sum(bool(row.interval and row.interval[1] >= low) for row in others)
         overlap = f", and overlaps those of {close} of the {counted(len(others), 'other judge')}"
         yield Note(
-            f"{counted(summary.tasks, 'labelled task')} can settle little: its interval is "
+            f"{counted(tuning.tasks, 'labelled task')} can settle little: its interval is "
             f"{percent(high - low, 0)} points wide{overlap if others else ''}. "
             "`review` labels more.",
             "warning",
@@ -230,7 +229,7 @@ def _rewording(weak: list[Weak]) -> Iterator[Table]:
             yield Table(title + more, ["Criterion", "Labels", "Met", "Best judge right"], rows)
 
 
-def _data(row: Row) -> dict[str, Any]:
+def _data(row: Rating) -> dict[str, Any]:
     return {
         "name": row.name,
         "kind": row.kind,
@@ -243,7 +242,7 @@ def _data(row: Row) -> dict[str, Any]:
     }
 
 
-def _record(row: Row, summary: Summary) -> dict[str, Any]:
+def _record(row: Rating, tuning: Tuning) -> dict[str, Any]:
     low, high = row.interval or (None, None)
     own = {name: value for name, value in _data(row).items() if name not in {"members", "interval"}}
-    return own | {"low": low, "high": high, "chosen": row.candidate == summary.chosen.candidate}
+    return own | {"low": low, "high": high, "chosen": row.candidate == tuning.chosen.candidate}

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from ruverbench_cli.report.pages.json_layout import laid_out
+from ruverbench_cli.report.pages.transcript import laid_out
 from tests.support import browser as web
 from tests.support.files import write_jsonl
 

@@ -21,21 +21,6 @@ from ruverbench_cli.analysis.stats.intervals import (
 )
 
 
-def error_overlap(pairs: pl.DataFrame) -> float | None:
-    """The Jaccard index of the errors of `met` and `other`, averaged over categories.
-
-    A category in which neither errs has no index; None if that is so of all.
-    """
-    first, second = pl.col("met") != pl.col("gold"), pl.col("other") != pl.col("gold")
-    indexes = (
-        pairs.drop_nulls(["gold", "met", "other"])
-        .filter(first | second)
-        .group_by("category", maintain_order=True)
-        .agg(index=(first & second).mean())["index"]
-    )
-    return float(indexes.to_numpy().mean()) if len(indexes) else None
-
-
 @dataclass(frozen=True, slots=True)
 class Confusion:
     tp: float = 0
@@ -230,6 +215,21 @@ def missing_as_not_met(items: pl.DataFrame, order: Sequence[str] = ()) -> Agreem
             for name, category in filled.categories.items()
         },
     )
+
+
+def error_overlap(pairs: pl.DataFrame) -> float | None:
+    """The Jaccard index of the errors of `met` and `other`, averaged over categories.
+
+    A category in which neither errs has no index; None if that is so of all.
+    """
+    first, second = pl.col("met") != pl.col("gold"), pl.col("other") != pl.col("gold")
+    indexes = (
+        pairs.drop_nulls(["gold", "met", "other"])
+        .filter(first | second)
+        .group_by("category", maintain_order=True)
+        .agg(index=(first & second).mean())["index"]
+    )
+    return float(indexes.to_numpy().mean()) if len(indexes) else None
 
 
 def _category(confusion: Confusion, effects: _Effects) -> CategoryAgreement:

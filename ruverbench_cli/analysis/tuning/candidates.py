@@ -1,78 +1,95 @@
 """The judges that can be made of some stored ones, fitted on one set of labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from math import ceil
-from typing import Literal
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from math import ceil, hypot
+from typing import Literal, Self
 
 import numpy as np
+import polars as pl
 
-from ruverbench_cli.analysis.stats.intervals import Floats
+from ruverbench_cli.analysis.stats.agreement import agreement
+from ruverbench_cli.analysis.stats.intervals import Floats, Indexes, Interval, Z, t_quantile
 from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
-from ruverbench_cli.analysis.tuning.table import Table
-from ruverbench_cli.judges.rule import Outcome, Stage, decide
+from ruverbench_cli.judges.rule import NOT_APPLICABLE, YES, Answers, Flags, Outcome, Stage, decide
 
+CHANCE = 0.5
+MAX_PANEL = 6
+_MAX_CHEAP_PANEL = 3
+ESCALATED_SHARES = (0.1, 0.2, 0.3, 0.5)
 _RIDGE = 10.0
 _LEAST_RIDGE = 0.01
 """Keeps the fit finite for a constant signal, or labels of one class."""
 _STEPS = 25
 _TOLERANCE = 1e-3
 
-
-def fit_logistic(signals: Floats, gold: Floats, importance: Floats) -> tuple[Floats, float]:
-    """The weights and the bias. A negative weight would reward an output for a judge's no."""
-    weights, kept = np.zeros(signals.shape[1]), list(range(signals.shape[1]))
-    while True:
-        *found, bias = _newton(signals[:, kept], gold, importance)
-        if min(found, default=0) >= 0:
-            weights[kept] = found
-            return weights, float(bias)
-        del kept[int(np.argmin(found))]
-
-
-def promise(signals: Floats, sums: Floats, gold: Floats, importance: Floats) -> Floats:
-    """How much each column would add to the fit that gave `sums`, by a score test."""
-    chance = _logistic(sums)
-    curvature = importance * chance * (1 - chance)
-    known = np.column_stack([sums, np.ones(len(sums))])
-    shared = (known.T * curvature) @ signals
-    explained = shared * np.linalg.solve((known.T * curvature) @ known + 1e-9 * np.eye(2), shared)
-    information = curvature @ np.square(signals) - explained.sum(axis=0)
-    return np.asarray(
-        (importance * (gold - chance))
-        @ signals
-        / np.sqrt(information + _RIDGE * signals.var(axis=0) + _LEAST_RIDGE)
-    )
-
-
-def _newton(signals: Floats, gold: Floats, importance: Floats) -> Floats:
-    design = np.column_stack([signals, np.ones(len(gold))])
-    # In proportion to its variance, so that a signal's scale does not set its penalty.
-    penalty = _RIDGE * np.append(signals.var(axis=0), 0) + _LEAST_RIDGE
-    found = np.zeros(design.shape[1])
-    for _ in range(_STEPS):
-        chance = _logistic(design @ found)
-        slope = (importance * (gold - chance)) @ design - penalty * found
-        curvature = (design.T * (importance * chance * (1 - chance))) @ design + np.diag(penalty)
-        step = np.linalg.solve(curvature, slope)
-        found += step
-        if np.abs(step).max() < _TOLERANCE:
-            break
-    return found
-
-
-def _logistic(sums: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(sums / 2)) / 2)
-
-
-MAX_PANEL = 6
-_MAX_CHEAP_PANEL = 3
-ESCALATED_SHARES = (0.1, 0.2, 0.3, 0.5)
-
 Kind = Literal["alone", "threshold", "panel", "cascade"]
 Recipe = tuple[object, ...]
 """How a candidate is made, such as the best panel of three. Other labels may give it other
 members, so cross-validating a recipe covers the choice of members too."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """It does not say which criterion a row is, so no fit can answer one from its base rate."""
+
+    verdicts: Floats
+    """1, -1 or NaN."""
+    signals: Floats
+    """Finer than the verdict, where a judge has probabilities or votes."""
+    not_applicable: Flags
+    gold: Flags
+    category: Indexes
+    task: Indexes
+    output: Indexes
+
+    def rows(self, chosen: Flags) -> Self:
+        return type(self)(*(getattr(self, each.name)[chosen] for each in fields(self)))
+
+    @cached_property
+    def stratum(self) -> Indexes:
+        return 2 * self.category + self.gold
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's share of the macro balanced accuracy; 0 in a category with one class."""
+        sizes = np.bincount(self.stratum, minlength=2 * int(self.category.max(initial=0)) + 2)
+        is_scored = sizes.reshape(-1, 2).min(axis=1) > 0
+        share = 1 / (2 * max(1, int(is_scored.sum())) * sizes[self.stratum])
+        return np.where(is_scored[self.category], share, 0.0)
+
+    def hits(self, answers: Answers) -> Floats:
+        """A missing verdict counts as not met, and "not applicable" as wrong."""
+        is_no = (answers != YES) & (answers != NOT_APPLICABLE)
+        return np.asarray(np.where(self.gold, answers == YES, is_no), float)
+
+    def accuracy(self, answers: Answers) -> float:
+        # Rounded, so that equal scores tie and a score can equal a target.
+        return round(float(self.weights @ self.hits(answers)), 12)
+
+    def gain(self, answers: Answers, over: Answers) -> tuple[float, float]:
+        """The difference in balanced accuracy and its standard error, with tasks as the unit."""
+        change = self.hits(answers) - self.hits(over)
+        means = np.bincount(self.stratum, change) / np.maximum(1, np.bincount(self.stratum))
+        by_task = np.bincount(self.task, self.weights * (change - means[self.stratum]))
+        tasks = len(np.unique(self.task))
+        variance = float(by_task @ by_task) * tasks / max(1, tasks - 1)
+        return round(float(self.weights @ change), 12), variance**0.5
+
+    def interval(self, answers: Answers, further_error: float = 0.0) -> Interval | None:
+        """As `score` gives it, widened for the few tasks that its spread is estimated from."""
+        hits = self.hits(answers) == 1
+        columns = {"task": self.task, "category": self.category.astype(str), "gold": self.gold}
+        found = agreement(pl.DataFrame(columns | {"met": hits == self.gold}))
+        if found is None or found.interval is None:
+            return None
+        (low, high), tasks = found.interval, len(np.unique(self.task))
+        centre, error = (low + high) / 2, hypot((high - low) / 2 / Z, further_error)
+        # The sample may lack a task on which the judge does no better than chance.
+        unseen = max(0.0, centre - CHANCE) / tasks
+        errors = t_quantile(max(1, tasks - 1))
+        return max(0.0, centre - errors * hypot(error, unseen)), min(1.0, centre + errors * error)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,11 +101,11 @@ class Candidate:
     def members(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(member for stage in self.stages for member in stage.members))
 
-    def outcome(self, table: Table) -> Outcome:
+    def outcome(self, table: Matrix) -> Outcome:
         signals = table.verdicts if self.kind == "alone" else table.signals
         return decide(self.stages, signals, table.not_applicable)
 
-    def cost(self, table: Table, tariff: Tariff) -> Cost:
+    def cost(self, table: Matrix, tariff: Tariff) -> Cost:
         ended = self.outcome(table).stages
         # A member is asked at the first stage that has it.
         entering = {m: n for n, stage in list(enumerate(self.stages))[::-1] for m in stage.members}
@@ -99,7 +116,7 @@ def alone(judge: int) -> Candidate:
     return Candidate("alone", (Stage((judge,), (1.0,)),))
 
 
-def fit_candidates(table: Table, prices: Sequence[Cost]) -> dict[Recipe, Candidate]:
+def fit_candidates(table: Matrix, prices: Sequence[Cost]) -> dict[Recipe, Candidate]:
     """Simplest first. Any labels give the same recipes: one that fails falls back on a simpler."""
     fitter, judges = Fitter(table), range(len(prices))
     found: dict[Recipe, Candidate] = {("alone", judge): alone(judge) for judge in judges}
@@ -131,7 +148,7 @@ def _pools(prices: Sequence[Cost]) -> list[tuple[int, ...]]:
 
 
 class Fitter:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Matrix) -> None:
         self._table, self._gold = table, table.gold.astype(float)
         self._signals = np.nan_to_num(table.signals)
         sizes = np.bincount(table.gold, minlength=2)
@@ -199,3 +216,49 @@ def _margin(doubts: Floats, share: float) -> float:
     stays = doubts[int(share * len(doubts))]
     below = doubts[doubts < stays - 1e-9]
     return round(float(below[-1] + stays) / 2, 4) if len(below) else 0.0
+
+
+def fit_logistic(signals: Floats, gold: Floats, importance: Floats) -> tuple[Floats, float]:
+    """The weights and the bias. A negative weight would reward an output for a judge's no."""
+    weights, kept = np.zeros(signals.shape[1]), list(range(signals.shape[1]))
+    while True:
+        *found, bias = _newton(signals[:, kept], gold, importance)
+        if min(found, default=0) >= 0:
+            weights[kept] = found
+            return weights, float(bias)
+        del kept[int(np.argmin(found))]
+
+
+def promise(signals: Floats, sums: Floats, gold: Floats, importance: Floats) -> Floats:
+    """How much each column would add to the fit that gave `sums`, by a score test."""
+    chance = _logistic(sums)
+    curvature = importance * chance * (1 - chance)
+    known = np.column_stack([sums, np.ones(len(sums))])
+    shared = (known.T * curvature) @ signals
+    explained = shared * np.linalg.solve((known.T * curvature) @ known + 1e-9 * np.eye(2), shared)
+    information = curvature @ np.square(signals) - explained.sum(axis=0)
+    return np.asarray(
+        (importance * (gold - chance))
+        @ signals
+        / np.sqrt(information + _RIDGE * signals.var(axis=0) + _LEAST_RIDGE)
+    )
+
+
+def _newton(signals: Floats, gold: Floats, importance: Floats) -> Floats:
+    design = np.column_stack([signals, np.ones(len(gold))])
+    # In proportion to its variance, so that a signal's scale does not set its penalty.
+    penalty = _RIDGE * np.append(signals.var(axis=0), 0) + _LEAST_RIDGE
+    found = np.zeros(design.shape[1])
+    for _ in range(_STEPS):
+        chance = _logistic(design @ found)
+        slope = (importance * (gold - chance)) @ design - penalty * found
+        curvature = (design.T * (importance * chance * (1 - chance))) @ design + np.diag(penalty)
+        step = np.linalg.solve(curvature, slope)
+        found += step
+        if np.abs(step).max() < _TOLERANCE:
+            break
+    return found
+
+
+def _logistic(sums: Floats) -> Floats:
+    return np.asarray((1 + np.tanh(sums / 2)) / 2)

@@ -1,5 +1,6 @@
-"""From scored runs to the judges, the table and the tariff that tuning works on."""
+"""What tuning works on: the stored judges that take part, their verdicts, and their prices."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +13,16 @@ import polars as pl
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, held_out_items
 from ruverbench_cli.analysis.stats.intervals import Floats, Indexes
+from ruverbench_cli.analysis.tuning.candidates import Matrix
 from ruverbench_cli.analysis.tuning.costs import UNKNOWN, Bill, Tariff, bills, has_usage
-from ruverbench_cli.analysis.tuning.table import Table
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Case, Criterion, Dataset, Label, Run
-from ruverbench_cli.core.settings import Price
+from ruverbench_cli.core.records import PANEL, TUNED, Case, Criterion, Dataset, Label, Run
+from ruverbench_cli.core.settings import Price, Settings
 from ruverbench_cli.judges.rule import Flags, Reads, signal
 
+log = logging.getLogger(__name__)
+
+NO_LABELS = "tuning needs labels on these outputs: give --labels, or run `review` to make some"
 _LEAST_COVERAGE = 0.75
 _LEAST_WITH_PROBABILITY = 0.95
 _ITEM = ["outputs", "case_id", "criterion_id"]
@@ -27,7 +31,7 @@ _IS_UNHEARD = pl.col("status").is_in(["not_judged", "error", "unsettled"]).fill_
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredJudge:
     """One judge with its settings, over every system whose outputs are labelled."""
 
     name: str
@@ -60,11 +64,11 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Material:
-    judges: list[Stored]
+    judges: list[StoredJudge]
     items: list[Labelled]
-    table: Table
+    table: Matrix
     tariff: Tariff
-    left_out: list[Stored]
+    left_out: list[StoredJudge]
     """The judges that lack too many of the labelled items."""
     set_aside: int
     """The labelled items that are not in the table, since a judge has yet to be heard on them."""
@@ -72,6 +76,26 @@ class Material:
     def rows(self, chosen: Flags) -> Self:
         items = [item for item, is_kept in zip(self.items, chosen, strict=True) if is_kept]
         return replace(self, items=items, table=self.table.rows(chosen))
+
+
+def taking_part(results: Sequence[RunResult], context: tuple[str, ...] = ()) -> list[RunResult]:
+    """The plain judges' runs on one labelled set of tasks, all shown the same `context`."""
+    labelled = [result for result in results if result.dataset.gold]
+    if not labelled:
+        raise UsageError(NO_LABELS)
+    suites = {(r.dataset.name, r.dataset.tasks_path, r.dataset.checklist_path) for r in labelled}
+    if len(suites) > 1:
+        names = ", ".join(sorted(str(tasks or name) for name, tasks, _ in suites))
+        raise UsageError(f"there are labels on {names}; choose one with --tasks or --domain")
+    plain = [r for r in labelled if r.run.prompt_style != TUNED and r.run.prompt_hash != PANEL]
+    contexts = {result.run.context for result in plain}
+    if len(contexts) == 1 and not context:
+        return plain
+    if others := dict.fromkeys(r.name for r in plain if r.run.context != context):
+        log.warning("left out, as they were judged with another --context: %s", ", ".join(others))
+    if not (kept := [result for result in plain if result.run.context == context]):
+        raise UsageError("no plain judge has been run on these outputs; give --try MODEL")
+    return kept
 
 
 def gather(
@@ -115,7 +139,7 @@ def gather(
         Labelled(datasets[at], datasets[at].by_id[case], datasets[at].criterion(case, name))
         for at, case, name in rows[_ITEM].iter_rows()
     ]
-    table = Table(
+    table = Matrix(
         np.column_stack([_signal("verdict", answers[judge.name]) for judge in judges]),
         np.column_stack([_signal(judge.reads, answers[judge.name]) for judge in judges]),
         np.column_stack([answers[judge.name]["met_na"].fill_null(False) for judge in judges]),
@@ -126,6 +150,44 @@ def gather(
     tariff = _tariff(judges, list(cases.values()), prices)
     left_out = [judge for judge in stored if judge.coverage < least]
     return Material(judges, items, table, tariff, left_out, int((~is_heard).sum()))
+
+
+def todays_judge(material: Material, baseline: str | None, configured: Settings) -> int | None:
+    """The one that is named, or configured, or the only one that was not merely tried."""
+    judges = [*material.judges, *material.left_out]
+    today = _todays(judges, baseline, configured)
+    if today is not None and today >= len(material.judges):
+        raise UsageError(
+            f"today's judge, {judges[today].name}, has verdicts on only "
+            f"{judges[today].coverage:.0%} of the labelled criteria; fill them in with `judge` or "
+            "--try, or name another --baseline"
+        )
+    return today
+
+
+def _todays(
+    judges: Sequence[StoredJudge], baseline: str | None, configured: Settings
+) -> int | None:
+    if baseline is not None:
+        if len(found := _called(judges, baseline)) != 1:
+            names = ", ".join(repr(judge.name) for judge in judges)
+            raise UsageError(f"--baseline {baseline}: name one of the judges {names}")
+        return found[0]
+    if (model := configured.alias or configured.model) and len(
+        found := _called(judges, model)
+    ) == 1:
+        return found[0]
+    used = [at for at, judge in enumerate(judges) if not all(map(_is_study, judge.results))]
+    return used[0] if len(used) == 1 else None
+
+
+def _called(judges: Sequence[StoredJudge], name: str) -> list[int]:
+    exact = [at for at, judge in enumerate(judges) if name in {judge.name, judge_label(judge.run)}]
+    return exact or [at for at, j in enumerate(judges) if name in {j.run.alias, j.run.judge}]
+
+
+def _is_study(result: RunResult) -> bool:
+    return bool(result.evaluation and result.evaluation.is_study)
 
 
 def _outputs_key(result: RunResult | Labelled) -> tuple[object, ...]:
@@ -170,7 +232,7 @@ def _coverage(answers: pl.DataFrame) -> float:
 
 def _stored(
     name: str, results: list[RunResult], answers: pl.DataFrame, prices: Mapping[str, Price]
-) -> Stored:
+) -> StoredJudge:
     run, judged = results[0].run, answers.drop_nulls("met")
     reads: Reads = "votes" if run.votes > 1 else "verdict"
     if judged["probability"].count() >= max(1, _LEAST_WITH_PROBABILITY * judged.height):
@@ -181,7 +243,7 @@ def _stored(
     is_estimated = _price(run, prices) is not None and not has_usage(results[0])
     draws_all = run.votes > 2 and (drawn or 0) > 0.5
     unheard = 0 if run.source_file else answers.filter(_IS_UNHEARD).height
-    return Stored(name, results, reads, draws_all, is_estimated, _coverage(answers), unheard)
+    return StoredJudge(name, results, reads, draws_all, is_estimated, _coverage(answers), unheard)
 
 
 def _signal(reads: Reads, answers: pl.DataFrame) -> Floats:
@@ -199,7 +261,7 @@ def _price(run: Run, prices: Mapping[str, Price]) -> Price | None:
 
 
 def _tariff(
-    judges: Sequence[Stored], outputs: Sequence[Labelled], prices: Mapping[str, Price]
+    judges: Sequence[StoredJudge], outputs: Sequence[Labelled], prices: Mapping[str, Price]
 ) -> Tariff:
     columns, places = [], [(_outputs_key(each), each.case.id) for each in outputs]
     for judge in judges:

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from ruverbench_cli.analysis.tuning.candidates import alone
-from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, Stored
+from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJudge
 from ruverbench_cli.analysis.tuning.result import Lesson, Tuning, tune
 from ruverbench_cli.analysis.tuning.search import folds_of, has_enough_labels
 from ruverbench_cli.core.errors import EndpointError, expecting_shape
@@ -123,7 +123,7 @@ class Split:
         return max(judges, key=lambda judge: table.accuracy(alone(judge).outcome(table).answers))
 
     @property
-    def student(self) -> Stored:
+    def student(self) -> StoredJudge:
         """Today's judge, or else the best on the teaching tasks."""
         return self.teaching.judges[self._student]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.analysis.tuning.gathering import Stored
+from ruverbench_cli.analysis.tuning.gathering import StoredJudge
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import guidance_hash
 from ruverbench_cli.core.records import Run
@@ -28,7 +28,7 @@ class Members:
     tried: Sequence[Judge] = ()
     """Those that this command has run."""
 
-    def table(self, stored: Stored) -> MemberTable:
+    def table(self, stored: StoredJudge) -> MemberTable:
         run = stored.run
         own: dict[str, Any] = {"confidence": True} if stored.reads == "probability" else {}
         own = own if run.source_file else self._settings(run)

@@ -3,17 +3,26 @@
 `docs/tuning.md` gives the rules in words.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.stats.intervals import Indexes, Interval
-from ruverbench_cli.analysis.tuning.candidates import Candidate, Recipe, alone, fit_candidates
+from ruverbench_cli.analysis.tuning.candidates import (
+    CHANCE,
+    Candidate,
+    Fitter,
+    Matrix,
+    Recipe,
+    alone,
+    fit_candidates,
+)
 from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
-from ruverbench_cli.analysis.tuning.table import CHANCE, Table
-from ruverbench_cli.judges.rule import Answers, Flags
+from ruverbench_cli.analysis.tuning.gathering import gather
+from ruverbench_cli.judges.rule import MISSING, Answers, Flags
 
 MIN_TASKS = 5
 MIN_OF_EACH_CLASS = 10
@@ -32,7 +41,7 @@ class Tested:
     """Each task's answers from a fit without it."""
     cost: Cost
 
-    def interval(self, table: Table) -> Interval | None:
+    def interval(self, table: Matrix) -> Interval | None:
         """Wider where the fits that gave `held_out` differ from the one that will be used."""
         instability = table.gain(self.held_out, self.candidate.outcome(table).answers)[1]
         return table.interval(self.held_out, instability)
@@ -59,26 +68,60 @@ class _Pick:
     reason: Reason
 
 
-def folds_of(table: Table, count: int = _FOLDS) -> Indexes:
+@dataclass(frozen=True, slots=True)
+class FittedPanel:
+    held_out_bacc: float
+    interval: Interval | None
+    coverage: float
+    weights: dict[str, float]
+    bias: float
+
+
+def choose(table: Matrix, tariff: Tariff, today: int | None, target: float | None) -> Choice:
+    return _Search(table, tariff, today, target).run()
+
+
+def fitted_panel(members: Sequence[RunResult]) -> FittedPanel | None:
+    material = gather(members, {}, keeps_gaps=True)
+    table, judges = material.table, range(len(material.judges))
+    if not has_enough_labels(table):
+        return None
+    folds, held_out = folds_of(table), np.zeros(len(table.gold), np.int8)
+    for is_held in (folds == fold for fold in np.unique(folds)):
+        panel = Fitter(table.rows(~is_held)).panel(judges)
+        held_out[is_held] = panel.outcome(table.rows(is_held)).answers
+    (stage,) = Fitter(table).panel(judges).stages
+    weights = dict(zip(stage.members, stage.weights, strict=True))
+    # A missing verdict counts as it does for the members and their majority.
+    is_scored = (held_out != MISSING) | (members[0].missing == "not-met")
+    scored, answers = table.rows(is_scored), held_out[is_scored]
+    if not has_enough_labels(scored):
+        return None
+    return FittedPanel(
+        scored.accuracy(answers),
+        scored.interval(answers),
+        float((held_out != MISSING).mean()),
+        {judge.name: weights.get(at, 0.0) for at, judge in enumerate(material.judges)},
+        stage.bias,
+    )
+
+
+def folds_of(table: Matrix, count: int = _FOLDS) -> Indexes:
     """Each row's fold. The seed is fixed, so that a command gives the same judge every time."""
     tasks, task_of = np.unique(table.task, return_inverse=True)
     return np.asarray(np.random.default_rng(0).permutation(len(tasks))[task_of] % count)
 
 
-def has_enough_labels(table: Table) -> bool:
+def has_enough_labels(table: Matrix) -> bool:
     scored = table.gold[table.weights > 0]
     rarer = min(scored.sum(), (~scored).sum())
     return len(np.unique(table.task)) >= MIN_TASKS and bool(rarer >= MIN_OF_EACH_CLASS)
 
 
-def choose(table: Table, tariff: Tariff, today: int | None, target: float | None) -> Choice:
-    return _Search(table, tariff, today, target).run()
-
-
 class _Search:
     """Nested cross-validation. A fit without two folds serves as an inner fit for both."""
 
-    def __init__(self, table: Table, tariff: Tariff, today: int | None, target: float | None):
+    def __init__(self, table: Matrix, tariff: Tariff, today: int | None, target: float | None):
         self._table, self._tariff, self._today, self._target = table, tariff, today, target
         self._prices, self._fold = tariff.of_each_judge(), folds_of(table)
         self._folds = np.unique(self._fold).tolist()
@@ -150,7 +193,7 @@ class _Search:
             for (candidate, recipe), row in zip(recipes.items(), held_out, strict=True)
         }
 
-    def _pick(self, table: Table, tested: Mapping[Recipe, Tested]) -> _Pick:
+    def _pick(self, table: Matrix, tested: Mapping[Recipe, Tested]) -> _Pick:
         scores = {recipe: table.accuracy(each.held_out) for recipe, each in tested.items()}
         plain: Recipe = ("alone", self._today)
         if self._today is None:

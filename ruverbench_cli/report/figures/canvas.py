@@ -1,4 +1,4 @@
-"""Laying panels out on a page, and turning the page into bytes.
+"""What all figures share: the page and its layout, the marks, and the words.
 
 Plot areas have fixed sizes and the page grows around them, so no label can squeeze a plot.
 Matplotlib's constrained layout would also make the bytes differ from one run to the next.
@@ -8,11 +8,13 @@ import io
 import logging
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
 from math import ceil
 from typing import Any
+from unicodedata import east_asian_width
 
 import matplotlib.style
 from matplotlib.artist import Artist
@@ -20,7 +22,14 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
+
+from ruverbench_cli.analysis.ranking import Entry
+from ruverbench_cli.analysis.stats.intervals import Interval
+from ruverbench_cli.benchmark.release import DOMAIN_TITLES
+from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.report.document import counted, one_line, visible
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +42,15 @@ _METADATA: dict[str, dict[str, None]] = {
 FORMATS = tuple(_METADATA)
 DPI = 200
 
+CREDIT = "from the RuVerBench release (Peng et al., arXiv:2606.29920; CC BY-NC 4.0)."
+MAX_ROWS = 60
+ROW_HEIGHT = 0.19
+# Okabe and Ito's palette, less the yellow that is too faint on white.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#777777"
+
+_SHAPES = "os^DvPX<"
+_WIDEST = 44
 _GAP = 0.15
 _WIDEST_COLUMN = 5.2
 _NOTE_CHARACTERS_PER_INCH = 18
@@ -64,7 +82,7 @@ _STYLE: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Panel:
+class Plot:
     title: str
     size: tuple[float, float]
     """Of the plot area alone, in inches."""
@@ -76,7 +94,7 @@ class Chart:
     name: str
     """The stem of its file."""
     title: str
-    panels: Sequence[Panel] = field(repr=False)
+    panels: Sequence[Plot] = field(repr=False)
     notes: Sequence[str] = ()
     key: Sequence[tuple[str, Callable[[], Artist]]] = field(default=(), repr=False)
     """The legend that the panels share."""
@@ -132,7 +150,7 @@ class Chart:
             rows += 1
 
 
-def _place(figure: Figure, panels: Sequence[Panel]) -> Bbox:
+def _place(figure: Figure, panels: Sequence[Plot]) -> Bbox:
     """Downwards from the origin, two to a row if they fit, with a column's plot areas in line."""
     drawn = []
     for panel in panels:
@@ -168,3 +186,129 @@ def _warn_once_of_fonts() -> None:
         "matplotlib's font list in %s",
         matplotlib.get_cachedir(),
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    colour: str = BLUE
+    shape: str = "o"
+    is_hollow: bool = False
+    line: str = "none"
+
+    @property
+    def style(self) -> dict[str, Any]:
+        return {
+            "color": self.colour,
+            "marker": self.shape,
+            "markersize": 4.5,
+            "markerfacecolor": "white" if self.is_hollow else self.colour,
+            "linestyle": self.line,
+            "linewidth": 0.9 if self.is_hollow else 1.5,
+            "zorder": 3 if self.is_hollow else 4,
+            "clip_on": False,
+        }
+
+    def handle(self) -> Line2D:
+        return Line2D([], [], **self.style)
+
+    def dot(self, axes: Axes, value: float, interval: Interval | None, row: float) -> None:
+        """A fraction and its interval, in percent along a row."""
+        if interval:
+            axes.plot([100 * end for end in interval], [row, row], color=self.colour, linewidth=1.1)
+        axes.plot(100 * value, row, **self.style)
+
+    def whisker(self, axes: Axes, x: float, interval: Interval) -> None:
+        axes.plot([x, x], [100 * end for end in interval], color=self.colour, linewidth=0.8)
+
+
+PUBLISHED = Marker(GREY, is_hollow=True)
+
+
+def nth_mark(index: int) -> Marker:
+    """Seven colours against eight shapes give 56 marks before one repeats."""
+    return Marker(COLOURS[index % len(COLOURS)], _SHAPES[index % len(_SHAPES)])
+
+
+def offsets(count: int, spread: float) -> list[float]:
+    """Even steps around zero, to keep marks at one position off each other."""
+    return [spread * ((at + 0.5) / count - 0.5) for at in range(count)]
+
+
+def name_rows(axes: Axes, names: Sequence[str], x_label: str, bold: Sequence[bool] = ()) -> None:
+    """Rows 0, 1, 2... from the top."""
+    axes.set_yticks(range(len(names)), names)
+    for text, is_bold in zip(axes.get_yticklabels(), bold, strict=False):
+        text.set_fontweight("bold" if is_bold else "normal")
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    axes.set_xlabel(x_label)
+
+
+def write_values(axes: Axes, values: Sequence[str]) -> None:
+    """A column of text to the right of the rows."""
+    for row, value in enumerate(values):
+        axes.text(1.04, row, value, transform=axes.get_yaxis_transform(), va="center_baseline")
+
+
+def percent_limits(fractions: Sequence[float]) -> tuple[float, float]:
+    """The nearest multiples of five around the values."""
+    low, high = (5 * ((100 * end) // 5) for end in (min(fractions), max(fractions)))
+    return max(0, min(low, 90)), min(100, high + 5)
+
+
+def label(name: str) -> str:
+    """One harmless line. It loses its middle if too wide, since settings come at the end."""
+    text = visible(one_line(name))
+    widths = [1 + (east_asian_width(character) in "WF") for character in text]
+    if sum(widths) <= _WIDEST:
+        return text
+    head, tail = (
+        sum(total < _WIDEST / 2 for total in accumulate(side)) for side in (widths, widths[::-1])
+    )
+    return f"{text[:head]}…{text[-tail:]}"
+
+
+def published_label(name: str, is_marked: bool) -> str:
+    return f"{label(name)}†" if is_marked else label(name)
+
+
+def entry_label(entry: Entry, marks_published: bool = False) -> str:
+    if entry.result is None:
+        return published_label(entry.name, marks_published)
+    # What the leaderboard adds to a name must not crowd the name out.
+    name = entry.result.name
+    remark = entry.name.removeprefix(name) + ("" if entry.result.is_complete else " (incomplete)")
+    return label(name) + remark
+
+
+def judge_entry_label(entry: Entry, marks_published: bool = False) -> str:
+    """A run named by its system alone would make the judge's accuracy look like the system's."""
+    result, text = entry.result, entry_label(entry, marks_published)
+    return (
+        f"{label(result.judge)} on {text}" if result and result.name == result.run.system else text
+    )
+
+
+def dataset_title(dataset: Dataset) -> str:
+    title = DOMAIN_TITLES[dataset.name] if dataset.is_release else label(dataset.name)
+    parts = ["subset"] if dataset.scope == "subset" else []
+    if dataset.is_partial:
+        parts.append(counted(len(dataset.cases), "case"))
+    return f"{title} ({', '.join(parts)})" if parts else title
+
+
+def outputs_title(dataset: Dataset) -> str:
+    """For a panel about the outputs of one system."""
+    return dataset_title(dataset) + (f": {label(dataset.system)}" if dataset.system else "")
+
+
+def credit(has_published: bool, has_own: bool) -> list[str]:
+    mark = "†" if has_own else ""
+    return [f"{mark}Published results, {CREDIT}"] if has_published else []
+
+
+def cut_note(lists: Iterable[Sequence[object]], things: str, limit: int = MAX_ROWS) -> list[str]:
+    longest = max(map(len, lists), default=0)
+    return [f"Only the first {limit} of {longest:,} {things} are shown."] if longest > limit else []

@@ -7,11 +7,11 @@ from ruverbench_cli.analysis.mistakes import error_analyses
 from ruverbench_cli.analysis.ranking import leaderboards, published_leaderboards
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.strategies import batch_studies, prompt_studies, vote_studies
-from ruverbench_cli.analysis.trend import point_of
 from ruverbench_cli.benchmark.published import PublishedPoint, published_points
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.report.figures import categories, cost, overlap, rankings, strategies, trend
 from ruverbench_cli.report.figures.canvas import Chart
+from ruverbench_cli.report.history import point_of
 
 _LABELS = "labels of both kinds in a category: `ruverbench review`, then give --labels"
 _NEEDS = {

@@ -13,17 +13,19 @@ from matplotlib.ticker import MaxNLocator
 from ruverbench_cli.analysis.ranking import Entry, Leaderboard
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.report.figures import labels, marks
-from ruverbench_cli.report.figures.canvas import Chart, Panel
-from ruverbench_cli.report.figures.marks import Mark
+from ruverbench_cli.report.figures import canvas
+from ruverbench_cli.report.figures.canvas import Chart, Marker, Plot
 
 _BARS: dict[bool | None, tuple[str, dict[str, Any]]] = {
-    True: ("Labelled met", {"facecolor": marks.BLUE, "edgecolor": marks.BLUE}),
-    False: ("Labelled not met", {"facecolor": "white", "edgecolor": marks.ORANGE, "hatch": "////"}),
-    None: ("No label", {"facecolor": "#d9d9d9", "edgecolor": marks.GREY}),
+    True: ("Labelled met", {"facecolor": canvas.BLUE, "edgecolor": canvas.BLUE}),
+    False: (
+        "Labelled not met",
+        {"facecolor": "white", "edgecolor": canvas.ORANGE, "hatch": "////"},
+    ),
+    None: ("No label", {"facecolor": "#d9d9d9", "edgecolor": canvas.GREY}),
 }
 _FEWEST_FOR_A_BOX = 4
-_MOST_NAMED = len(marks.COLOURS)
+_MOST_NAMED = len(canvas.COLOURS)
 _Counts = Counter[tuple[str, bool | None]]
 
 
@@ -33,15 +35,15 @@ def distribution(boards: Sequence[Leaderboard]) -> Chart:
     present = [met for met in _BARS if any(key[1] is met for found in counts for key in found)]
     panels = []
     for dataset, found in zip(datasets, counts, strict=True):
-        names = dataset.categories[: labels.MAX_ROWS]
-        title = labels.outputs_title(dataset) if dataset.gold else labels.dataset_title(dataset)
+        names = dataset.categories[: canvas.MAX_ROWS]
+        title = canvas.outputs_title(dataset) if dataset.gold else canvas.dataset_title(dataset)
         size = (2.6, 0.3 * len(names) + 0.1)
-        panels.append(Panel(title, size, partial(_draw_counts, names, found, present)))
+        panels.append(Plot(title, size, partial(_draw_counts, names, found, present)))
     parts = " + ".join(_BARS[met][0].lower() for met in present)
     notes = [f"Counts are {parts}."] if len(present) > 1 else []
     if any(dataset.is_release for dataset in datasets):
-        notes.append(f"Labels {labels.CREDIT}")
-    notes += labels.cut_note((dataset.categories for dataset in datasets), "categories")
+        notes.append(f"Labels {canvas.CREDIT}")
+    notes += canvas.cut_note((dataset.categories for dataset in datasets), "categories")
     key = [(_BARS[met][0], partial(Patch, **_BARS[met][1])) for met in present]
     return Chart("category_distribution", "Criteria by category", panels, notes, key)
 
@@ -66,8 +68,8 @@ def _draw_counts(
             if count := counts[name, met]:
                 axes.barh(row, count, 0.62, left, linewidth=0.6, **_BARS[met][1])
                 left += count
-    marks.name_rows(axes, list(map(labels.label, names)), "Criteria")
-    marks.write_values(axes, [" + ".join(f"{counts[n, met]:,}" for met in present) for n in names])
+    canvas.name_rows(axes, list(map(canvas.label, names)), "Criteria")
+    canvas.write_values(axes, [" + ".join(f"{counts[n, met]:,}" for met in present) for n in names])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
 
@@ -78,7 +80,7 @@ def boxplot(boards: Sequence[Leaderboard]) -> Chart | None:
         return None
     every = [entry for _, entries in scored for entry in entries]
     own = list(dict.fromkeys(entry.name for entry in every if entry.result))
-    named = {name: marks.nth_mark(at) for at, name in enumerate(own) if len(own) <= _MOST_NAMED}
+    named = {name: canvas.nth_mark(at) for at, name in enumerate(own) if len(own) <= _MOST_NAMED}
     has_published = any(entry.result is None for entry in every)
     ends = [
         end
@@ -89,11 +91,11 @@ def boxplot(boards: Sequence[Leaderboard]) -> Chart | None:
     panels = []
     for board, entries in scored:
         names = [n for n in board.dataset.categories if any(n in _scores(e) for e in entries)]
-        names = names[: labels.MAX_ROWS]
+        names = names[: canvas.MAX_ROWS]
         lanes = sum(entry.result is not None for entry in entries) if named else 0
         size = (2.9, len(names) * max(0.42, 0.2 + 0.08 * lanes) + 0.1)
-        draw = partial(_draw_boxes, names, entries, named, marks.percent_limits(ends))
-        panels.append(Panel(labels.dataset_title(board.dataset), size, draw))
+        draw = partial(_draw_boxes, names, entries, named, canvas.percent_limits(ends))
+        panels.append(Plot(canvas.dataset_title(board.dataset), size, draw))
     notes = ["Each mark is one judge."]
     if named:
         notes.append("Coloured bars are 95% intervals.")
@@ -102,14 +104,14 @@ def boxplot(boards: Sequence[Leaderboard]) -> Chart | None:
         notes.append(f"Boxes show the median, quartiles and range of {whose}.")
     if any(entry.agreement and entry.agreement.excluded_categories for entry in every):
         notes.append("A category whose labels are all alike has no balanced accuracy.")
-    notes += labels.credit(has_published, bool(own))
-    notes += labels.cut_note((board.dataset.categories for board, _ in scored), "categories")
-    shown = {entry.name: labels.judge_entry_label(entry) for entry in every if entry.result}
+    notes += canvas.credit(has_published, bool(own))
+    notes += canvas.cut_note((board.dataset.categories for board, _ in scored), "categories")
+    shown = {entry.name: canvas.judge_entry_label(entry) for entry in every if entry.result}
     key = [(shown[name], mark.handle) for name, mark in named.items()]
     if has_published and own:
         if not named:
-            key.append(("Measured here", Mark().handle))
-        key.append(("Published†", marks.PUBLISHED.handle))
+            key.append(("Measured here", Marker().handle))
+        key.append(("Published†", canvas.PUBLISHED.handle))
     return Chart("category_bacc_boxplot", "Balanced accuracy by category", panels, notes, key)
 
 
@@ -130,15 +132,15 @@ def _boxed(entries: Sequence[Entry]) -> Sequence[Entry]:
 def _draw_boxes(
     names: Sequence[str],
     entries: Sequence[Entry],
-    named: Mapping[str, Mark],
+    named: Mapping[str, Marker],
     limits: tuple[float, float],
     axes: Axes,
 ) -> None:
     rows = {name: row for row, name in enumerate(names)}
     for is_own in (False, True):
         group = [entry for entry in entries if (entry.result is not None) == is_own]
-        for entry, offset in zip(group, marks.offsets(len(group), 0.64), strict=True):
-            mark = named.get(entry.name, Mark()) if is_own else marks.PUBLISHED
+        for entry, offset in zip(group, canvas.offsets(len(group), 0.64), strict=True):
+            mark = named.get(entry.name, Marker()) if is_own else canvas.PUBLISHED
             for name, (score, interval) in _scores(entry).items():
                 if name in rows:
                     mark.dot(
@@ -148,7 +150,7 @@ def _draw_boxes(
     for name, row in rows.items():
         if values := [100 * scores[name][0] for scores in boxed if name in scores]:
             _box(axes, values, row)
-    marks.name_rows(axes, list(map(labels.label, names)), "Balanced accuracy (%)")
+    canvas.name_rows(axes, list(map(canvas.label, names)), "Balanced accuracy (%)")
     axes.set_xlim(limits)
 
 

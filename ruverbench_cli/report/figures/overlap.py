@@ -14,8 +14,8 @@ from ruverbench_cli.analysis.mistakes import ErrorAnalysis
 from ruverbench_cli.benchmark.published import PublishedPoint
 from ruverbench_cli.benchmark.release import DOMAIN_TITLES
 from ruverbench_cli.report.document import percent
-from ruverbench_cli.report.figures import labels, marks
-from ruverbench_cli.report.figures.canvas import Chart, Panel
+from ruverbench_cli.report.figures import canvas
+from ruverbench_cli.report.figures.canvas import Chart, Plot
 
 _MEASURE = "Overlap of errors (%)"
 _MOST_JUDGES = 40
@@ -27,23 +27,23 @@ def overlap(analyses: Sequence[ErrorAnalysis], published: Sequence[PublishedPoin
     panels = [_matrix(analysis) for analysis in analyses]
     for domain in dict.fromkeys(point.dataset for point in published):
         own = [
-            (f"{len(found.results)} runs on {labels.dataset_title(found.dataset)}", mean)
+            (f"{len(found.results)} runs on {canvas.dataset_title(found.dataset)}", mean)
             for found in analyses
             if found.dataset.name == domain and (mean := found.mean_overlap) is not None
         ]
         groups = [
-            (labels.published_label(point.judge, bool(analyses)), point.value)
+            (canvas.published_label(point.judge, bool(analyses)), point.value)
             for point in published
             if point.dataset == domain
         ]
         size = (2.3, 0.32 * (len(own) + len(groups)) + 0.1)
-        panels.append(Panel(DOMAIN_TITLES[domain], size, partial(_draw_groups, own, groups)))
+        panels.append(Plot(DOMAIN_TITLES[domain], size, partial(_draw_groups, own, groups)))
     notes = [
         "Of the criteria that either of two judges gets wrong, the share that both do "
         "(the Jaccard index), averaged over categories.",
         *(["A bar is the mean over the pairs in a group."] if published else []),
-        *labels.credit(bool(published), bool(analyses)),
-        *labels.cut_note((analysis.results for analysis in analyses), "judges", _MOST_JUDGES),
+        *canvas.credit(bool(published), bool(analyses)),
+        *canvas.cut_note((analysis.results for analysis in analyses), "judges", _MOST_JUDGES),
     ]
     title = "Do judges make the same errors?"
     return Chart("error_overlap", title, panels, notes) if panels else None
@@ -53,17 +53,17 @@ def _draw_groups(
     own: Sequence[tuple[str, float]], published: Sequence[tuple[str, float]], axes: Axes
 ) -> None:
     names, values = zip(*own, *published, strict=True)
-    colours = [marks.BLUE] * len(own) + ["#d9d9d9" if own else marks.BLUE] * len(published)
+    colours = [canvas.BLUE] * len(own) + ["#d9d9d9" if own else canvas.BLUE] * len(published)
     axes.barh(range(len(names)), 100 * np.array(values), 0.62, color=colours)
-    marks.name_rows(axes, names, _MEASURE, [True] * len(own))
-    marks.write_values(axes, [percent(value, 1) for value in values])
+    canvas.name_rows(axes, names, _MEASURE, [True] * len(own))
+    canvas.write_values(axes, [percent(value, 1) for value in values])
     axes.set_xlim(0, 100)
 
 
-def _matrix(analysis: ErrorAnalysis) -> Panel:
+def _matrix(analysis: ErrorAnalysis) -> Plot:
     names = [result.name for result in analysis.results[:_MOST_JUDGES]]
     has_numbers = len(names) <= _MOST_WITH_NUMBERS
-    side = max(1.4, len(names) * (0.32 if has_numbers else marks.ROW_HEIGHT))
+    side = max(1.4, len(names) * (0.32 if has_numbers else canvas.ROW_HEIGHT))
 
     def draw(axes: Axes) -> None:
         shades = ScalarMappable(Normalize(0, 100), "Blues")
@@ -77,7 +77,7 @@ def _matrix(analysis: ErrorAnalysis) -> Panel:
                 ink = "white" if (value or 0) > 0.6 else "black"
                 axes.text(column, row, percent(value, 0), ha="center", va="center", color=ink)
         numbers = [str(at + 1) for at in range(len(names))]
-        rows = [f"{labels.label(name)} · {at}" for name, at in zip(names, numbers, strict=True)]
+        rows = [f"{canvas.label(name)} · {at}" for name, at in zip(names, numbers, strict=True)]
         axes.set_yticks(range(len(names)), rows)
         axes.set_xticks(range(len(names) - 1), numbers[:-1])
         axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))
@@ -87,4 +87,4 @@ def _matrix(analysis: ErrorAnalysis) -> Panel:
         scale = axes.inset_axes((1, 0, 0.1 / side, min(1, 2 / side)))
         axes.figure.colorbar(shades, cax=scale, label=_MEASURE)
 
-    return Panel(labels.outputs_title(analysis.dataset), (side, side), draw)
+    return Plot(canvas.outputs_title(analysis.dataset), (side, side), draw)

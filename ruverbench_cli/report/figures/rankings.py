@@ -9,22 +9,21 @@ from matplotlib.axes import Axes
 from ruverbench_cli.analysis.ranking import Entry, Leaderboard
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.report.document import percent
-from ruverbench_cli.report.figures import labels, marks
-from ruverbench_cli.report.figures.canvas import Chart, Panel
-from ruverbench_cli.report.figures.marks import Mark
+from ruverbench_cli.report.figures import canvas
+from ruverbench_cli.report.figures.canvas import Chart, Marker, Plot
 
 _CHANCE = 0.5
 _KINDS = {
-    "Published†": marks.PUBLISHED,
-    "Measured here": Mark(),
-    "Not ranked": Mark(marks.ORANGE, "X"),
-    "As judged": Mark(),
-    "Corrected with labels": Mark(marks.ORANGE, "D"),
+    "Published†": canvas.PUBLISHED,
+    "Measured here": Marker(),
+    "Not ranked": Marker(canvas.ORANGE, "X"),
+    "As judged": Marker(),
+    "Corrected with labels": Marker(canvas.ORANGE, "D"),
 }
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class _Dot:
     name: str
     score: float
     interval: Interval | None
@@ -38,7 +37,7 @@ def leaderboard(boards: Sequence[Leaderboard]) -> Chart | None:
     notes = ["Mean over categories, with 95% intervals."]
     if has_own:
         notes.append("Intervals of measured runs allow for clustering by case.")
-    notes += labels.credit(has_published, has_own)
+    notes += canvas.credit(has_published, has_own)
     if has_published:
         notes.append(
             "Their intervals are ours, rebuilt from the published recalls; they ignore clustering "
@@ -58,7 +57,7 @@ def rubric_scores(boards: Sequence[Leaderboard]) -> Chart | None:
     return _chart("leaderboard_rubric", "Rubric scores", "Rubric score (%)", tables, notes)
 
 
-def _judge_rows(board: Leaderboard, has_own: bool) -> list[_Row]:
+def _judge_rows(board: Leaderboard, has_own: bool) -> list[_Dot]:
     rows = []
     for entry in board.entries:
         if not entry.agreement or entry.agreement.macro_bal_acc is None:
@@ -66,8 +65,8 @@ def _judge_rows(board: Leaderboard, has_own: bool) -> list[_Row]:
         is_own = entry.result is not None
         kind = ("Measured here" if entry.rank else "Not ranked") if is_own else "Published†"
         rows.append(
-            _Row(
-                labels.judge_entry_label(entry, has_own),
+            _Dot(
+                canvas.judge_entry_label(entry, has_own),
                 entry.agreement.macro_bal_acc,
                 entry.agreement.interval,
                 kind,
@@ -77,18 +76,18 @@ def _judge_rows(board: Leaderboard, has_own: bool) -> list[_Row]:
     return rows
 
 
-def _system_rows(board: Leaderboard, entry: Entry) -> list[_Row]:
+def _system_rows(board: Leaderboard, entry: Entry) -> list[_Dot]:
     result = entry.result
     # On a benchmark, rubric scores would rank judges by how lenient they are.
     if not result or not (board.metric == "rubric" or result.has_label_file):
         return []
     if not (rubric := result.rubric) or rubric.score is None:
         return []
-    name = labels.entry_label(entry)
-    rows = [_Row(name, rubric.score, rubric.interval, "As judged" if entry.rank else "Not ranked")]
+    name = canvas.entry_label(entry)
+    rows = [_Dot(name, rubric.score, rubric.interval, "As judged" if entry.rank else "Not ranked")]
     if fixed := rubric.corrected:
         rows.append(
-            _Row(f"{name}, corrected", fixed.score, fixed.interval, "Corrected with labels")
+            _Dot(f"{name}, corrected", fixed.score, fixed.interval, "Corrected with labels")
         )
     return rows
 
@@ -97,36 +96,36 @@ def _chart(
     name: str,
     title: str,
     x_label: str,
-    tables: Sequence[tuple[Leaderboard, list[_Row]]],
+    tables: Sequence[tuple[Leaderboard, list[_Dot]]],
     notes: list[str],
     chance: float | None = None,
 ) -> Chart | None:
-    notes = notes + labels.cut_note((rows for _, rows in tables), "rows")
-    tables = [(board, rows[: labels.MAX_ROWS]) for board, rows in tables if rows]
+    notes = notes + canvas.cut_note((rows for _, rows in tables), "rows")
+    tables = [(board, rows[: canvas.MAX_ROWS]) for board, rows in tables if rows]
     every = [row for _, rows in tables for row in rows]
     if not every:
         return None
-    limits = marks.percent_limits([x for row in every for x in (row.score, *(row.interval or ()))])
+    limits = canvas.percent_limits([x for row in every for x in (row.score, *(row.interval or ()))])
     kinds = {kind: mark for kind, mark in _KINDS.items() if any(r.kind == kind for r in every)}
     key = [(kind, mark.handle) for kind, mark in kinds.items() if len(kinds) > 1]
     if chance and limits[0] <= 100 * chance <= limits[1]:
         notes.insert(1, "Chance is 50.")
 
-    def draw(rows: list[_Row], axes: Axes) -> None:
+    def draw(rows: list[_Dot], axes: Axes) -> None:
         for at, row in enumerate(rows):
-            (kinds[row.kind] if key else Mark()).dot(axes, row.score, row.interval, at)
-        marks.name_rows(axes, [row.name for row in rows], x_label, [row.is_bold for row in rows])
-        marks.write_values(axes, [percent(row.score, 1) for row in rows])
+            (kinds[row.kind] if key else Marker()).dot(axes, row.score, row.interval, at)
+        canvas.name_rows(axes, [row.name for row in rows], x_label, [row.is_bold for row in rows])
+        canvas.write_values(axes, [percent(row.score, 1) for row in rows])
         if chance:
-            axes.axvline(100 * chance, color=marks.GREY, linestyle=":", linewidth=0.9)
+            axes.axvline(100 * chance, color=canvas.GREY, linestyle=":", linewidth=0.9)
         axes.set_xlim(limits)
         axes.grid(axis="y", linestyle=":")
 
     width = 3.2 if len(tables) == 1 else 2.1
     panels = [
-        Panel(
-            labels.dataset_title(board.dataset),
-            (width, marks.ROW_HEIGHT * (len(rows) + 1)),
+        Plot(
+            canvas.dataset_title(board.dataset),
+            (width, canvas.ROW_HEIGHT * (len(rows) + 1)),
             partial(draw, rows),
         )
         for board, rows in tables

@@ -12,9 +12,8 @@ from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.strategies import STYLES, Study
 from ruverbench_cli.benchmark.published import PublishedPoint
 from ruverbench_cli.benchmark.release import DOMAIN_TITLES
-from ruverbench_cli.report.figures import labels, marks
-from ruverbench_cli.report.figures.canvas import Chart, Panel
-from ruverbench_cli.report.figures.marks import Mark
+from ruverbench_cli.report.figures import canvas
+from ruverbench_cli.report.figures.canvas import Chart, Marker, Plot
 
 _CHANGE = "Change in balanced accuracy (points)"
 _LINES_PER_PANEL = 6
@@ -52,18 +51,18 @@ def prompt_sensitivity(
     used = [style for group in groups.values() for series in group for style in series.changes]
     # A style keeps its mark from one figure to the next.
     order = dict.fromkeys([*STYLES[1:], *used])
-    styles = {style: marks.nth_mark(at) for at, style in enumerate(order) if style in used}
+    styles = {style: canvas.nth_mark(at) for at, style in enumerate(order) if style in used}
     panels = []
     for title, group in groups.items():
-        shown = group[: labels.MAX_ROWS]
+        shown = group[: canvas.MAX_ROWS]
         size = (2.6, len(shown) * (0.14 + 0.08 * len(styles)) + 0.2)
-        panels.append(Panel(title, size, partial(_draw_styles, shown, styles, bool(studies))))
+        panels.append(Plot(title, size, partial(_draw_styles, shown, styles, bool(studies))))
     notes = _notes("Each style against the standard prompt.", groups)
     if published:
         notes.append("The paper calls the semantic style Flexible.")
-    notes += labels.cut_note(groups.values(), "judges")
+    notes += canvas.cut_note(groups.values(), "judges")
     key = [
-        (labels.label(style), replace(mark, is_hollow=not studies).handle)
+        (canvas.label(style), replace(mark, is_hollow=not studies).handle)
         for style, mark in styles.items()
     ]
     return Chart("prompt_sensitivity", "Sensitivity to the prompt", panels, notes, key)
@@ -79,7 +78,7 @@ def _groups(studies: Sequence[Study], published: Sequence[PublishedPoint]) -> _G
             if arm.change
         }
         if changes:
-            groups[labels.outputs_title(study.dataset)].append(_Series(study.judge, False, changes))
+            groups[canvas.outputs_title(study.dataset)].append(_Series(study.judge, False, changes))
     pairs = dict.fromkeys((point.dataset, point.judge) for point in published)
     judges = [judge for _, judge in pairs]
     for domain, judge in sorted(pairs, key=lambda pair: judges.index(pair[1])):
@@ -101,29 +100,29 @@ def _notes(first: str, groups: _Groups) -> list[str]:
     if has_own:
         notes.append("Bars are paired 95% intervals.")
     if has_published:
-        notes += [*labels.credit(has_published, has_own), "They come without intervals."]
+        notes += [*canvas.credit(has_published, has_own), "They come without intervals."]
     return notes
 
 
 def _name(series: _Series, has_own: bool) -> str:
-    return labels.published_label(series.judge, series.is_published and has_own)
+    return canvas.published_label(series.judge, series.is_published and has_own)
 
 
 def _draw_styles(
-    group: Sequence[_Series], styles: Mapping[str, Mark], has_own: bool, axes: Axes
+    group: Sequence[_Series], styles: Mapping[str, Marker], has_own: bool, axes: Axes
 ) -> None:
     for row, series in enumerate(group):
         if row % 2 == 0:
             axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
         for (style, mark), offset in zip(
-            styles.items(), marks.offsets(len(styles), 0.7), strict=True
+            styles.items(), canvas.offsets(len(styles), 0.7), strict=True
         ):
             if change := series.changes.get(style):
                 replace(mark, is_hollow=series.is_published).dot(axes, *change, row + offset)
     axes.axvline(0, color="black", linewidth=0.7)
     is_mixed = any(series.is_published for series in group)
     bold = [is_mixed and not series.is_published for series in group]
-    marks.name_rows(axes, [_name(series, has_own) for series in group], _CHANGE, bold)
+    canvas.name_rows(axes, [_name(series, has_own) for series in group], _CHANGE, bold)
 
 
 def _trend(name: str, title: str, x_label: str, groups: _Groups, note: str) -> Chart | None:
@@ -133,10 +132,10 @@ def _trend(name: str, title: str, x_label: str, groups: _Groups, note: str) -> C
     has_own = not all(is_published for _, is_published in judges)
     lines = {}
     for at, (judge, is_published) in enumerate(judges):
-        mark = replace(marks.nth_mark(at), is_hollow=is_published, line="-")
+        mark = replace(canvas.nth_mark(at), is_hollow=is_published, line="-")
         recedes = is_published and has_own
         lines[judge, is_published] = (
-            replace(mark, colour=marks.GREY, line="--") if recedes else mark
+            replace(mark, colour=canvas.GREY, line="--") if recedes else mark
         )
     panels = []
     for heading, group in groups.items():
@@ -146,7 +145,7 @@ def _trend(name: str, title: str, x_label: str, groups: _Groups, note: str) -> C
             draw = partial(
                 _draw_lines, own[start : start + _LINES_PER_PANEL], paper, lines, x_label
             )
-            panels.append(Panel(heading, (3.0 if len(groups) > 1 else 3.8, 2.3), draw))
+            panels.append(Plot(heading, (3.0 if len(groups) > 1 else 3.8, 2.3), draw))
     key = [(_name(series, has_own), lines[who].handle) for who, series in judges.items()]
     return Chart(name, title, panels, _notes(note, groups), key)
 
@@ -154,12 +153,12 @@ def _trend(name: str, title: str, x_label: str, groups: _Groups, note: str) -> C
 def _draw_lines(
     own: Sequence[_Series],
     paper: Sequence[_Series],
-    lines: Mapping[tuple[str, bool], Mark],
+    lines: Mapping[tuple[str, bool], Marker],
     x_label: str,
     axes: Axes,
 ) -> None:
     settings = sorted({1, *(int(at) for series in (*own, *paper) for at in series.changes)})
-    shifts = marks.offsets(len(own), 0.02 * len(own) * (settings[-1] - 1)) + [0.0] * len(paper)
+    shifts = canvas.offsets(len(own), 0.02 * len(own) * (settings[-1] - 1)) + [0.0] * len(paper)
     for series, shift in zip((*own, *paper), shifts, strict=True):
         mark = lines[series.judge, series.is_published]
         changes = sorted((int(at) + shift, *change) for at, change in series.changes.items())

@@ -5,10 +5,16 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from ruverbench_cli.analysis.trend import Point
-from ruverbench_cli.report.figures.canvas import Chart, Panel
-from ruverbench_cli.report.figures.labels import label
-from ruverbench_cli.report.figures.marks import Mark, nth_mark, offsets, percent_limits
+from ruverbench_cli.report.figures.canvas import (
+    Chart,
+    Marker,
+    Plot,
+    label,
+    nth_mark,
+    offsets,
+    percent_limits,
+)
+from ruverbench_cli.report.history import Point
 
 _MOST_EVALUATIONS = 40
 _MOST_SERIES = 8
@@ -31,7 +37,7 @@ def trend(history: Sequence[Point]) -> Chart | None:
     names = list(dict.fromkeys(map(_series, reversed(drawn))))
     marks = {name: nth_mark(at) for at, name in enumerate(sorted(names[:_MOST_SERIES]))}
     panels = [
-        Panel(label(dataset), (5.6, 2.2), partial(_draw, points, metric, marks))
+        Plot(label(dataset), (5.6, 2.2), partial(_draw, points, metric, marks))
         for (dataset, metric), points in suites.items()
     ]
     notes = [
@@ -46,7 +52,7 @@ def _series(point: Point) -> str:
     return " / ".join(filter(None, [point.system, point.judge]))
 
 
-def _draw(points: Sequence[Point], metric: str, marks: dict[str, Mark], axes: Axes) -> None:
+def _draw(points: Sequence[Point], metric: str, marks: dict[str, Marker], axes: Axes) -> None:
     titles = {p.time: p.name or p.commit[:7] or p.time[5:16].replace("T", " ") for p in points}
     places = {time: at for at, time in enumerate(list(titles)[-_MOST_EVALUATIONS:])}
     ends = []

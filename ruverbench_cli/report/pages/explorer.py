@@ -1,21 +1,25 @@
-"""The data of the report's explorer: a row is a criterion on one output, with each verdict."""
+"""The report's explorer: its data, a row for each criterion on each output, and links into it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from ruverbench_cli.analysis.comparison import Comparison, Flip
 from ruverbench_cli.analysis.people import disputes_in
-from ruverbench_cli.analysis.ranking import by_outputs
+from ruverbench_cli.analysis.ranking import by_dataset, by_outputs, dataset_label
 from ruverbench_cli.analysis.results.judged_text import JudgedText
-from ruverbench_cli.analysis.results.result import TAUGHT, RunResult
+from ruverbench_cli.analysis.results.naming import judge_label
+from ruverbench_cli.analysis.results.result import IS_MISSING, TAUGHT, RunResult
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, ItemKey
+from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, Dataset, ItemKey
 from ruverbench_cli.labels.rows import as_word
 from ruverbench_cli.report.comparisons import titles
-from ruverbench_cli.report.pages.addresses import Addresses
-from ruverbench_cli.report.pages.causes import causes_of
+from ruverbench_cli.report.document import one_line
 from ruverbench_cli.report.pages.shell import readable
+from ruverbench_cli.runs.tally import kind_of
 
+_CAUSE_CHARS = 160
 _VERDICT = (
     *("item", "met", "status", "reason", "evidence", "evidence_found", "error"),
     *("probability", "yes", "no", "na", "shortened", "held_out"),
@@ -26,6 +30,45 @@ _HELD_OUT = {
     NOT_APPLICABLE: "tuned without this task, it says not applicable",
     TAUGHT: "this task's labels wrote its guidance",
 }
+
+
+@dataclass(frozen=True)
+class Address:
+    """One system's outputs for one set of tasks."""
+
+    system: str
+    dataset: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.system}@{self.dataset}" if self.system else self.dataset
+
+
+class Addresses:
+    def __init__(self, results: Sequence[RunResult]) -> None:
+        self.source: dict[RunResult, Address] = {}
+        self.judge: dict[RunResult, str] = {}
+        suites = by_dataset(results)
+        suite_names = _distinct([_suite_names(suite[0].dataset) for suite in suites])
+        for suite, dataset in zip(suites, suite_names, strict=True):
+            groups = by_outputs(suite)
+            systems = _distinct([_system_names(group[0].dataset) for group in groups])
+            for group, system in zip(groups, systems, strict=True):
+                judges = _distinct([(judge_label(run.run), run.name) for run in group])
+                self.source |= dict.fromkeys(group, Address(system, dataset))
+                self.judge |= zip(group, judges, strict=True)
+
+    def pair(self, pair: Comparison) -> str:
+        candidate, baseline = self.source[pair.candidate], self.source[pair.baseline]
+        return f"{candidate.id} against {baseline.id} by {self.judge[pair.candidate]}"
+
+    def link(self, result: RunResult, **filters: str) -> str:
+        """To the explorer, showing this run alone. `static/address.js` reads it."""
+        return link(only=self.source[result].id, judge=self.judge[result], **filters)
+
+
+def link(**parameters: str) -> str:
+    return "#" + urlencode({name: readable(text) for name, text in parameters.items()}, safe="@")
 
 
 def explorer_data(
@@ -60,6 +103,17 @@ def flipped_id(pair: Comparison, flip: Flip) -> str:
     criteria = pair.candidate.dataset.by_id[flip.case_id].criteria
     same = [criterion.id for criterion in criteria if criterion_hash(criterion) == before]
     return flip.criterion_id if flip.criterion_id in same else same[0]
+
+
+def causes_of(result: RunResult, with_messages: bool) -> dict[int, str]:
+    """By item. Failures that differ only in a count or an id share the first one's wording."""
+    wordings: dict[tuple[str, str], str] = {}
+    causes = {}
+    for item, status, error in result.items.filter(IS_MISSING)["item", "status", "error"].rows():
+        message = one_line(error, _CAUSE_CHARS) if error and with_messages else ""
+        wording = ": ".join(filter(None, [status.replace("_", " "), message]))
+        causes[item] = wordings.setdefault((status, kind_of(message)), wording)
+    return causes
 
 
 def _pair(pair: Comparison, name: str, numbers: Mapping[RunResult, int]) -> dict[str, Any]:
@@ -170,3 +224,23 @@ def _remarks(item: Mapping[str, Any]) -> Iterator[str]:
 def _words(text: str | None, is_included: bool) -> str:
     """What a judge or a person wrote. Any of it may quote the judged text."""
     return readable(text) if text and is_included else ""
+
+
+def _suite_names(dataset: Dataset) -> tuple[str, ...]:
+    name = f"{dataset.name} (subset)" if dataset.scope == "subset" else dataset.name
+    paths = " and ".join(str(path) for path in (dataset.tasks_path, dataset.checklist_path) if path)
+    return name, dataset_label(dataset), paths
+
+
+def _system_names(dataset: Dataset) -> tuple[str, ...]:
+    return dataset.system or "", str(dataset.responses_path or "")
+
+
+def _distinct(candidates: Sequence[tuple[str, ...]]) -> list[str]:
+    """For each, the first of its names that none of the others has in that place."""
+    columns = list(zip(*candidates, strict=True))
+    chosen = []
+    for number, names in enumerate(candidates, 1):
+        own = (name for name, column in zip(names, columns, strict=True) if column.count(name) == 1)
+        chosen.append(readable(next(own, f"{names[0]} ({number})")))
+    return chosen

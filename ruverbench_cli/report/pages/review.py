@@ -8,8 +8,7 @@ from ruverbench_cli.labels.items import ReviewItem
 from ruverbench_cli.labels.labelling import settled
 from ruverbench_cli.labels.rows import RULING, LabelMark
 from ruverbench_cli.labels.session import ReviewSession
-from ruverbench_cli.report.document import Table
-from ruverbench_cli.report.next_steps import NextSteps
+from ruverbench_cli.report.document import NextSteps, Table
 from ruverbench_cli.report.pages.shell import READER_SCRIPTS, readable, render
 
 _SCRIPTS = ("review-server.js", "review-card.js", "review-dialogs.js", "review.js")

@@ -10,18 +10,13 @@ from ruverbench_cli.analysis.people import people_of
 from ruverbench_cli.analysis.ranking import Leaderboard, by_dataset, dataset_label
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
 from ruverbench_cli.analysis.strategies import all_studies
-from ruverbench_cli.analysis.trend import point_of
 from ruverbench_cli.report import comparisons as compared
 from ruverbench_cli.report.breakdown import breakdown_rows, breakdown_table
-from ruverbench_cli.report.confidence import confidence_blocks
 from ruverbench_cli.report.document import Block, Note, Table, counted, one_line
-from ruverbench_cli.report.figures import Chart
-from ruverbench_cli.report.history import history_document
-from ruverbench_cli.report.pages.addresses import Addresses, link
-from ruverbench_cli.report.pages.causes import causes_of
-from ruverbench_cli.report.pages.explorer import flipped_id
-from ruverbench_cli.report.people import people_blocks
-from ruverbench_cli.report.scores import board_tables, spend_table
+from ruverbench_cli.report.figures.canvas import Chart
+from ruverbench_cli.report.history import history_document, point_of
+from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
+from ruverbench_cli.report.scores import board_tables, confidence_blocks, people_blocks, spend_table
 from ruverbench_cli.report.strategies import SIGNIFICANCE, studies_document
 
 _MOST_ROWS = 100
@@ -56,7 +51,7 @@ class Folded:
     blocks: Sequence[Block]
 
 
-Part = Block | Figure | LinkedTable | Links | Folded
+PagePart = Block | Figure | LinkedTable | Links | Folded
 
 
 def figures(charts: Sequence[Chart], *names: str) -> Iterator[Figure]:
@@ -65,7 +60,7 @@ def figures(charts: Sequence[Chart], *names: str) -> Iterator[Figure]:
             yield Figure(chart.title, base64.b64encode(chart.render("svg")).decode())
 
 
-def score_parts(boards: Sequence[Leaderboard], results: Sequence[RunResult]) -> Iterator[Part]:
+def score_parts(boards: Sequence[Leaderboard], results: Sequence[RunResult]) -> Iterator[PagePart]:
     for board in boards:
         yield from board_tables(board)
     if blocks := list(confidence_blocks(results)):
@@ -74,7 +69,7 @@ def score_parts(boards: Sequence[Leaderboard], results: Sequence[RunResult]) -> 
 
 def missing_parts(
     results: Sequence[RunResult], addresses: Addresses, with_messages: bool
-) -> Iterator[Part]:
+) -> Iterator[PagePart]:
     counts = Counter(
         (cause, result) for result in results for cause in causes_of(result, with_messages).values()
     )
@@ -88,7 +83,7 @@ def missing_parts(
 
 def comparison_parts(
     comparisons: Comparisons, flipped: Sequence[Comparison], addresses: Addresses
-) -> Iterator[Part]:
+) -> Iterator[PagePart]:
     """`flipped` are the pairs whose flips the explorer holds."""
     yield from (Note(warning, "warning") for warning in comparisons.warnings)
     is_detailed = len(comparisons.pairs) <= compared.DETAILED_PAIRS
@@ -105,7 +100,7 @@ def comparison_parts(
         yield SIGNIFICANCE
 
 
-def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[Part]:
+def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[PagePart]:
     baseline, candidate = compared.titles(pair)
     if not pair.flips:
         yield Note(f"No criterion flipped between {baseline} and {candidate}.")
@@ -132,7 +127,7 @@ def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[Part]:
     )
 
 
-def criteria_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[Part]:
+def criteria_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[PagePart]:
     """For systems. Where judges are ranked, the outputs' weak points are beside the point."""
     results = [
         result
@@ -160,7 +155,7 @@ def _failure_kind(points: float) -> str:
     return "violation" if points < 0 else "unmet"
 
 
-def people_parts(results: Sequence[RunResult]) -> Iterator[Part]:
+def people_parts(results: Sequence[RunResult]) -> Iterator[PagePart]:
     groups = people_of(results)
     for people in groups:
         yield from (block for block in people_blocks(people) if isinstance(block, Table))
@@ -170,7 +165,7 @@ def people_parts(results: Sequence[RunResult]) -> Iterator[Part]:
         yield Links([(text, link(show="disputed"))])
 
 
-def history_parts(history: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[Part]:
+def history_parts(history: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[PagePart]:
     """Nothing until some system has been evaluated twice by one judge."""
     points = list(map(point_of, history))
     if len({(point.dataset, point.system, point.judge) for point in points}) == len(points):
@@ -181,13 +176,13 @@ def history_parts(history: Sequence[RunResult], charts: Sequence[Chart]) -> Iter
         yield Note("`ruverbench history` lists the earlier ones too.")
 
 
-def strategy_parts(results: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[Part]:
+def strategy_parts(results: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[PagePart]:
     if studies := all_studies(results):
         yield from studies_document(studies).blocks
     yield from figures(charts, "prompt_sensitivity", "batch_size_trend", "self_voting_gain")
 
 
-def cost_parts(results: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[Part]:
+def cost_parts(results: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[PagePart]:
     for group in by_dataset(results):
         if any(result.spend.tokens for result in group):
             table = spend_table(group)
