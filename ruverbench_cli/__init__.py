@@ -3,4 +3,4 @@
 The Python API is `ruverbench_cli.api`.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

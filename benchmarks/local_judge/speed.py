@@ -25,8 +25,7 @@ from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Assignment, Judge
 from ruverbench_cli.judges.local.engine import Engine
-from ruverbench_cli.judges.local.language_model import LanguageModelJudge
-from ruverbench_cli.judges.local.local_models import local_judge
+from ruverbench_cli.judges.local.language_model import LanguageModelJudge, local_judge
 from ruverbench_cli.runs.runner import run_assignments
 from ruverbench_cli.runs.tally import Tally
 

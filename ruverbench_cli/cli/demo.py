@@ -16,9 +16,8 @@ from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import Dataset, ItemKey, Verdict
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, is_embedded
+from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, is_embedded, require_engine
 from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.judges.local.local_models import DEFAULT_MODEL, DEFAULT_WEIGHTS
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.report.demo import case_note, closing_document, verdict_note
 from ruverbench_cli.report.terminal import open_console, print_document, print_note
@@ -62,6 +61,9 @@ def demo(
 
 
 def _get_default_model() -> None:
+    require_engine()
+    from ruverbench_cli.judges.local.language_model import DEFAULT_MODEL, DEFAULT_WEIGHTS
+
     if not DEFAULT_WEIGHTS.converted.is_file():
         say(
             f"The first run downloads {DEFAULT_MODEL} (5.1 GB, Apache-2.0) from Hugging Face, and "

@@ -7,12 +7,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Protocol
 
+from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Verdict
 from ruverbench_cli.models.calls import Briefing, CannotReadError, Reply, Request, Usage
 
 LOCAL, LEXICAL = "local", "lexical"
+_ENGINE_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "tqdm")
 _ASSESSMENTS_KEPT = 256
 
 
@@ -46,13 +49,22 @@ def is_embedded(model: str) -> bool:
     return model in {LOCAL, LEXICAL} or model.startswith(f"{LOCAL}:")
 
 
+def require_engine() -> None:
+    if not all(map(find_spec, _ENGINE_PACKAGES)):
+        raise UsageError(
+            "The local judge is not installed. Either name an endpoint's model with --model or "
+            "JUDGE_MODEL, or install the local judge: pip install 'ruverbench[local]'"
+        )
+
+
 def assessor(model: str) -> Assessor:
     """Cheap: it loads no weights yet."""
     if model == LEXICAL:
         from ruverbench_cli.judges.lexical import LexicalJudge
 
         return LexicalJudge()
-    from ruverbench_cli.judges.local.local_models import local_judge  # slow to import
+    require_engine()
+    from ruverbench_cli.judges.local.language_model import local_judge  # slow to import
 
     return local_judge(model.partition(":")[2])
 

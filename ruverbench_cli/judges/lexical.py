@@ -9,7 +9,7 @@ from ruverbench_cli.judges.embedded import Assessment
 from ruverbench_cli.models.calls import NO_BRIEFING, Briefing
 
 THRESHOLD = 0.36
-"""The overlap at which a claim counts as found, from `benchmarks/tune_embedded.py`."""
+"""The overlap at which a claim counts as found, from `benchmarks/tune_lexical.py`."""
 
 _PASSAGE_CHARS = 300
 # These frame a criterion, and an output that meets it has no need to repeat them.

@@ -173,6 +173,15 @@ def test_a_model_that_answers_neither_yes_nor_no_gives_no_verdict(cli):
     assert (line["status"], line["met"], line["probability"]) == ("unreadable", None, None)
 
 
+def test_votes_are_draws_from_the_probability_in_the_log(cli, model):
+    tasks = [task(str(number)) for number in range(4)]
+    cli(*judging(model, *tasks), "--votes", 99, "--all-votes")
+    lines = read_jsonl()
+    probability = pytest.approx(lines[0]["probability"], abs=0.08)
+    assert 0 < sum(line["met"] for line in lines) < len(lines)
+    assert sum(line["met"] for line in lines) / len(lines) == probability
+
+
 def test_a_bad_variable_is_named(cli, model, monkeypatch):
     monkeypatch.setenv("RUVERBENCH_LOCAL_CONTEXT", "32k")
     assert "RUVERBENCH_LOCAL_CONTEXT=32k" in cli(*judging(model, task()), code=2).err
@@ -255,14 +264,13 @@ def test_an_engine_that_is_killed_stops_the_run_with_no_verdict(busy):
     assert (process.returncode, "want of memory" in said, len(read_jsonl())) == (2, True, 2)
 
 
-def test_verdicts_of_the_first_local_judge_are_a_run_that_flan_t5_resumes(cli):
+def test_verdicts_of_the_first_local_judge_are_not_taken_for_those_of_this_one(cli):
     cli(*judging("lexical", task()))
     # As version 1 stored them.
     old = [line | {"judge": "local", "prompt_hash": "ad48a5b163545acc"} for line in read_jsonl()]
     write_jsonl("predictions.jsonl", old)
     Path("predictions.jsonl.evaluations").unlink()
     assert cli("score", "predictions.jsonl", "--json").run["judge"] == "local:google/flan-t5-base"
-    assert "already stored" in cli(*judging("local:google/flan-t5-base", task())).err
     assert cli(*judging("local", task()), "--dry-run", "--json").json["calls"] == 1
     assert read_jsonl() == old
 

@@ -16,7 +16,7 @@ import pytest
 
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.local import conversion, questions
-from ruverbench_cli.judges.local.local_models import DEFAULT_COMMIT, DEFAULT_MODEL
+from ruverbench_cli.judges.local.language_model import DEFAULT_COMMIT, DEFAULT_MODEL
 from ruverbench_cli.models.calls import Briefing
 from tests.support.checkpoints import SMOL, smol_folder, write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
@@ -120,12 +120,12 @@ def edit(name, **fields):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda: edit("config.json", model_type="qwen3"), "because of the model_type"),
+        (lambda: edit("config.json", model_type="t5"), "because of the model_type"),
         (lambda: edit("config.json", rope_scaling={"factor": 8}), "because of the rope_scaling"),
         (lambda: edit("config.json", num_hidden_layers=5), "llama.cpp stopped"),
         (lambda: edit("tokenizer.json", pre_tokenizer={"type": "Metaspace"}), "unknown kind"),
         (lambda: edit("tokenizer_config.json", chat_template=None), "no chat template"),
-        (lambda: Path("model/config.json").write_text("["), "model_type"),
+        (lambda: Path("model/config.json").write_text("["), "syntax"),
         (lambda: Path("model/model.safetensors").unlink(), "has no model.safetensors"),
         (lambda: os.truncate("model/model.safetensors", 9000), "Cannot convert"),
     ],

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from pydantic import ValidationError
+
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Criterion
@@ -14,7 +16,8 @@ from ruverbench_cli.judges.embedded import Assessment
 from ruverbench_cli.judges.local import questions
 from ruverbench_cli.judges.local.engine import Engine, TooLongError
 from ruverbench_cli.judges.local.gguf_header import read_header
-from ruverbench_cli.judges.local.weights import Weights
+from ruverbench_cli.judges.local.hub import Repository, find_source
+from ruverbench_cli.judges.local.weights import Checkpoint, Weights, published_weights
 from ruverbench_cli.models.calls import Briefing, CannotReadError
 
 DEFAULT_CONTEXT = 32_768
@@ -33,6 +36,13 @@ class Calibration:
     def probability(self, log_odds: float) -> float:
         # The logistic function, without overflow.
         return (1 + math.tanh((log_odds - self.threshold) / self.scale / 2)) / 2
+
+
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
+DEFAULT_COMMIT = "707f574c62054322f6b5b04b6d075f0a8f05e0f0"
+DEFAULT_WEIGHTS = Checkpoint(Repository(DEFAULT_MODEL), DEFAULT_COMMIT)
+DEFAULT_CALIBRATION = Calibration(threshold=-1.25, scale=4.3)
+"""From `benchmarks/local_judge/tune.py`."""
 
 
 class LanguageModelJudge:
@@ -105,6 +115,29 @@ class LanguageModelJudge:
             else:
                 self._last_cut = max_chars or self._last_cut
                 return response, max_chars is not None
+
+
+def local_judge(name: str) -> LanguageModelJudge:
+    """What `local:NAME` stands for. It fetches no weights: at most a `config.json`."""
+    if name in {"", DEFAULT_MODEL}:
+        return LanguageModelJudge(DEFAULT_WEIGHTS, DEFAULT_CALIBRATION)
+    if name.lower().endswith(".gguf"):
+        return LanguageModelJudge(published_weights(name))
+    from ruverbench_cli.judges.local.conversion import ConvertibleConfig  # slow to import
+
+    source = find_source(name)
+    try:
+        ConvertibleConfig.model_validate_json(source.fetch("config.json").read_bytes())
+    except ValidationError as error:
+        field = next(iter(error.errors()[0]["loc"]), "syntax")
+        raise UsageError(
+            f"{name} cannot be converted here, because of the {field} in its config.json. "
+            "Give a GGUF file of an instruction model: local:FILE.gguf or "
+            "local:OWNER/REPO/FILE.gguf."
+        ) from error
+    weights = Checkpoint(source)
+    is_default = isinstance(source, Repository) and weights.revision == DEFAULT_WEIGHTS.revision
+    return LanguageModelJudge(weights, DEFAULT_CALIBRATION if is_default else None)
 
 
 def _cores() -> int:
