@@ -23,9 +23,10 @@ from unittest.mock import patch
 from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.judge import Assignment, Judge
 from ruverbench_cli.judges.local.engine import Engine
 from ruverbench_cli.judges.local.language_model import LanguageModelJudge, local_judge
+from ruverbench_cli.judges.registry import plain_judge
+from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
 from ruverbench_cli.runs.tally import Tally
 
@@ -37,7 +38,7 @@ Body = dict[str, Any]
 def judge_rate(model: str, cases: int) -> tuple[float, int, list[Body]]:
     """Tokens read a second, the calls that read an output again, and the requests."""
     (dataset,) = load_judgeable(Release(None), None, TASKS)
-    assignment = Assignment(Judge(Settings(model=model)), narrow(dataset, cases))
+    assignment = Assignment(plain_judge(Settings(model=model)), narrow(dataset, cases))
     tally, bodies, chat = Tally(), [], Engine.chat
 
     def recording(engine: Engine, body: Body) -> Body:

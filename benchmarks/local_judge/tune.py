@@ -25,11 +25,11 @@ from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Criterion, Dataset
 from ruverbench_cli.judges.claims import equivalent_claim
+from ruverbench_cli.judges.embedded import Briefing
 from ruverbench_cli.judges.local import questions
 from ruverbench_cli.judges.local.engine import Engine
 from ruverbench_cli.judges.local.language_model import LanguageModelJudge, local_judge
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.models.calls import Briefing
 
 Body = dict[str, Any]
 Chat = Callable[[Body], Body]

@@ -15,7 +15,8 @@ from benchmarks.performance.workloads import filled
 from ruverbench_cli.benchmark.catalog import load_judgeable
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.judge import Call, Judge
+from ruverbench_cli.judges.judge import Call
+from ruverbench_cli.judges.registry import plain_judge
 
 CONCURRENCY = 32
 HERE = Path(__file__).parent
@@ -25,7 +26,7 @@ Attempt = tuple[Measured, Counts]
 def write_prompts(data: Path, path: Path) -> int:
     """The other clients get the very prompts that `judge` builds. Returns how many there are."""
     (dataset,) = load_judgeable(Release(data), "agenticcoding", None, (), False)
-    judge = Judge(Settings(model="scripted"))
+    judge = plain_judge(Settings(model="scripted"))
     with path.open("wb") as file:
         for case in dataset.cases:
             builder = judge.requests(case)

@@ -24,7 +24,7 @@ from ruverbench_cli.analysis.tuning.candidates import (
     fit_candidates,
 )
 from ruverbench_cli.analysis.tuning.search import Choice, choose
-from ruverbench_cli.judges.rule import YES, Answers, Stage
+from ruverbench_cli.judges.combining import YES, Codes, Stage
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 
 _UNLABELLED_TASKS = 160
@@ -114,7 +114,7 @@ def of_correction(
     return {"corrected score covers": low <= truth <= high, "its width": high - low}
 
 
-def _task_scores(table: Matrix, answers: Answers) -> np.ndarray:
+def _task_scores(table: Matrix, answers: Codes) -> np.ndarray:
     task = np.unique(table.task, return_inverse=True)[1]
     return np.bincount(task, answers == YES) / np.bincount(task)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import orjson
 import polars as pl
 
 from ruverbench_cli.analysis.ranking import by_outputs
@@ -13,12 +12,11 @@ from ruverbench_cli.analysis.results.result import RunResult, Spend, narrowed
 from ruverbench_cli.analysis.stats.paired import Difference, adjusted, agreement_difference
 from ruverbench_cli.analysis.tuning.search import FittedPanel, fitted_panel
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.records import NOT_APPLICABLE, PANEL, TUNED, Run
-from ruverbench_cli.judges.plurality import LEAD, winner
-from ruverbench_cli.runs.evaluations import origin_fields
+from ruverbench_cli.judges.combining import combine, winner
+from ruverbench_cli.runs.evaluations import dataset_fields
 from ruverbench_cli.runs.lines import Line
-from ruverbench_cli.runs.log_reader import read_own_log
+from ruverbench_cli.runs.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -69,15 +67,14 @@ def _panel(members: list[RunResult]) -> Panel:
         no=(~pl.col("met")).sum().cast(pl.Int32),
         na=pl.col("met_na").sum().cast(pl.Int32),
     )
-    answers = pl.sum_horizontal("yes", "no", "na")
-    is_decided = (LEAD > 0) & (2 * answers > len(members))
-    items = first.items.with_columns(counts).with_columns(**winner(is_decided))
+    items = first.items.with_columns(counts).with_columns(**winner(quorum=len(members) / 2))
+    has_lead = pl.any_horizontal(combine(*map(pl.col, ("yes", "no", "na"))))
     items = items.with_columns(
         status=pl.when("met_na")
         .then(pl.lit(NOT_APPLICABLE))
-        .when(is_decided)
+        .when(pl.col("met").is_not_null())
         .then(pl.lit("ok"))
-        .when((answers > 0) & (LEAD == 0))
+        .when((pl.sum_horizontal("yes", "no", "na") > 0) & ~has_lead)
         .then(pl.lit("tie"))
         .otherwise(pl.lit("not_judged")),
         clipped_turns=0,
@@ -107,21 +104,16 @@ def _total(members: Sequence[RunResult]) -> Spend:
 
 def save_panels(found: Sequence[Panel], path: Path) -> None:
     """A panel costs nothing to work out again, so only an earlier panel may be replaced."""
-    if (
-        path.is_file()
-        and read_own_log(
-            path, ["judge"], pl.col("judge").str.starts_with(f"{PANEL}(").not_()
-        ).height
-    ):
+    store = Store(path)
+    if not all(run.judge.startswith(f"{PANEL}(") for run in store.runs()):
         raise UsageError(f"{path}: holds other verdicts than a panel's; choose another --out")
-    lines = (line for panel in found for line in _lines(panel, path))
-    write_file(path, b"".join(orjson.dumps(line) + b"\n" for line in lines))
+    store.overwrite(line for panel in found for line in _lines(panel, path))
 
 
 def _lines(panel: Panel, path: Path) -> Iterator[Line]:
     """The panel's verdicts as the lines of a log at `path`."""
     run, dataset = panel.result.run, panel.result.dataset
-    origin = origin_fields(dataset, path)
+    origin = dataset_fields(dataset, path)
     for item in panel.result.items.filter(pl.col("status") != "not_judged").iter_rows(named=True):
         output_hash = dataset.by_id[item["case_id"]].output_hash if dataset.outputs_loaded else ""
         yield Line(

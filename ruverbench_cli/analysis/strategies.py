@@ -16,7 +16,7 @@ from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference, adjusted, agreement_difference
 from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.core.settings import PromptStyle
-from ruverbench_cli.judges.votes import expected_majority, majority, next_samples
+from ruverbench_cli.judges.combining import expected_majority, majority, next_samples
 
 STYLES: tuple[PromptStyle, ...] = get_args(PromptStyle)
 

@@ -25,10 +25,10 @@ from ruverbench_cli.core.errors import BudgetError, RuverbenchError, UsageError
 from ruverbench_cli.core.files.json_records import Held, Record, as_records
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.core.settings import load_settings
-from ruverbench_cli.judges.judge import Assignment
-from ruverbench_cli.judges.tuned import open_judge
+from ruverbench_cli.judges.registry import open_judge
+from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 __all__ = [
@@ -222,7 +222,7 @@ def _without_files(dataset: Dataset, held: Held, name: str | None, system: str |
     )
 
 
-def _run_to_end(work: Coroutine[Any, Any, StoredVerdicts]) -> StoredVerdicts:
+def _run_to_end(work: Coroutine[Any, Any, Store]) -> Store:
     """In a thread of its own, since a notebook's thread already runs an event loop."""
     with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
         task = loop.create_task(work)

@@ -20,7 +20,7 @@ from ruverbench_cli.api.scoring import Grade
 from ruverbench_cli.api.session import Session, Worker, worker
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.judges.tuned import open_judge
+from ruverbench_cli.judges.registry import open_judge
 
 log = logging.getLogger(__name__)
 

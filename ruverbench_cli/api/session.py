@@ -13,16 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from ruverbench_cli.api.log import GradeLog, NoLog
 from ruverbench_cli.api.scoring import CriterionVerdict, Grade, case_score
 from ruverbench_cli.core.errors import BudgetError
 from ruverbench_cli.core.records import Case, Dataset, Verdict
-from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.judges.tuned import members_of
-from ruverbench_cli.models.flow.budget import Budget
+from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.models.flow.throttle import DEFAULT_CEILING
-from ruverbench_cli.runs.open_log import OpenLog
-from ruverbench_cli.runs.runner import Runner
+from ruverbench_cli.runs.plan import Assignment, Plan
+from ruverbench_cli.runs.runner import Runner, budget_of
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 _IDLE_SESSIONS = 16
@@ -32,14 +30,13 @@ _Result = TypeVar("_Result")
 class Session:
     """One judge's connections, pace and budget."""
 
-    def __init__(self, judge: Judge, log: NoLog) -> None:
-        self.judge, self.tally = judge, Tally()
-        self.budget = Budget.of([member.settings for member in members_of(judge)])
+    def __init__(self, judge: Judge, store: Store | None) -> None:
+        """Without `store`, nothing is remembered from one grading to the next."""
+        self.judge, self.tally, self.budget = judge, Tally(), budget_of([judge])
         self.gradings, self._is_idle = 0, asyncio.Event()
         self._is_idle.set()
-        self._log = log
-        self._runner = Runner(OpenLog(log, log.appender, self.tally), self.budget)
-        slots = max(member.backend.concurrency or DEFAULT_CEILING for member in members_of(judge))
+        self._store, self._runner = store, Runner(self.budget, self.tally)
+        slots = max((each.model.concurrency or DEFAULT_CEILING for each in judge.askers), default=1)
         # Enough to fill every slot; the rest wait without a plan or a prompt in memory.
         self._turns = asyncio.Semaphore(2 * slots)
         self._same_text: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -52,13 +49,15 @@ class Session:
         self._is_idle.clear()
         try:
             async with self._alone_with(case), self._turns:
-                with self._log.held():
-                    (plan,) = await self._runner.run([Assignment(self.judge, dataset)])
+                with (self._store or Store()).held() as store:
+                    plan = Plan(Assignment(self.judge, dataset), store, self.tally)
+                    await self._runner.run([plan])
         finally:
             self.gradings -= 1
             if not self.gradings:
                 self._is_idle.set()
-        verdicts = [plan.verdict(case, criterion) for criterion in case.criteria]
+        plan.warn()
+        verdicts = plan.verdicts(case)
         if plan.stop_cause and None in verdicts and not isinstance(plan.stop_cause, BudgetError):
             raise plan.stop_cause
         return _grade(case, verdicts, str(plan.stop_cause))
@@ -70,7 +69,7 @@ class Session:
 
     def _alone_with(self, case: Case) -> AbstractAsyncContextManager[None]:
         """With a log, a second grading of one text waits, and finds the first one's verdicts."""
-        if self._log.appender is None:
+        if self._store is None:
             return nullcontext()
         return self._same_text.setdefault(case.id, asyncio.Lock())
 
@@ -89,7 +88,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._logs: WeakValueDictionary[Path, GradeLog] = WeakValueDictionary()
+        self._stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
         self._shared: dict[object, Session] = {}
         threading.Thread(target=self._loop.run_forever, name="ruverbench", daemon=True).start()
 
@@ -97,12 +96,12 @@ class Worker:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def new_session(self, judge: Judge, out: Path | None) -> Session:
-        return Session(judge, self._logs.setdefault(out, GradeLog(out)) if out else NoLog())
+        return Session(judge, self._stores.setdefault(out, Store(out)) if out else None)
 
     def shared_session(self, judge: Judge, out: Path | None) -> Session:
         """One for the same settings. One that is long unused is closed, unless it has a limit."""
-        members = [(m.settings.model_dump_json(), m.settings.api_key) for m in members_of(judge)]
-        key = (*members, judge.grader, out)
+        members = [(m.settings.model_dump_json(), m.settings.api_key) for m in judge.family]
+        key = (*members, judge.identity, out)
         session = self._shared.pop(key, None) or self.new_session(judge, out)
         for old, other in list(self._shared.items())[:-_IDLE_SESSIONS]:
             is_limited = other.budget.max_calls is not None or other.budget.max_cost is not None

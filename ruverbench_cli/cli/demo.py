@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,15 +15,14 @@ from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import say
 from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Dataset, ItemKey, Verdict
+from ruverbench_cli.core.records import Case, Dataset, ItemKey, Verdict
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, is_embedded, require_engine
-from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.models.flow.budget import Budget
+from ruverbench_cli.judges.embedded import LEXICAL, LOCAL
+from ruverbench_cli.judges.registry import is_chat_model, plain_judge, require_engine
 from ruverbench_cli.report.demo import case_note, closing_document, verdict_note
 from ruverbench_cli.report.terminal import open_console, print_document, print_note
-from ruverbench_cli.runs.open_log import open_log
-from ruverbench_cli.runs.runner import Runner
+from ruverbench_cli.runs.plan import Assignment, Plan, store_for
+from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
 
 app = new_app()
@@ -43,7 +43,7 @@ def demo(
 
     It judges as many cases as fit the time, and the same command goes on from there.
     """
-    if not is_embedded(model):
+    if is_chat_model(model):
         raise UsageError(f"For {model}, run: ruverbench judge --domain sample --model {model}")
     if model == LOCAL:
         _get_default_model()
@@ -79,11 +79,13 @@ async def _judge(
     model: str, sample: Dataset, seconds: int, out: Path
 ) -> dict[str, dict[ItemKey, Verdict]]:
     """The verdicts of the model and of the baseline. The model's are shown as they arrive."""
-    judges = {name: Judge(Settings(model=name)) for name in (model, LEXICAL)}
+    judges = {name: plain_judge(Settings(model=name)) for name in (model, LEXICAL)}
     verdicts: dict[str, dict[ItemKey, Verdict]] = {name: {} for name in judges}
     console, deadline, longest = open_console(), time.monotonic() + seconds, 0.0
-    with open_log(out, [Assignment(judge, sample) for judge in judges.values()], Tally()) as log:
-        runner = Runner(log, Budget.of([judges[model].settings]))
+    assignments, tally = [Assignment(judge, sample) for judge in judges.values()], Tally()
+    with store_for(assignments, out).held() as store:
+        evaluation = store.record([(each.run, sample) for each in assignments], "", False)
+        runner = Runner(budget_of(judges.values()), tally)
         try:
             for case in sample.cases:
                 started = time.monotonic()
@@ -92,9 +94,10 @@ async def _judge(
                 console.print()
                 print_note(case_note(case), console)
                 for criterion in case.criteria:
-                    key = case.id, criterion.id
-                    for name, judge in judges.items():
-                        verdicts[name][key] = await _ask(runner, judge, sample, key)
+                    key, part = (case.id, criterion.id), replace(case, criteria=(criterion,))
+                    for name, assignment in zip(judges, assignments, strict=True):
+                        plan = Plan(assignment, store, tally, evaluation, [part])
+                        verdicts[name][key] = await _ask(runner, plan, part)
                     note = verdict_note(criterion, verdicts[model][key], sample.gold[key])
                     print_note(note, console)
                 longest = max(longest, time.monotonic() - started)
@@ -103,10 +106,10 @@ async def _judge(
     return verdicts
 
 
-async def _ask(runner: Runner, judge: Judge, sample: Dataset, key: ItemKey) -> Verdict:
-    (plan,) = await runner.run([Assignment(judge, sample, only={key})])
+async def _ask(runner: Runner, plan: Plan, case: Case) -> Verdict:
+    await runner.run([plan])
     if plan.stop_cause:
         raise plan.stop_cause
-    verdict = plan.verdict(sample.by_id[key[0]], sample.criterion(*key))
+    (verdict,) = plan.verdicts(case)
     assert verdict, "a run that did not stop has a last word on each item"
     return verdict

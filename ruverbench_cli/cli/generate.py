@@ -12,7 +12,6 @@ from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.running import MISSING_VERDICTS, drive
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.text import MB, read_text
-from ruverbench_cli.models.prices import find_pricing
 from ruverbench_cli.report.document import Document, Note
 from ruverbench_cli.report.running import estimate_document, settings_note
 from ruverbench_cli.runs.generation import Generation
@@ -60,10 +59,10 @@ def generate(
     output.check([tasks, checklist, out])
     dataset = narrow(load_tasks(tasks or SAMPLE_PATH, checklist=checklist), settings.limit)
     generation = Generation(dataset, settings, out, attempts)
-    say(settings_note(settings, {"responses": out}).text)
+    say(settings_note(settings, settings.shown_endpoint, {"responses": out}).text)
     if model.dry_run:
-        estimate = generation.estimate(find_pricing(settings))
-        output.emit(estimate_document(estimate, settings.model or "", is_judging=False))
+        estimate = generation.estimate()
+        output.emit(estimate_document(estimate, is_judging=False))
         return
     unit = "tasks" if attempts == 1 else "attempts"
     tally, _ = drive(generation.run, unit)

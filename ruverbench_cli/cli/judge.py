@@ -15,13 +15,13 @@ from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.process import run_interruptibly
 from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.judges.judge import Assignment
-from ruverbench_cli.judges.tuned import open_judge
+from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.report.document import counted
 from ruverbench_cli.report.scores import score_document
 from ruverbench_cli.runs.batch_files import export_requests, import_results
+from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 app = new_app()
@@ -63,7 +63,7 @@ class Route:
             raise UsageError(f"--shard {self.shard}: write it as i/n, with i from 1 to n")
         return int(match[1]), int(match[2])
 
-    async def run(self, assignments: list[Assignment], out: Path, tally: Tally) -> StoredVerdicts:
+    async def run(self, assignments: list[Assignment], out: Path, tally: Tally) -> Store:
         if self.batch_api:
             from ruverbench_cli.runs.batch_jobs import run_batch_jobs
 
@@ -131,15 +131,13 @@ def judge(
     refuse_overwriting([out], inputs)
     refuse_overwriting([route.export_batch], [*inputs, out])
     output.check([*inputs, out])
-    judges, part = list(map(open_judge, each_settings)), route.part
+    judges, part = [open_judge(each, all_votes) for each in each_settings], route.part
     datasets = load_judgeable(
         Release(settings.data_dir), domain, tasks, responses or (), subset, checklist, context or ()
     )
     datasets = [narrow(dataset, settings.limit, part) for dataset in datasets]
     assignments = [
-        Assignment(each, dataset, all_votes, name=name or "")
-        for each in judges
-        for dataset in datasets
+        Assignment(each, dataset, name=name or "") for each in judges for dataset in datasets
     ]
     announce(settings, assignments, out)
     if not assignments[0].dataset.cases:
@@ -151,7 +149,7 @@ def judge(
         for path, count in written.items():
             say(f"Wrote {counted(count, 'request')} to {path}.")
     else:
-        tally, stored = drive(partial(route.run, assignments, out))
-        results = results_of(stored, assignments, settings)
+        tally, store = drive(partial(route.run, assignments, out))
+        results = results_of(store, assignments, settings)
         output.emit(score_document(leaderboards(results), results))
         finish(tally, results)

@@ -53,7 +53,7 @@ def plot(
     if not results and not published and DEFAULT_LOG.is_file():
         say(f"Drawing the published tables. For your own runs: `ruverbench plot {DEFAULT_LOG}`.")
     release = Release(reading.settings.data_dir) if published or not results else None
-    is_recorded = any(result.evaluation for result in results)
+    is_recorded = any(result.recorded for result in results)
     history = reading.history() if is_recorded else []
     found = gallery(results, release, reading.domain, history)
     for chart in found.charts:

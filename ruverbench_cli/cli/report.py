@@ -59,5 +59,5 @@ def report(
 
 def _history(reading: Reading, results: Sequence[RunResult]) -> list[RunResult]:
     """The evaluations of the tasks that the report is about."""
-    datasets = {result.dataset.name for result in results if result.evaluation}
+    datasets = {result.dataset.name for result in results if result.recorded}
     return [each for each in reading.history() if each.dataset.name in datasets] if datasets else []

@@ -1,7 +1,6 @@
 """What the commands that call a model have in common."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,10 +12,9 @@ from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.process import run_interruptibly
 from ruverbench_cli.core.errors import BudgetError
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.judge import Assignment
-from ruverbench_cli.judges.tuned import ComposedJudge, members_of
-from ruverbench_cli.models.prices import find_pricing
-from ruverbench_cli.report.document import Document, counted
+from ruverbench_cli.judges.embedded import EmbeddedJudge
+from ruverbench_cli.judges.judge import Judge, ModelJudge
+from ruverbench_cli.report.document import counted
 from ruverbench_cli.report.running import (
     estimate_document,
     joined_estimates,
@@ -26,9 +24,8 @@ from ruverbench_cli.report.running import (
     with_alternatives,
 )
 from ruverbench_cli.report.terminal import open_console
-from ruverbench_cli.runs.estimate import alternatives, estimate_cost
-from ruverbench_cli.runs.stages import at_most
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.estimate import alternatives, estimate_costs
+from ruverbench_cli.runs.plan import Assignment, store_for
 from ruverbench_cli.runs.tally import Tally
 
 MISSING_VERDICTS = 3
@@ -38,9 +35,12 @@ _Outcome = TypeVar("_Outcome")
 def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -> None:
     if settings.model is None:
         say("No model is set, so the embedded judge runs: Granite 3.3 2B (5 GB, fetched once).")
-    plain = [replace(each, judge=j) for each in assignments for j in members_of(each.judge)]
-    for own in _by_model(plain).values():
-        _announce_model(own, out)
+    by_model: dict[str, list[Judge]] = {}
+    for top in (each.judge for each in assignments):
+        for judge in top.askers or top.family[:1]:
+            by_model.setdefault(judge.identity.alias or judge.identity.judge, []).append(judge)
+    for judges in by_model.values():
+        _announce_model(judges, out)
     for dataset in {
         id(assignment.dataset): assignment.dataset for assignment in assignments
     }.values():
@@ -49,23 +49,17 @@ def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -
         say(f"Data: {name} ({counted(len(dataset.cases), 'case')}, {criteria})")
 
 
-def _announce_model(assignments: Sequence[Assignment], out: Path) -> None:
-    judge, runs = assignments[0].judge, [assignment.run for assignment in assignments]
+def _announce_model(judges: Sequence[Judge], out: Path) -> None:
+    judge, runs = judges[0], [judge.identity for judge in judges]
     names = ("prompt_style", "batch_size", "votes", "temperature")
     values = {
         name: "/".join(dict.fromkeys(str(getattr(run, name)) for run in runs)) for name in names
     }
-    say(settings_note(judge.settings, values | {"log": out}).text)
+    endpoint = judge.model.endpoint if isinstance(judge, ModelJudge) else None
+    say(settings_note(judge.settings, endpoint, values | {"log": out}).text)
     styles = {run.prompt_style for run in runs}
-    if not judge.backend.reads_prompts and (len(styles) > 1 or "template" in styles):
+    if isinstance(judge, EmbeddedJudge) and (len(styles) > 1 or "template" in styles):
         say("An embedded judge reads no prompt, so wording cannot change its verdicts.", "warning")
-
-
-def _by_model(assignments: Sequence[Assignment]) -> dict[str, list[Assignment]]:
-    groups: dict[str, list[Assignment]] = {}
-    for assignment in assignments:
-        groups.setdefault(assignment.run.alias or assignment.run.judge, []).append(assignment)
-    return groups
 
 
 def print_estimate(
@@ -76,18 +70,17 @@ def print_estimate(
     batch: bool = False,
     with_savings: bool = False,
 ) -> None:
-    def document(own: Sequence[Assignment]) -> Document:
-        judge = own[0].judge
-        estimate = estimate_cost(own, out, find_pricing(judge.settings, batch=batch))
-        cheaper = alternatives(own, out, estimate) if with_savings else []
-        return with_alternatives(estimate_document(estimate, judge.model), estimate, cheaper)
-
-    if any(isinstance(each.judge, ComposedJudge) for each in assignments):
+    store = store_for(assignments, out)
+    is_composite = any(each.judge.is_composite for each in assignments)
+    if is_composite:
         say("For a cascade this is the most that it can cost, with every criterion escalated.")
-        stored, with_savings = StoredVerdicts(out, assignments), False
-        assignments = [part for each in assignments for part in at_most(each, stored)]
-    by_model = _by_model(assignments)
-    output.emit(joined_estimates({name: document(own) for name, own in by_model.items()}))
+    documents = {}
+    for name, estimate in estimate_costs(assignments, store, batch=batch).items():
+        own = [each for each in assignments if name == (each.run.alias or each.run.judge)]
+        cheaper = alternatives(own, store, estimate) if with_savings and not is_composite else []
+        document = estimate_document(estimate)
+        documents[name] = with_alternatives(document, estimate, cheaper)
+    output.emit(joined_estimates(documents))
 
 
 def drive(

@@ -27,9 +27,10 @@ from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.core.settings import MAX_VOTES, Settings
-from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.judges.registry import plain_judge
 from ruverbench_cli.report.caveats import dataset_caveats, run_caveats
 from ruverbench_cli.report.strategies import panel_document, studies_document
+from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
 
 app = new_app(
@@ -99,9 +100,9 @@ class _Setup:
         inputs += [*(data.responses or ()), *(data.labels or ())]
         refuse_overwriting([out], inputs)
         self.output.check([*inputs, out])
-        judges = [Judge(settings.but(**variant)) for variant in variants]
+        judges = [plain_judge(settings.but(**variant), draw_all) for variant in variants]
         assignments = [
-            Assignment(j, dataset, draw_all, is_study=True)
+            Assignment(j, dataset, is_study=True)
             for dataset in data.datasets(settings)
             for j in judges
         ]

@@ -26,13 +26,15 @@ from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, print_estimate
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.files.text import first_line
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.judges.embedded import LOCAL
+from ruverbench_cli.judges.judge import Judge
+from ruverbench_cli.judges.registry import is_chat_model, plain_judge
 from ruverbench_cli.models.flow.budget import Budget
-from ruverbench_cli.runs.lines import LINE_START
+from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
+from ruverbench_cli.runs.store import is_own_log
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Trying(Models):
 
 
 def default_log(reading: Reading) -> Path:
-    own = (path for path in reading.paths if first_line(path).startswith(LINE_START))
+    own = (path for path in reading.paths if is_own_log(path))
     return next(own, DEFAULT_LOG)
 
 
@@ -66,7 +68,7 @@ class Trials:
         self._context, self._has_run = Context(context).names, False
         self.has_failed_calls = False
         self._general = trying.settings(**flags, model=None)
-        self._judges = list(map(Judge, trying.each_settings(**flags))) if trying.model else []
+        self._judges = list(map(plain_judge, trying.each_settings(**flags))) if trying.model else []
         self._budget = Budget.of([self._general, *(judge.settings for judge in self._judges)])
         self.members = Members(out, self._general, self._judges)
 
@@ -83,16 +85,16 @@ class Trials:
         if split.obstacle:
             return replace(tuning, lesson=split.obstacle)
         student = self._student(split)
-        teacher = Judge(student.settings.but(max_tokens=None))
+        teacher = student.settings.but(max_tokens=None)
         if teacher_name:
-            teacher = Judge(self._trying.settings(model=teacher_name))
-        if not teacher.backend.reads_prompts:
+            teacher = self._trying.settings(model=teacher_name)
+        if not is_chat_model(teacher.model or LOCAL):
             raise UsageError(
                 f"{teacher.model} cannot write guidance; name a chat model as --teacher"
             )
         say(f"Drafting guidance with {teacher.model}. The counts of calls are running totals.")
         request = draft_request(split.disagreements)
-        work = partial(draft, request, teacher.settings, self._log, self._budget)
+        work = partial(draft, request, teacher, self._log, self._budget)
         guided = _guided(student, drive(work, "drafts")[1])
         self.members = replace(self.members, tried=[*self._judges, guided])
         self._run(split.trials(guided))
@@ -159,7 +161,7 @@ class Trials:
         paths, selection = reading.paths, reading.selection(with_outdated=True)
         if self._has_run:
             paths = [*filter(Path.exists, paths), self._log]
-            tried = [judge.grader.alias or judge.model for judge in self.members.tried]
+            tried = [judge.identity.alias or judge.identity.judge for judge in self.members.tried]
             selection = replace(selection, only=[*selection.only, *tried] if selection.only else ())
         results = load_results(paths, selection, reading.settings, text=self._is_learning)
         # Guidance that is not at hand may have been drafted from these very labels.
@@ -190,4 +192,4 @@ class Trials:
 def _guided(student: Judge, guidance: str) -> Judge:
     """After any guidance that it already has."""
     both = "\n".join(filter(None, [student.settings.guidance, guidance]))
-    return Judge(student.settings.but(guidance=both))
+    return plain_judge(student.settings.but(guidance=both))

@@ -10,8 +10,9 @@ from typing import Any
 
 import orjson
 
-from ruverbench_cli.core.records import Case, Content, Criterion, Message, Run, Work
-from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.core.records import RUN_FIELDS, Case, Content, Criterion, Message, Run, Work
+from ruverbench_cli.core.secrets import without_secrets
+from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings
 
 
 def digest(*parts: object) -> str:
@@ -60,6 +61,21 @@ def tuned_key(case: Case, criterion: Criterion | None = None) -> str:
 
 def prompt_hash(pieces: Sequence[str], reply_formats: Sequence[str]) -> str:
     return digest(pieces, *reply_formats)
+
+
+def parameters(settings: Settings) -> dict[str, object]:
+    """The settings that can change a verdict, are not the default, and have no field in a `Run`."""
+    values = {name: getattr(settings, name) for name in VERDICT_SETTINGS} | {
+        "guidance": guidance_hash(settings.guidance) if settings.guidance else None,
+        "extra_body": without_secrets(settings.extra_body),
+    }
+    chosen = {
+        name: value
+        for name, value in values.items()
+        if name not in {*RUN_FIELDS, "template", "shorten"}
+        if value != Settings.model_fields[name].default
+    }
+    return chosen | ({"shorten": settings.shorten} if settings.max_prompt_chars else {})
 
 
 def guidance_hash(guidance: str) -> str:

@@ -1,22 +1,47 @@
-"""The judges that run in this process, behind the same seam as an endpoint."""
+"""The judges that run on this computer. Each words its own questions, and gives probabilities."""
 
 import asyncio
 import random
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from importlib.util import find_spec
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Protocol
 
-from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Verdict
-from ruverbench_cli.models.calls import Briefing, CannotReadError, Reply, Request, Usage
+from ruverbench_cli.core import identities
+from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Status, Verdict
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Call, ModelJudge
+from ruverbench_cli.judges.view import Excerpt, Policy, View
+from ruverbench_cli.models.calls import Reply, Request, Usage
+from ruverbench_cli.models.model import Model
 
 LOCAL, LEXICAL = "local", "lexical"
-_ENGINE_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "tqdm")
 _ASSESSMENTS_KEPT = 256
+_HEEDED = {"seed", "max_turn_chars", "guidance"}
+"""The other parameters are about a prompt or an endpoint."""
+
+
+class CannotReadError(Exception):
+    """An embedded judge could only guess at this text."""
+
+    def __init__(self, message: str, status: Status = "refused") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """What an embedded judge may read besides the output, as plain text."""
+
+    task: str = ""
+    tools: str = ""
+    context: tuple[tuple[str, str], ...] = ()
+
+
+NO_BRIEFING = Briefing()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,34 +70,60 @@ class Assessor(Protocol):
     def close(self) -> None: ...
 
 
-def is_embedded(model: str) -> bool:
-    return model in {LOCAL, LEXICAL} or model.startswith(f"{LOCAL}:")
+@dataclass(frozen=True, slots=True)
+class _Questions(Request):
+    criteria: Sequence[Criterion]
+    output: str
+    briefing: Briefing
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.output]
 
 
-def require_engine() -> None:
-    if not all(map(find_spec, _ENGINE_PACKAGES)):
-        raise UsageError(
-            "The local judge is not installed. Either name an endpoint's model with --model or "
-            "JUDGE_MODEL, or install the local judge: pip install 'ruverbench[local]'"
+@dataclass(frozen=True, slots=True)
+class _Assessed(Reply):
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+
+
+class EmbeddedJudge(ModelJudge):
+    def __init__(self, settings: Settings, new_assessor: Callable[[], Assessor]) -> None:
+        """`new_assessor` loads no weights yet."""
+        self._new_assessor = new_assessor
+        connect = partial(_EmbeddedBackend, settings.model or "", new_assessor)
+        super().__init__(settings, Model(settings, connect))
+
+    @cached_property
+    def prompt_hash(self) -> str:
+        return identities.digest(self._new_assessor().revision)
+
+    def parameters(self) -> dict[str, object]:
+        return {name: value for name, value in super().parameters().items() if name in _HEEDED}
+
+    def request(self, view: View, call: Call) -> tuple[Request, Excerpt]:
+        context, guidance = view.work.context, self.settings.guidance
+        if guidance:
+            context = (*context, ("guidance for the judge", guidance))
+        task = view.under(Policy(max_turn_chars=0)).plain("input")
+        questions = _Questions(
+            call.request_hash,
+            call.criteria,
+            view.plain("output"),
+            Briefing(task, view.plain("tools"), context),
+            temperature=self.identity.temperature,
+            sample=call.sample,
         )
+        return questions, Excerpt({"output": questions.output}, view.clipped_turns(["output"]))
+
+    def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
+        assert isinstance(reply, _Assessed), "only its own backend answers it"
+        return reply.verdicts
 
 
-def assessor(model: str) -> Assessor:
-    """Cheap: it loads no weights yet."""
-    if model == LEXICAL:
-        from ruverbench_cli.judges.lexical import LexicalJudge
-
-        return LexicalJudge()
-    require_engine()
-    from ruverbench_cli.judges.local.language_model import local_judge  # slow to import
-
-    return local_judge(model.partition(":")[2])
-
-
-class EmbeddedBackend:
-    def __init__(self, model: str) -> None:
+class _EmbeddedBackend:
+    def __init__(self, model: str, new_assessor: Callable[[], Assessor]) -> None:
         self._model = model
-        self._judge = assessor(model)
+        self._judge = new_assessor()
         # The votes on one criterion are draws from one probability, which is kept here.
         self._assessed: dict[tuple[Criterion | str, str, Briefing], Assessment] = {}
         try:
@@ -83,7 +134,7 @@ class EmbeddedBackend:
             self._judge.close()
             raise
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: _Questions) -> Reply:
         read: list[Assessment] = []
         verdicts = {c.id: await self._verdict(c, request, read) for c in request.criteria}
         usage = Usage(
@@ -91,7 +142,7 @@ class EmbeddedBackend:
             cached_tokens=sum(found.tokens_cached for found in read),
         )
         shortened = any(found.shortened for found in read)
-        reply = Reply(usage=usage, served_model=self._model, shortened=shortened)
+        reply = _Assessed(usage=usage, served_model=self._model, shortened=shortened)
         if all(verdict.answer is None for verdict in verdicts.values()):
             failure = verdicts[request.criteria[0].id]
             return replace(reply, status=failure.status, error=failure.error)
@@ -101,7 +152,7 @@ class EmbeddedBackend:
         self._judge.close()
 
     async def _verdict(
-        self, criterion: Criterion, request: Request, read: list[Assessment]
+        self, criterion: Criterion, request: _Questions, read: list[Assessment]
     ) -> Verdict:
         """Adds to `read` each assessment that the verdict rests on."""
         try:
@@ -116,9 +167,9 @@ class EmbeddedBackend:
         met = self._decide(found, criterion.id, request)
         return Verdict(met, reason=found.reason, probability=found.probability)
 
-    async def _assess(self, asked: Criterion | str, request: Request) -> Assessment:
+    async def _assess(self, asked: Criterion | str, request: _Questions) -> Assessment:
         """`asked` is a criterion or a condition."""
-        case = request.judged_text, request.briefing
+        case = request.output, request.briefing
         question = (asked, *case)
         if known := self._assessed.get(question):
             return replace(known, tokens_cached=known.tokens_read)
@@ -131,7 +182,7 @@ class EmbeddedBackend:
             del self._assessed[next(iter(self._assessed))]
         return found
 
-    def _decide(self, assessment: Assessment, criterion_id: str, request: Request) -> bool:
+    def _decide(self, assessment: Assessment, criterion_id: str, request: _Questions) -> bool:
         probability = assessment.probability
         # Word overlap is no probability, so drawing from it would only add noise.
         if not request.temperature or self._model == LEXICAL:

@@ -1,32 +1,28 @@
-"""A judge with its settings worked out: which run it makes, and the request for each call."""
+"""What a judge is. Given a view, criteria and the answers so far, it gives calls or verdicts.
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+A judge does no I/O, so live runs, batch jobs, dry runs and `Grader` can all drive the same one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
 
 import orjson
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Run
-from ruverbench_cli.core.secrets import without_secrets
-from ruverbench_cli.core.settings import Settings, is_judge_file
-from ruverbench_cli.judges.embedded import LOCAL
-from ruverbench_cli.judges.prompts import CasePrompts
-from ruverbench_cli.judges.view import Policy, View
-from ruverbench_cli.judges.wording import Wording, style_wording, template_wording
-from ruverbench_cli.models.calls import Briefing, Request
-from ruverbench_cli.models.model import backend_kind
-
-_PARAMS_WITHOUT_PROMPT = {"seed", "max_turn_chars", "guidance"}
-_PROMPT_SETTINGS = {"prompt_style", "template", "guidance", "batch_size", "votes", "temperature"}
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Run, Verdict
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.view import Excerpt, Policy, View
+from ruverbench_cli.models.calls import Reply, Request
+from ruverbench_cli.models.model import Model
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """Some criteria of one case, asked together."""
+    """Some criteria of one case, to be put to a model together."""
 
+    judge: "ModelJudge"
     case: Case
     criteria: tuple[Criterion, ...]
     sample: int = 0
@@ -38,200 +34,170 @@ class Call:
 
     @property
     def prefix(self) -> tuple[str, bool, bool]:
-        """Equal for calls that can share a cache entry. The schema is part of that entry."""
-        return self.case.id, len(self.criteria) > 1, self.is_conditional
+        """Equal for a case's calls that can share a cache entry. The schema is part of that."""
+        return self.judge.key, len(self.criteria) > 1, self.is_conditional
+
+    @property
+    def request_hash(self) -> str:
+        return identities.request_hash(self.judge.identity, self.case, self.criteria)
 
 
-class Judge:
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """A verdict that a judge reaches with no call of its own: by code, or from other judges."""
+
+    judge: "Judge"
+    criterion: Criterion
+    verdict: Verdict
+    sample: int = 0
+    heard: Mapping[str, "Judge"] = field(default_factory=dict)
+    """By name, the members that it rests on. Their answers and cost are stored with it."""
+    held_out: str = ""
+    """The log's field of that name."""
+
+
+Step = Call | Ruling
+
+
+@dataclass(frozen=True, slots=True)
+class Answers:
+    """What has been said on one case so far: stored verdicts, and this command's failures."""
+
+    said: dict[tuple[str, str], dict[int, Verdict]] = field(default_factory=dict)
+    """By a judge's key and a criterion's id, and then by sample."""
+    sample: int = 0
+    """Which of a vote's draws is being made."""
+
+    def samples(self, judge: "Judge", criterion: Criterion) -> Mapping[int, Verdict]:
+        return self.said.get((judge.key, criterion.id), {})
+
+    def at(self, sample: int) -> "Answers":
+        return Answers(self.said, sample)
+
+
+class Judge(ABC):
+    """A new kind defines `prompt_hash` and `steps`, and is listed in `registry.KINDS`."""
+
+    members: Sequence["Judge"] = ()
+    """The judges that it may ask."""
+    draws_all = False
+    """Whether it wants every sample of a vote, even once the majority is settled."""
+
     def __init__(self, settings: Settings) -> None:
-        has_url = settings.origins.get("base_url", "OPENAI_BASE_URL") != "OPENAI_BASE_URL"
-        if settings.model is None and (has_url or settings.provider != "openai"):
-            raise UsageError("An endpoint is set but no model; give --model or set JUDGE_MODEL.")
-        if is_judge_file(settings.model):
-            raise UsageError(f"{settings.model}: is a tuned judge; only a model can be used here")
-        self.model = settings.model or LOCAL
-        self.settings = settings.but(model=self.model)
-        self.backend = backend_kind(self.settings)
-        default_temperature = 1.0 if settings.votes > 1 else 0.0
-        is_set = settings.temperature is not None
-        self.temperature = (settings.temperature or 0.0) if is_set else default_temperature
-        self.wording: Wording = (
-            template_wording(settings.template)
-            if settings.template
-            else style_wording(settings.prompt_style)
-        )
-        if settings.guidance:
-            self.wording = self.wording.with_guidance(settings.guidance)
-        if settings.confidence:
-            if self.wording.quotes_first:
-                raise UsageError("--confidence puts the verdict first; evidence_first puts it last")
-            self.wording = replace(self.wording, verdict_first=True)
+        self.settings = settings
 
-    @cached_property
+    @property
+    @abstractmethod
     def prompt_hash(self) -> str:
-        revision = self.backend.revision
-        return identities.digest(revision()) if revision else self.wording.hash
+        """Changes with anything but the settings that could change a verdict."""
+
+    @abstractmethod
+    def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterable[Step]:
+        """What can be done now for criteria that lack its verdict. It is asked again after that."""
+
+    def verdict(self, criterion: Criterion, answers: Answers) -> Verdict | None:
+        """Its last word, which may be a failure. None while there are steps to take."""
+        return answers.samples(self, criterion).get(answers.sample)
+
+    def next_steps(
+        self, view: View, criteria: Sequence[Criterion], answers: Answers
+    ) -> Iterable[Step]:
+        """How a judge is asked, by a run or by another judge."""
+        due = self.undecided(criteria, answers)
+        return self.steps(view, due, answers) if due else ()
+
+    def undecided(self, criteria: Sequence[Criterion], answers: Answers) -> list[Criterion]:
+        return [criterion for criterion in criteria if self.verdict(criterion, answers) is None]
+
+    def foreseen(
+        self, view: View, criteria: Sequence[Criterion], answers: Answers, at_worst: bool
+    ) -> Iterator[Call]:
+        """For a dry run, which gets no answers: every member is taken to be asked everything."""
+        due = self.undecided(criteria, answers)
+        if not self.members:
+            yield from (s for s in self.next_steps(view, due, answers) if isinstance(s, Call))
+        for member in self.members:
+            yield from member.foreseen(view, due, answers, at_worst)
+
+    def warnings(self, judged: Sequence[tuple[Criterion, Answers]]) -> Iterable[str]:
+        """What the user should know, once a command has ended."""
+        return ()
 
     @cached_property
-    def backend_key(self) -> str:
-        """Equal for judges that differ only in what they ask, and so share a backend and a pace."""
-        return self.settings.model_dump_json(exclude=_PROMPT_SETTINGS)
-
-    @cached_property
-    def params(self) -> str:
-        """The other settings that can change a verdict, where they are not the default."""
-        settings = self.settings
-        params = {
-            "max_tokens": settings.max_tokens,
-            "reasoning_effort": settings.reasoning_effort,
-            "seed": settings.seed,
-            "extra_body": without_secrets(settings.extra_body) or None,
-            "structured": None if settings.structured else False,
-            "guidance": identities.guidance_hash(settings.guidance) if settings.guidance else None,
-            "confidence": settings.confidence or None,
-            "max_turn_chars": settings.max_turn_chars,
-            "max_prompt_chars": settings.max_prompt_chars,
-            "shorten": settings.shorten if settings.max_prompt_chars else None,
-        }
-        chosen: dict[str, object] = {
-            name: value for name, value in params.items() if value is not None
-        }
-        if not self.backend.reads_prompts:
-            chosen = {name: chosen[name] for name in chosen.keys() & _PARAMS_WITHOUT_PROMPT}
-        return _as_json(chosen)
-
-    @cached_property
-    def grader(self) -> Run:
+    def identity(self) -> Run:
         """What every run of this judge has in common."""
         settings = self.settings
+        default_temperature = 1.0 if settings.votes > 1 else 0.0
+        is_set = settings.temperature is not None
         return Run(
-            judge=self.model,
+            judge=settings.model or "",
             alias=settings.alias or "",
             prompt_style="template" if settings.template else settings.prompt_style,
             prompt_hash=self.prompt_hash,
             batch_size=settings.batch_size,
             votes=settings.votes,
-            temperature=self.temperature,
-            params=self.params,
+            temperature=(settings.temperature or 0.0) if is_set else default_temperature,
+            params=as_params(self.parameters()),
         )
 
+    @cached_property
+    def key(self) -> str:
+        return identities.run_hash(self.identity)
+
+    def parameters(self) -> dict[str, object]:
+        """The other settings that change its verdicts."""
+        return identities.parameters(self.settings)
+
     def run(self, dataset: Dataset) -> Run:
-        run = replace(self.grader, dataset=dataset.name, system=dataset.system or "")
+        """Raises `UsageError` for data that this judge cannot take."""
+        run = replace(self.identity, dataset=dataset.name, system=dataset.system or "")
         if not dataset.context:
             return run
-        if "input" not in self.wording.pieces[1::2]:
-            raise UsageError("--context is shown with the task, and the template has no {input}")
-        return replace(run, params=_as_json(run.parameters | {"context": dataset.context}))
+        return replace(run, params=as_params(run.parameters | {"context": dataset.context}))
 
     def makes(self, run: Run) -> bool:
         """Whether that is this judge's run, on whatever data and with whatever context."""
         own = {name: value for name, value in run.parameters.items() if name != "context"}
-        return replace(run.grader, params=_as_json(own)) == self.grader
-
-    def request_hash(self, call: Call) -> str:
-        return identities.request_hash(self.grader, call.case, call.criteria)
-
-    def requests(self, case: Case) -> "CaseRequests":
-        return _Prompted(self, case) if self.backend.reads_prompts else _Direct(self, case)
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """One judge, with one set of settings, on one dataset."""
-
-    judge: Judge
-    dataset: Dataset
-    draw_all: bool = False
-    only: Container[ItemKey] | None = None
-    """The items to ask about, where that is not all of them, as in a later stage of a cascade."""
-    name: str = ""
-    """Of the evaluation that it is part of."""
-    is_study: bool = False
-    """A study tries judges out. It does not replace a system's latest evaluation."""
-    part_of: str = ""
-    """The `prompt_hash` of the tuned judge that asks this one as a member."""
+        return replace(run.grader, params=as_params(own)) == self.identity
 
     @cached_property
-    def run(self) -> Run:
-        return self.judge.run(self.dataset)
-
-    def criteria(self, case: Case) -> Sequence[Criterion]:
-        if self.only is None:
-            return case.criteria
-        return [criterion for criterion in case.criteria if (case.id, criterion.id) in self.only]
-
-
-class CaseRequests(Protocol):
-    """Builds the requests for one case, reading and rendering its text once."""
-
-    def build(self, call: Call) -> Request: ...
-
-
-@dataclass
-class _Prompted:
-    """For a chat model."""
-
-    judge: Judge
-    case: Case
+    def family(self) -> list["Judge"]:
+        """Itself, its members, and theirs."""
+        return [self, *(judge for member in self.members for judge in member.family)]
 
     @cached_property
-    def _prompts(self) -> CasePrompts:
-        return CasePrompts(self.judge.wording, View(self.case, Policy.of(self.judge.settings)))
+    def askers(self) -> list["ModelJudge"]:
+        """Those of its family that make the calls."""
+        return [judge for judge in self.family if isinstance(judge, ModelJudge)]
 
-    def build(self, call: Call) -> Request:
-        judge, prompt = self.judge, self._prompts.build(call.criteria)
-        return Request(
-            judge.request_hash(call),
-            messages=[{"role": "user", "content": prompt.text}],
-            temperature=judge.temperature,
-            sample=call.sample,
-            schema=judge.wording.schema(len(call.criteria), call.is_conditional),
-            wants_logprobs=judge.settings.confidence,
-            quotable=tuple(prompt.excerpt.texts.values()),
-            shared_chars=prompt.shared_chars,
-            is_prefix_reused=call.is_prefix_reused,
-            cache_key=identities.digest(judge.prompt_hash, self.case.output_hash),
-            shortened=prompt.excerpt.is_shortened,
-            clipped_turns=prompt.excerpt.clipped_turns,
-        )
+    @property
+    def is_composite(self) -> bool:
+        """Whether its members' verdicts are stored as runs of their own."""
+        return any(judge.key != self.key for judge in self.family)
 
 
-@dataclass
-class _Direct:
-    """For a judge that words its own questions."""
+class ModelJudge(Judge):
+    """A judge that asks a model. A new kind defines `prompt_hash`, `request` and `read`."""
 
-    judge: Judge
-    case: Case
+    def __init__(self, settings: Settings, model: Model) -> None:
+        super().__init__(settings)
+        self.model, self.policy = model, Policy.of(settings)
 
-    @cached_property
-    def _plain(self) -> tuple[str, Briefing, int]:
-        view = View(self.case, Policy.of(self.judge.settings))
-        work = view.work
-        guidance = self.judge.settings.guidance
-        context = (
-            (*work.context, ("guidance for the judge", guidance)) if guidance else work.context
-        )
-        briefing = Briefing(view.under(Policy(0)).plain("input"), work.tools, context)
-        return view.plain("output"), briefing, view.clipped_turns(["output"])
+    @abstractmethod
+    def request(self, view: View, call: Call) -> tuple[Request, Excerpt]:
+        """What to send, and the case's text in it. `view` is under this judge's policy."""
 
-    def build(self, call: Call) -> Request:
-        text, briefing, clipped = self._plain
-        return Request(
-            self.judge.request_hash(call),
-            temperature=self.judge.temperature,
-            sample=call.sample,
-            criteria=call.criteria,
-            judged_text=text,
-            briefing=briefing,
-            clipped_turns=clipped,
-        )
+    @abstractmethod
+    def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
+        """By criterion id. A batch job's reply may come after the case's text has changed."""
+
+    def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+        """Criteria with a condition are asked in other words, and so in calls of their own."""
+        size = self.settings.batch_size
+        for kind in [c for c in criteria if not c.when], [c for c in criteria if c.when]:
+            for at in range(0, len(kind), size):
+                yield Call(self, view.case, tuple(kind[at : at + size]), answers.sample)
 
 
-def in_batches(criteria: Sequence[Criterion], size: int) -> list[tuple[Criterion, ...]]:
-    """Criteria with a condition are asked in other words, and so in calls of their own."""
-    kinds = [c for c in criteria if not c.when], [c for c in criteria if c.when]
-    return [tuple(kind[at : at + size]) for kind in kinds for at in range(0, len(kind), size)]
-
-
-def _as_json(parameters: dict[str, object]) -> str:
+def as_params(parameters: Mapping[str, object]) -> str:
     return orjson.dumps(parameters, option=orjson.OPT_SORT_KEYS).decode() if parameters else ""

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files.text import MB, read_text
 from ruverbench_cli.core.identities import digest
-from ruverbench_cli.judges.rule import Reads, Stage
+from ruverbench_cli.judges.combining import Reads, Stage
 
 _Number = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 _SEAL = "# `tune` replaces this file only while it matches: "

@@ -5,8 +5,7 @@ import math
 from ruverbench_cli.core.passages import opening, split_passages, terms
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.claims import positive_claim
-from ruverbench_cli.judges.embedded import Assessment
-from ruverbench_cli.models.calls import NO_BRIEFING, Briefing
+from ruverbench_cli.judges.embedded import NO_BRIEFING, Assessment, Briefing
 
 THRESHOLD = 0.36
 """The overlap at which a claim counts as found, from `benchmarks/tune_lexical.py`."""

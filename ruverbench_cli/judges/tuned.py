@@ -1,24 +1,41 @@
-"""A judge file with its members' settings worked out."""
+"""The judge that `tune` wrote: weighted members, asked in stages until one stage is sure."""
 
-import logging
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import orjson
+import numpy as np
 
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import EDITED, TUNED, Case, Criterion, Dataset, Run
-from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings, is_judge_file, load_settings
-from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.judges.judge_file import JudgeFile, MemberTable, read_judge_file
-from ruverbench_cli.judges.rule import Reads
+from ruverbench_cli.core.records import (
+    EDITED,
+    NOT_APPLICABLE,
+    TUNED,
+    Answer,
+    Case,
+    Criterion,
+    Dataset,
+    Run,
+    Verdict,
+)
+from ruverbench_cli.core.settings import Settings, load_settings
+from ruverbench_cli.judges import combining
+from ruverbench_cli.judges.combining import Reads
+from ruverbench_cli.judges.judge import Answers, Judge, Ruling, Step, as_params
+from ruverbench_cli.judges.judge_file import JudgeFile, MemberTable
+from ruverbench_cli.judges.view import View
 
-log = logging.getLogger(__name__)
+_ANSWERS: dict[int, Answer] = {
+    combining.YES: True,
+    combining.NO: False,
+    combining.NOT_APPLICABLE: NOT_APPLICABLE,
+}
+Opener = Callable[[Settings, bool], Judge]
+"""Makes a member from its settings, and whether it draws all of its votes."""
 
 
 @dataclass(frozen=True)
@@ -26,100 +43,194 @@ class Member:
     name: str
     judge: Judge
     reads: Reads
-    draws_all: bool
 
 
-class ComposedJudge(Judge):
-    """It makes no request of its own. Its run holds the verdicts that its members' add up to."""
-
-    def __init__(self, path: Path, file: JudgeFile, flags: Mapping[str, Any]) -> None:
-        self.path, self.file, self.rule = path, file, file.rule
-        self.members = [
-            Member(name, member_judge(table, name, path, flags), table.reads, table.all_votes)
+class TunedJudge(Judge):
+    def __init__(
+        self, path: Path, file: JudgeFile, flags: Mapping[str, Any], open_member: Opener
+    ) -> None:
+        self.path, self._file, self._rule = path, file, file.rule
+        self._members = [
+            Member(
+                name,
+                open_member(member_settings(table, name, path, flags), table.all_votes),
+                table.reads,
+            )
             for name, table in file.members.items()
         ]
-        super().__init__(self.members[0].judge.settings)
-        self.model = path.name
+        self.members = [member.judge for member in self._members]
+        super().__init__(self.members[0].settings)
 
     @cached_property
     def digest(self) -> str:
         """Of all that decides a verdict."""
-        members = [
-            (identities.run_hash(m.judge.grader), m.reads, m.draws_all) for m in self.members
-        ]
-        return identities.digest(members, list(map(asdict, self.rule)), self.file.context)
-
-    @property
-    def is_as_tuned(self) -> bool:
-        return self.file.held_out.of == self.digest
+        tables = zip(self.members, self._file.members.values(), strict=True)
+        members = [(judge.key, table.reads, table.all_votes) for judge, table in tables]
+        return identities.digest(members, list(map(asdict, self._rule)), self._file.context)
 
     @property
     def is_edited(self) -> bool:
         """A file that was written by hand from the start is neither as tuned nor edited."""
-        return bool(self.file.held_out.of) and not self.is_as_tuned
+        return self._file.held_out.of not in {"", self.digest}
 
     @cached_property
-    def grader(self) -> Run:
-        prompt_hash = identities.digest(self.digest, sorted(self._held_out.items()))
-        params = orjson.dumps({EDITED: True}).decode() if self.is_edited else ""
-        return Run(judge=self.model, prompt_style=TUNED, prompt_hash=prompt_hash, params=params)
+    def prompt_hash(self) -> str:
+        return identities.digest(self.digest, sorted(self._held_out.items()))
 
-    def run(self, dataset: Dataset) -> Run:
-        if list(dataset.context) != self.file.context:
-            wanted = " ".join(f"--context {name}" for name in self.file.context) or "no --context"
-            raise UsageError(f"{self.path}: was tuned with {wanted}; give it the same")
-        params = super().run(dataset).params
-        return replace(
-            self.grader, dataset=dataset.name, system=dataset.system or "", params=params
+    @cached_property
+    def identity(self) -> Run:
+        params = as_params({EDITED: True} if self.is_edited else {})
+        return Run(
+            judge=self.path.name, prompt_style=TUNED, prompt_hash=self.prompt_hash, params=params
         )
 
-    def held_out(self, dataset: Dataset, case: Case, criterion: Criterion) -> str:
-        """The log's field of that name."""
+    def run(self, dataset: Dataset) -> Run:
+        if list(dataset.context) != self._file.context:
+            wanted = " ".join(f"--context {name}" for name in self._file.context) or "no --context"
+            raise UsageError(f"{self.path}: was tuned with {wanted}; give it the same")
+        return super().run(dataset)
+
+    def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+        asked: list[int] = []
+        for number, stage in enumerate(self._rule):
+            added = sorted(set(stage.members).difference(asked))
+            asked += added
+            due = [s for at in added for s in self.members[at].next_steps(view, criteria, answers)]
+            yield from due
+            heard = {c: all_of for c in criteria if (all_of := self._heard(asked, c, answers))}
+            criteria = []
+            for (criterion, said), ended, code, total in self._decided(heard):
+                # Asking again can mend a failed call, so nothing is decided without it.
+                has_failed = any(each.has_failed for each in said.values())
+                if ended > number and not has_failed:
+                    criteria.append(criterion)
+                else:
+                    answer = None if has_failed else _ANSWERS.get(code)
+                    yield self._ruling(view.case, criterion, answer, total, list(said.values()))
+            # The next stage waits for the whole of this one, so that its batches are full.
+            if due or not criteria:
+                return
+
+    def warnings(self, judged: Sequence[tuple[Criterion, Answers]]) -> Iterator[str]:
+        for member in self._members:
+            said = [v for each in judged if (v := member.judge.verdict(*each))]
+            lacking = sum(v.met is not None and v.probability is None for v in said)
+            if member.reads == "probability" and 2 * lacking > len(said):
+                yield (
+                    f"{member.name} gave no probability with {lacking} of {len(said)} verdicts. "
+                    "Those go on to any later stage, or are missing, so the tuned cost and "
+                    "accuracy do not hold. It needs `confidence = true` and a server that gives "
+                    "log-probabilities."
+                )
+
+    def _heard(
+        self, asked: Sequence[int], criterion: Criterion, answers: Answers
+    ) -> dict[int, "_Heard"]:
+        """By member. Empty until all of those that were asked have had their last word."""
+        heard = {}
+        for at in asked:
+            member = self._members[at]
+            if (verdict := member.judge.verdict(criterion, answers)) is None:
+                return {}
+            samples = list(answers.samples(member.judge, criterion).values())
+            heard[at] = _Heard(member, verdict, samples)
+        return heard
+
+    def _decided(
+        self, heard: Mapping[Criterion, Mapping[int, "_Heard"]]
+    ) -> Iterator[tuple[tuple[Criterion, Mapping[int, "_Heard"]], int, int, float]]:
+        """For each item: the stage at which it ends, its answer's code, and its sum."""
+        if not heard:
+            return
+        signals = np.full((len(heard), len(self._members)), np.nan)
+        not_applicable = np.zeros(signals.shape, bool)
+        for at in next(iter(heard.values())):
+            own = [said[at] for said in heard.values()]
+            numbers = np.array([each.numbers for each in own], float).T
+            signals[:, at] = combining.signal(self._members[at].reads, *numbers)
+            not_applicable[:, at] = [each.verdict.status == NOT_APPLICABLE for each in own]
+        outcome = combining.decide(self._rule, signals, not_applicable)
+        columns = (each.tolist() for each in (outcome.stages, outcome.answers, outcome.sums))
+        yield from zip(heard.items(), *columns, strict=True)
+
+    def _ruling(
+        self,
+        case: Case,
+        criterion: Criterion,
+        answer: Answer | None,
+        total: float,
+        heard: Sequence["_Heard"],
+    ) -> Ruling:
+        account = "; ".join(each.text for each in heard)
+        if answer is None:
+            causes = [each.verdict.status for each in heard if each.verdict.answer is None]
+            error = account if causes else f"the answers decide nothing: {account}"
+            return Ruling(self, criterion, Verdict(None, (causes or ["error"])[-1], error=error))
+        met = answer if isinstance(answer, bool) else None
+        if met is not None and (len(heard) > 1 or heard[0].member.reads != "verdict"):
+            account += f"; sum {total:+.2f}"
+        agreeing = [each for each in heard if each.verdict.answer == answer]
+        grounds = (agreeing or heard)[-1].grounds
+        verdict = Verdict(
+            met,
+            NOT_APPLICABLE if met is None else "ok",
+            f"[{account}] {grounds.reason}".strip(),
+            shortened=any(each.grounds.shortened for each in heard),
+            evidence=grounds.evidence,
+            evidence_found=grounds.evidence_found,
+        )
         keys = (identities.tuned_key(case, each) for each in (None, criterion))
-        return next((self._held_out[key] for key in keys if key in self._held_out), "")
+        held_out = next((self._held_out[key] for key in keys if key in self._held_out), "")
+        members = {each.member.name: each.member.judge for each in heard}
+        return Ruling(self, criterion, verdict, heard=members, held_out=held_out)
 
     @cached_property
     def _held_out(self) -> dict[str, str]:
-        kinds = ("yes", "no", "not_applicable", "taught") if self.is_as_tuned else ("taught",)
-        return {key: kind for kind in kinds for key in getattr(self.file.held_out, kind).split()}
-
-    def assignment_of(self, member: Member, whole: Assignment, **changes: Any) -> Assignment:
-        part_of = self.grader.prompt_hash
-        return replace(
-            whole, judge=member.judge, draw_all=member.draws_all, part_of=part_of, **changes
-        )
+        table = self._file.held_out
+        kinds = ("yes", "no", "not_applicable", "taught") if table.of == self.digest else ["taught"]
+        return {key: kind for kind in kinds for key in getattr(table, kind).split()}
 
 
-def member_judge(table: MemberTable, name: str, path: Path, flags: Mapping[str, Any]) -> Judge:
+@dataclass(frozen=True, slots=True)
+class _Heard:
+    """One member on one item."""
+
+    member: Member
+    verdict: Verdict
+    samples: Sequence[Verdict]
+
+    @property
+    def numbers(self) -> tuple[bool | None, float | None, int, int]:
+        """What `signal` takes."""
+        votes = [sample.met for sample in self.samples if self.verdict.status != NOT_APPLICABLE]
+        return self.verdict.met, self.verdict.probability, votes.count(True), votes.count(False)
+
+    @property
+    def has_failed(self) -> bool:
+        return all(sample.status == "error" for sample in self.samples)
+
+    @property
+    def text(self) -> str:
+        verdict, name = self.verdict, self.member.name
+        if verdict.answer is None:
+            return f"{name} has no verdict ({verdict.error or verdict.status})"
+        said = {True: "met", False: "not met", None: "not applicable"}[verdict.met]
+        if self.member.reads == "probability" and verdict.met is not None:
+            known = verdict.probability is not None
+            said += f" (p {verdict.probability:.2f})" if known else " without a probability"
+        return f"{name} says {said}"
+
+    @property
+    def grounds(self) -> Verdict:
+        """The last sample that bears its verdict out."""
+        own = self.verdict.met, self.verdict.status
+        return next((s for s in reversed(self.samples) if (s.met, s.status) == own), self.verdict)
+
+
+def member_settings(
+    table: MemberTable, name: str, path: Path, flags: Mapping[str, Any]
+) -> Settings:
     own = dict(table.model_extra or {})
     if isinstance(own.get("template"), str):
         own["template"] = os.path.normpath(path.parent / own["template"])
-    settings = load_settings({**flags, "model": table.model}, member=(own, f"{path} [{name}]"))
-    return Judge(settings)
-
-
-def open_judge(settings: Settings) -> Judge:
-    """The judge that `model` names: a model, or a file that `tune` wrote."""
-    if not is_judge_file(settings.model):
-        return Judge(settings)
-    path = Path(settings.model or "")
-    if fixed := sorted(settings.flags.keys() & VERDICT_SETTINGS):
-        raise UsageError(f"{path} sets {fixed[0]} for each of its members; edit the file instead")
-    judge = ComposedJudge(path, read_judge_file(path), settings.flags)
-    if judge.is_edited:
-        _warn_of_change(path, judge.digest)
-    return judge
-
-
-def members_of(judge: Judge) -> list[Judge]:
-    """The judges that make its calls."""
-    return [each.judge for each in judge.members] if isinstance(judge, ComposedJudge) else [judge]
-
-
-@cache
-def _warn_of_change(path: Path, digest: str) -> None:
-    log.warning(
-        "%s, or a judge that it names, has changed since `tune` wrote it. Its held-out verdicts "
-        "no longer apply, so its agreement with the labels that tuned it may be flattered.",
-        path,
-    )
+    return load_settings({**flags, "model": table.model}, member=(own, f"{path} [{name}]"))

@@ -55,6 +55,7 @@ class View:
         self.case, self.policy = case, policy or Policy()
         self._work: Work | None = None
         self._others: dict[Policy, View] = {}
+        self._plain: dict[str, str] = {}
         self._excerpts: dict[tuple[str, ...], Excerpt] = {}
 
     def under(self, policy: Policy) -> "View":
@@ -78,7 +79,10 @@ class View:
         content = self._content(part)
         if isinstance(content, str):
             return content
-        return "\n".join(line for turn in self._shown(content) for line in _plain(turn))
+        if part not in self._plain:
+            lines = (line for turn in self._shown(content) for line in _plain(turn))
+            self._plain[part] = "\n".join(lines)
+        return self._plain[part]
 
     def passages(self, query: str, max_chars: int) -> str:
         """The parts of the output that bear most on `query`."""

@@ -1,61 +1,68 @@
-"""The rules of a vote. A failed sample is no vote, and a tie is no verdict."""
+"""The majority of a judge's own samples."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import comb
 from statistics import fmean
 
-from ruverbench_cli.core.records import Answer, Verdict
-
-Samples = Mapping[int, Answer | None]
-"""The samples drawn so far, by index; None is one that failed."""
-
-
-def next_samples(drawn: Samples, votes: int, *, draw_all: bool = False) -> list[int]:
-    """The fewest further samples that could settle the majority; none once it is settled."""
-    left = [index for index in range(votes) if index not in drawn]
-    if draw_all or votes == 1:
-        return left
-    lead = _leader(drawn)[1]
-    return [] if lead > len(left) else left[: (len(left) - lead) // 2 + 1]
+from ruverbench_cli.core.records import Criterion, Dataset, Run, Verdict
+from ruverbench_cli.judges.combining import Samples, majority, next_samples
+from ruverbench_cli.judges.judge import Answers, Call, Judge, Step
+from ruverbench_cli.judges.view import View
 
 
-def majority(drawn: Samples, votes: int) -> Answer | None:
-    """The verdict of the first `votes` samples, if those not yet drawn could not change it."""
-    counted = {index: answer for index, answer in drawn.items() if index < votes}
-    answer, lead = _leader(counted)
-    return answer if lead > votes - len(counted) else None
+class Votes(Judge):
+    """The log holds its samples, as one run. The majority is worked out wherever they are read."""
 
+    def __init__(self, voter: Judge, draws_all: bool = False) -> None:
+        super().__init__(voter.settings)
+        self._voter, self.members, self.draws_all = voter, [voter], draws_all
 
-def combined(samples: Mapping[int, Verdict], votes: int) -> Verdict | None:
-    """A sample that agrees with the majority, with the mean probability. None while it is open."""
-    if votes == 1:
-        return samples.get(0)
-    drawn = {index: sample.answer for index, sample in samples.items()}
-    if next_samples(drawn, votes):
-        return None
-    answer = majority(drawn, votes)
-    if answer is None and any(other is not None for other in drawn.values()):
-        return Verdict(None, "error", error="the votes are tied")
-    verdict = next(sample for sample in samples.values() if sample.answer == answer)
-    known = [sample.probability for sample in samples.values() if sample.probability is not None]
-    if not known or verdict.met is None:
-        return verdict
-    return replace(verdict, probability=fmean(known))
+    @property
+    def prompt_hash(self) -> str:
+        return self._voter.prompt_hash
 
+    def parameters(self) -> dict[str, object]:
+        return self._voter.parameters()
 
-def expected_majority(samples: Sequence[bool], votes: int) -> float | None:
-    """The share of `votes`-sized subsets whose majority is "met", among those that have one."""
-    yes, no = sum(samples), len(samples) - sum(samples)
-    size = min(votes, len(samples))
-    ways = [comb(yes, k) * comb(no, size - k) for k in range(size + 1)]
-    met, not_met = sum(ways[size // 2 + 1 :]), sum(ways[: (size + 1) // 2])
-    return met / (met + not_met) if met + not_met else None
+    def run(self, dataset: Dataset) -> Run:
+        return self._voter.run(dataset)
 
+    def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+        for sample, due in self._draws(criteria, answers, self.draws_all):
+            yield from self._voter.steps(view, due, answers.at(sample))
 
-def _leader(drawn: Samples) -> tuple[Answer | None, int]:
-    """The commonest answer, and how far it is ahead of the next."""
-    counts = Counter(answer for answer in drawn.values() if answer is not None).most_common(2)
-    (answer, first), (_, second), *_ = [*counts, (None, 0), (None, 0)]
-    return answer, first - second
+    def foreseen(
+        self, view: View, criteria: Sequence[Criterion], answers: Answers, at_worst: bool
+    ) -> Iterator[Call]:
+        undecided = self.undecided(criteria, answers)
+        for sample, due in self._draws(undecided, answers, self.draws_all or at_worst):
+            yield from self._voter.foreseen(view, due, answers.at(sample), at_worst)
+
+    def verdict(self, criterion: Criterion, answers: Answers) -> Verdict | None:
+        """A sample that agrees with the majority, with the mean probability."""
+        samples, drawn = answers.samples(self, criterion).values(), self._drawn(criterion, answers)
+        if next_samples(drawn, self.settings.votes, draw_all=self.draws_all):
+            return None
+        answer = majority(drawn, self.settings.votes)
+        if answer is None and any(other is not None for other in drawn.values()):
+            return Verdict(None, "error", error="the votes are tied")
+        verdict = next(sample for sample in samples if sample.answer == answer)
+        known = [sample.probability for sample in samples if sample.probability is not None]
+        if not known or verdict.met is None:
+            return verdict
+        return replace(verdict, probability=fmean(known))
+
+    def _drawn(self, criterion: Criterion, answers: Answers) -> Samples:
+        return {index: sample.answer for index, sample in answers.samples(self, criterion).items()}
+
+    def _draws(
+        self, criteria: Sequence[Criterion], answers: Answers, draw_all: bool
+    ) -> list[tuple[int, list[Criterion]]]:
+        """Each sample that is wanted now, with the criteria that want it."""
+        wanted: defaultdict[int, list[Criterion]] = defaultdict(list)
+        for criterion in criteria:
+            drawn = self._drawn(criterion, answers)
+            for sample in next_samples(drawn, self.settings.votes, draw_all=draw_all):
+                wanted[sample].append(criterion)
+        return sorted(wanted.items())

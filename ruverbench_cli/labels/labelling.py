@@ -7,7 +7,7 @@ from pathlib import Path
 from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.identities import label_fingerprint
 from ruverbench_cli.core.records import Answer, Case, Criterion, Dataset, ItemKey, Label
-from ruverbench_cli.judges.votes import majority
+from ruverbench_cli.judges.combining import majority
 from ruverbench_cli.labels.journal import Journal, journal_path, merge_sheet
 from ruverbench_cli.labels.rows import RULING, UNDECIDED, LabelRow, LabelSlot, read_rows
 from ruverbench_cli.labels.sample import (

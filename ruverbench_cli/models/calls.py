@@ -1,10 +1,12 @@
 """The seam between judging and a model: a `Request` goes in, a `Reply` or a `Retry` comes out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Protocol, TypeVar
 
-from ruverbench_cli.core.records import Criterion, Status, Verdict
+from ruverbench_cli.core.records import Status
+
+_Sent = TypeVar("_Sent", bound="Request", contravariant=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,41 +26,32 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
-    """What an embedded judge may read besides the output, as plain text."""
-
-    task: str = ""
-    tools: str = ""
-    context: tuple[tuple[str, str], ...] = ()
-
-
-NO_BRIEFING = Briefing()
-
-
-@dataclass(frozen=True, slots=True)
 class Request:
-    """A chat model reads `messages`; an embedded judge `criteria`, `judged_text`, `briefing`."""
+    """What the flow of calls needs to know, whatever kind of model is asked."""
 
     id: str
     """The same for the same content and settings."""
-    messages: Sequence[Mapping[str, Any]] = ()
+    _: KW_ONLY
     temperature: float | None = None
     sample: int = 0
+    shared_chars: int = 0
+    """How much of the last text other requests begin with too."""
+    is_prefix_reused: bool = False
+    """Whether such a request is sent at about this time, so that a cache write would pay."""
+
+    @property
+    def texts(self) -> list[str]:
+        """What is paid for."""
+        return []
+
+
+@dataclass(frozen=True, slots=True)
+class ChatRequest(Request):
+    messages: Sequence[Mapping[str, Any]]
     schema: Mapping[str, Any] | None = None
     wants_logprobs: bool = False
     tools: Sequence[Any] = ()
-    shared_chars: int = 0
-    """How much of the last message other requests begin with too."""
-    is_prefix_reused: bool = False
-    """Whether such a request is sent at about this time, so that a cache write would pay."""
     cache_key: str = ""
-    criteria: Sequence[Criterion] = ()
-    judged_text: str = ""
-    briefing: Briefing = NO_BRIEFING
-    shortened: bool = False
-    clipped_turns: int = 0
-    quotable: Sequence[str] = ()
-    """The task and the output as they stand in `messages`."""
 
     @property
     def texts(self) -> list[str]:
@@ -83,9 +76,8 @@ class Reply:
     served_model: str = ""
     tool_calls: Sequence[Any] = ()
     tokens: Sequence[Token] = ()
-    verdicts: Mapping[str, Verdict] | None = None
-    """By criterion id, from a judge that gives them in place of `text`."""
     shortened: bool = False
+    """Whether the model read less than it was sent."""
     sent: str = ""
     """The parameters that were really sent, as JSON."""
     dropped: str = ""
@@ -112,16 +104,8 @@ class Retry:
     wait: float | None = None
 
 
-class CannotReadError(Exception):
-    """An embedded judge could only guess at this text."""
-
-    def __init__(self, message: str, status: Status = "refused") -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class Backend(Protocol):
-    async def send(self, request: Request) -> Reply | Retry:
+class Backend(Protocol[_Sent]):
+    async def send(self, request: _Sent) -> Reply | Retry:
         """Make one attempt. Raises `EndpointError` when no request can succeed."""
 
     async def close(self) -> None: ...

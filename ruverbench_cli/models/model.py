@@ -1,43 +1,54 @@
-"""The one place that knows which backend serves a model, and what follows from that."""
+"""A model that can be asked: what is known of it without connecting, and how to connect."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.embedded import EmbeddedBackend, assessor, is_embedded
-from ruverbench_cli.models.calls import Backend
+from ruverbench_cli.models.calls import Backend, ChatRequest
+from ruverbench_cli.models.wire.batches import BatchClient
+
+_WHAT_IS_ASKED = {"prompt_style", "template", "guidance", "batch_size", "votes", "temperature"}
 
 
 @dataclass(frozen=True)
-class BackendKind:
-    """What is known of a backend without connecting to it or loading its weights."""
-
-    open: Callable[[], Backend]
-    concurrency: int | None
-    """The most calls at once; None adapts."""
+class Model:
+    settings: Settings
+    connect: Callable[[], Backend[Any]]
+    """May load gigabytes of weights."""
     endpoint: str | None = None
-    """As it may be shown. None for a judge that runs in this process, and so costs nothing."""
-    revision: Callable[[], str] | None = None
-    """For a judge that words its own questions: what stands for the prompt in a run's identity."""
+    """As it may be shown. None for a model that runs on this computer, and so costs nothing."""
+    concurrency: int | None = 1
+    """The most calls at once; None adapts."""
 
     @property
-    def reads_prompts(self) -> bool:
-        return self.revision is None
+    def name(self) -> str:
+        return self.settings.alias or self.settings.model or ""
+
+    @cached_property
+    def key(self) -> str:
+        """Equal where only the questions differ, so that they share a connection and a pace."""
+        return self.settings.model_dump_json(exclude=_WHAT_IS_ASKED)
 
 
-def backend_kind(settings: Settings) -> BackendKind:
-    model = settings.model or ""
-    if is_embedded(model):
-        return BackendKind(
-            partial(EmbeddedBackend, model), 1, revision=lambda: assessor(model).revision
-        )
-    return BackendKind(
-        partial(_open_endpoint, settings), settings.concurrency, settings.shown_endpoint
-    )
+def chat_model(settings: Settings) -> Model:
+    connect = partial(_open_endpoint, settings)
+    return Model(settings, connect, settings.shown_endpoint, settings.concurrency)
 
 
-def _open_endpoint(settings: Settings) -> Backend:
+def _open_endpoint(settings: Settings) -> Backend[ChatRequest]:
     from ruverbench_cli.models.wire.chat import ChatBackend  # slow to import
 
     return ChatBackend(settings)
+
+
+def open_batch_client(settings: Settings) -> BatchClient:
+    """Both are slow to import."""
+    if settings.provider == "anthropic":
+        from ruverbench_cli.models.wire.messages_batches import MessageBatches
+
+        return MessageBatches(settings)
+    from ruverbench_cli.models.wire.completions_batches import CompletionBatches
+
+    return CompletionBatches(settings)

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from ruverbench_cli.core.settings import Price, Settings
+from ruverbench_cli.core.settings import Price
 from ruverbench_cli.models.calls import Reply, Usage
-from ruverbench_cli.models.model import backend_kind
+from ruverbench_cli.models.model import Model
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice, PriceCalculation
@@ -37,13 +37,13 @@ class Pricing:
         return self.cost_at(self.tier, usage)
 
 
-def find_pricing(settings: Settings, *, batch: bool = False) -> Pricing | None:
+def find_pricing(asked: Model, *, batch: bool = False) -> Pricing | None:
     """None rather than a guess."""
-    model = settings.model or ""
-    if backend_kind(settings).endpoint is None:
+    settings, model = asked.settings, asked.settings.model or ""
+    if asked.endpoint is None:
         return Pricing("free: it runs on this computer", lambda tier, usage: 0.0)
-    asked = settings.extra_body.get("service_tier") or settings.service_tier or ""
-    tier = BATCH if batch else str(asked)
+    service_tier = settings.extra_body.get("service_tier") or settings.service_tier or ""
+    tier = BATCH if batch else str(service_tier)
     for name in filter(None, [settings.alias, model]):
         if price := settings.prices.get(name):
             source = f"ruverbench.toml [prices.{name}]"

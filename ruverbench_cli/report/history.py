@@ -49,7 +49,7 @@ def point_of(result: RunResult) -> Point:
         score, interval = (rubric.score, rubric.interval) if rubric else (None, None)
     suite = dataset.tasks_path or dataset.checklist_path or dataset.name
     return Point(
-        time=result.sighting.last if result.sighting else "",
+        time=evaluation.time if evaluation else "",
         name=evaluation.name if evaluation else "",
         commit=evaluation.commit if evaluation else "",
         dataset=f"{suite} (subset)" if dataset.scope == "subset" else str(suite),
@@ -94,7 +94,7 @@ def history_document(results: Sequence[RunResult]) -> Document:
             blocks.append(Note("The rubric changed, so not all of these scores are comparable."))
     if any(point.coverage < 1 for point in points):
         blocks.append(Note("An incomplete evaluation is scored on the verdicts that it has."))
-    if any(result.evaluation is None for result in results):
+    if any(result.recorded is None for result in results):
         blocks.append(Note("A run that no evaluation records is listed once, as it now stands."))
     records = [_flat(point) for point in points]
     return Document(blocks, {"evaluations": points}, records)
@@ -102,7 +102,10 @@ def history_document(results: Sequence[RunResult]) -> Document:
 
 def evaluations_text(results: Sequence[RunResult]) -> str:
     """Empty for a log that records none."""
-    found = sorted({r.evaluation for r in results if r.evaluation}, key=lambda each: each.id)
+    found = [
+        each
+        for _, each in sorted({r.recorded.time: r.recorded for r in results if r.recorded}.items())
+    ]
     if len(found) > _NAMED_UP_TO:
         return f"The latest evaluation of each run, up to {found[-1].title}."
     if len(found) > 1:

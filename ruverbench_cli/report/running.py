@@ -16,7 +16,6 @@ from rich.text import Text
 
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
-from ruverbench_cli.models.model import backend_kind
 from ruverbench_cli.report.document import (
     Block,
     Document,
@@ -47,10 +46,10 @@ _ADVICE = {
 }
 
 
-def settings_note(settings: Settings, always: dict[str, object]) -> Note:
+def settings_note(settings: Settings, endpoint: str | None, always: dict[str, object]) -> Note:
     """`always` is shown even where it is the default; the rest only where someone set it."""
     shown: dict[str, object] = {"model": settings.model}
-    if endpoint := backend_kind(settings).endpoint:
+    if endpoint:
         shown |= {"base_url": endpoint, "concurrency": "adaptive"}
     shown |= always
     for name in settings.origins.keys() - {"base_url", "api_key_env", *always}:
@@ -68,8 +67,8 @@ def settings_note(settings: Settings, always: dict[str, object]) -> Note:
     return Note("Settings: " + ", ".join(entry(name, value) for name, value in shown.items()))
 
 
-def estimate_document(estimate: Estimate, model: str, is_judging: bool = True) -> Document:
-    usage, pricing = estimate.usage, estimate.pricing
+def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
+    model, usage, pricing = estimate.model, estimate.usage, estimate.pricing
     share = usage.cached_tokens / usage.prompt_tokens if usage.prompt_tokens else 0.0
     more = f" to {estimate.max_calls:,}" if estimate.max_calls > estimate.calls else ""
     rows = [

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import orjson
+
 from ruverbench_cli.analysis.results.result import IS_MISSING, RunResult, replaced_verdicts
 from ruverbench_cli.core.records import NOT_APPLICABLE, TUNED
 from ruverbench_cli.report.document import Block, Note, Table, percent
-from ruverbench_cli.runs.tuned_lines import members_answers
 
 
 def tuned_judge_blocks(results: Sequence[RunResult]) -> Iterator[Block]:
-    """The results must hold their reasons."""
+    """The results must have been loaded with their text."""
     tuned = [result for result in results if result.run.prompt_style == TUNED and result.judged]
     yield from map(_members_table, tuned)
     if any(replaced_verdicts(result.items) for result in tuned):
@@ -23,8 +24,8 @@ def tuned_judge_blocks(results: Sequence[RunResult]) -> Iterator[Block]:
 def _members_table(result: RunResult) -> Table:
     answered: Counter[str] = Counter()
     overruled: Counter[str] = Counter()
-    for met, reason in result.items.filter(~IS_MISSING)["met", "reason"].rows():
-        answers = members_answers(reason or "")
+    for met, members in result.items.filter(~IS_MISSING)["met", "members"].rows():
+        answers = orjson.loads(members or "{}")
         verdict = NOT_APPLICABLE if met is None else met
         answered.update(answers.keys())
         overruled.update(name for name, answer in answers.items() if answer != verdict)

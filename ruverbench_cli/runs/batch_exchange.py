@@ -1,9 +1,11 @@
 """Turning what assignments still need into request lines, and result lines into verdicts."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import orjson
@@ -14,28 +16,46 @@ from ruverbench_cli.core.errors import (
     InputError,
     Problem,
     UsageError,
+    expecting_shape,
     report,
 )
 from ruverbench_cli.core.files.json_records import read_json_records
-from ruverbench_cli.core.identities import digest
-from ruverbench_cli.core.records import ANSWERED
-from ruverbench_cli.judges.judge import Call, CaseRequests
-from ruverbench_cli.judges.view import NoRoomError
-from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
+from ruverbench_cli.core.identities import digest, run_hash
+from ruverbench_cli.core.records import ANSWERED, Case
+from ruverbench_cli.judges.judge import Call, ModelJudge
+from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
+from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget, Forecast
+from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import billed_cost, find_pricing
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
-from ruverbench_cli.runs.batch_ledger import LessonFile, Ticket
-from ruverbench_cli.runs.open_log import OpenLog
-from ruverbench_cli.runs.plan import NO_ROOM_REPLY, Plan, answered_lines
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.lines import NO_ROOM_REPLY, Line
+from ruverbench_cli.runs.plan import Hearing, Plan, build, is_unreadable, reply_lines
+from ruverbench_cli.runs.runner import Runner, budget_of
+from ruverbench_cli.runs.tally import Tally
+
+log = logging.getLogger(__name__)
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 _SUBMISSIONS = 3
 _ID_CHARS = 64
 _CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """Enough of a request to store its answer, whatever has become of the files since."""
+
+    blanks: list[Line]
+    """A line for each criterion, still without a verdict."""
+    is_conditional: bool
+    sent: Sent
+
+    @property
+    def request(self) -> tuple[str, int]:
+        return self.blanks[0].request_hash, self.blanks[0].sample
 
 
 @dataclass
@@ -45,31 +65,65 @@ class RequestFile:
     size: int = 0
 
 
+class Batch:
+    """Plans whose endpoints are asked in files. Models on this computer are asked here and now."""
+
+    def __init__(self, plans: Sequence[Plan], tally: Tally) -> None:
+        self._plans, self._tally = plans, tally
+        self._budget = budget_of(plan.judge for plan in plans)
+        groups: dict[tuple[str, str], dict[Plan, ModelJudge]] = {}
+        for plan in plans:
+            asked = [asker for asker in plan.judge.askers if asker.model.endpoint]
+            if plan.judge.askers and not asked and not plan.judge.is_composite:
+                raise UsageError("a batch needs an endpoint's model; give --model")
+            for asker in asked:
+                groups.setdefault((asker.key, asker.model.key), {})[plan] = asker
+        self.exchanges = [BatchExchange(askers, self._budget) for askers in groups.values()]
+
+    async def advance(self) -> None:
+        """Does all that needs no endpoint."""
+        own = Tally()
+        runner = Runner(self._budget, own)
+        for plan in self._plans:
+            plan.stop_cause = self._tally.stop_cause
+            plan.catch_up()
+        try:
+            await runner.run(self._plans, with_endpoints=False)
+        finally:
+            await runner.close()
+        self._tally.stop_cause = self._tally.stop_cause or own.stop_cause
+
+
 class BatchExchange:
-    def __init__(
-        self, plans: Sequence[Plan], opened: OpenLog[StoredVerdicts], log_path: Path, budget: Budget
-    ) -> None:
-        judge = plans[0].judge
-        if judge.backend.endpoint is None:
-            raise UsageError("a batch needs an endpoint's model; give --model")
-        self._settings = settings = judge.settings.but(service_tier=None)
-        self._log, self._pricing = opened, find_pricing(settings, batch=True)
-        opened.tally.price_source = self._pricing.source if self._pricing else ""
-        self.plans = plans
-        self._lesson_file = LessonFile(log_path, judge)
-        self.lessons = self._lesson_file.lessons
+    """For one model and one way of asking it, in any number of plans."""
+
+    def __init__(self, askers: Mapping[Plan, ModelJudge], budget: Budget) -> None:
+        plan, judge = next(iter(askers.items()))
+        self._askers, self._judge, self._store, self._tally = askers, judge, plan.store, plan.tally
+        self.settings = settings = judge.settings.but(service_tier=None)
+        self.runs = [run_hash(each.runs[judge.key]) for each in askers]
+        self._pricing = find_pricing(chat_model(settings), batch=True)
+        self._tally.price_source = self._pricing.source if self._pricing else ""
+        self._lessons_key = digest(
+            settings.provider, judge.model.endpoint, settings.model, judge.identity.params
+        )
+        self.lessons = self._read_lessons()
         self._dialect = Dialect(settings, self.lessons)
         self._budget, self._forecast = budget, Forecast(settings, self._pricing)
-        self._cases = [{digest(c.id): c for c in plan.assignment.dataset.cases} for plan in plans]
+        self._cases = {plan: {digest(c.id): c for c in plan.dataset.cases} for plan in askers}
         self._submissions: Counter[str] = Counter()
         self._expected_costs: dict[str, float] = {}
         self._unreadable: set[str] = set()
+
+    @property
+    def has_calls(self) -> bool:
+        return any(self._calls())
 
     def request_files(self, max_requests: int | None = None) -> Iterator[RequestFile]:
         """The calls that are needed now, within a provider's limits on a file and the budget."""
         max_requests = max_requests or MAX_REQUESTS
         file = RequestFile()
-        for name, plan, call, request in self._requests():
+        for name, hearing, call, request, excerpt in self._requests():
             body, sent = self._dialect.prepare(request)
             line = self._dialect.format.batch_request(name, body)
             data = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
@@ -80,14 +134,16 @@ class BatchExchange:
             if not self._afford(name, request):
                 break
             file.lines.append(data)
-            file.tickets[name] = Ticket(plan.blank_lines(call, request), call.is_conditional, sent)
+            file.tickets[name] = Ticket(
+                hearing.blank_lines(call, excerpt), call.is_conditional, sent
+            )
             file.size += len(data)
         if file.lines:
             yield file
 
     def wants_any(self, names: Iterable[str]) -> bool:
         found = (pair for name in names for pair in self._resolve(name))
-        return any(plan.lacks(call) for plan, call in found)
+        return any(hearing.lacks(call) for hearing, call in found)
 
     def refund(self, names: Iterable[str]) -> None:
         """Requests that the provider turned away unread count as never sent."""
@@ -104,8 +160,8 @@ class BatchExchange:
         Returns the names of the results that leaves without a place.
         """
         skipped: set[str] = set()
-        dialect_then = Dialect(self._settings, known_then)
-        stored = self._log.stored.answers({each.blanks[0].output_hash for each in tickets.values()})
+        dialect_then = Dialect(self.settings, known_then)
+        stored = self._answered(tickets.values())
         problems: list[Problem] = []
         for record in read_json_records(path, problems):
             result = record.value if isinstance(record.value, dict) else {}
@@ -117,54 +173,57 @@ class BatchExchange:
                 skipped.add(name)
                 continue
             # Any other run that wants this answer then reuses it from the log.
-            if wanted := next(((plan, call) for plan, call in found if plan.lacks(call)), None):
-                plan, call = wanted
-                request = plan.judge.requests(call.case).build(call)
-                sent = ticket.sent if ticket else dialect_then.prepare(request)[1]
+            if wanted := next((pair for pair in found if pair[0].lacks(pair[1])), None):
+                hearing, call = wanted
+                request, excerpt = build(call, View(call.case))
+                sent = ticket.sent if ticket else dialect_then.prepare(_as_chat(request))[1]
                 if outcome := self._read(name, sent, response, request):
-                    self._store(plan, call, request, name, outcome)
+                    self._take(hearing, call, excerpt, name, outcome)
             elif ticket and ticket.request not in stored:
                 self._store_for_later(name, ticket, response)
         report([replace(problem, fatal=False) for problem in problems])
-        self._lesson_file.save()
-        self._catch_up()
+        self._save_lessons()
+        for plan in self._askers:
+            # An answer stored under a criterion's earlier id counts for it too.
+            plan.catch_up()
         return skipped
 
-    def _catch_up(self) -> None:
-        """An answer stored under a criterion's earlier id counts for it too."""
-        for plan in self.plans:
-            before = sum(map(plan.open_criteria, plan.cases))
-            plan.reload(self._log.stored)
-            self._log.tally.done += before - sum(map(plan.open_criteria, plan.cases))
+    def _answered(self, tickets: Iterable[Ticket]) -> set[tuple[str, int]]:
+        """Which of their requests have a verdict in the log."""
+        texts = {(each.blanks[0].case_id, each.blanks[0].output_hash) for each in tickets}
+        cases = [Case(case_id, (), output_hash=output_hash) for case_id, output_hash in texts]
+        rows = chain.from_iterable(self._store.lines_about(cases).values())
+        return {(row["request_hash"], row["sample"]) for row in rows if row["status"] in ANSWERED}
 
-    def _requests(self) -> Iterator[tuple[str, Plan, Call, Request]]:
+    def _calls(self) -> Iterator[tuple[Hearing, View, Call]]:
+        for plan in self._askers:
+            plan.catch_up()
+            for hearing in plan.hearings:
+                view = View(hearing.case)
+                due = (call for call in hearing.calls(view) if call.judge.key == self._judge.key)
+                yield from ((hearing, view, call) for call in due)
+
+    def _requests(self) -> Iterator[tuple[str, Hearing, Call, ChatRequest, Excerpt]]:
         seen: set[str] = set()
-        for plan in self.plans:
-            plan.refresh(self._log.stored)
-            for case in plan.cases:
-                requests = plan.judge.requests(case)
-                for call in self._log.unpaid_calls(plan, case):
-                    name = _custom_id(plan, call)
-                    if name not in seen and (request := self._build(plan, call, requests, name)):
-                        seen.add(name)
-                        yield name, plan, call, request
-
-    def _build(self, plan: Plan, call: Call, requests: CaseRequests, name: str) -> Request | None:
-        try:
-            if self._submissions[name] < _SUBMISSIONS:
-                return requests.build(call)
-            reply = Reply(status="error", error=f"no answer in {_SUBMISSIONS} batch jobs")
-        except NoRoomError:
-            reply = NO_ROOM_REPLY
-        lines = plan.reply_lines(call, reply)
-        self._log.append(lines)
-        self._log.conclude(plan, call, lines)
-        return None
+        for hearing, view, call in self._calls():
+            if (name := _custom_id(call)) in seen:
+                continue
+            if self._submissions[name] >= _SUBMISSIONS:
+                failure = Reply(status="error", error=f"no answer in {_SUBMISSIONS} batch jobs")
+                hearing.conclude(hearing.store_reply(call, failure))
+                continue
+            try:
+                request, excerpt = build(call, view)
+            except NoRoomError:
+                hearing.conclude(hearing.store_reply(call, NO_ROOM_REPLY))
+                continue
+            seen.add(name)
+            yield name, hearing, call, _as_chat(request), excerpt
 
     def _afford(self, name: str, request: Request) -> bool:
         expected = self._forecast.expected_cost(request)
         if limit := self._budget.exhausted_by(expected):
-            self._log.tally.stop_cause = BudgetError(f"Stopped at {limit}.")
+            self._tally.stop_cause = BudgetError(f"Stopped at {limit}.")
             return False
         self._submissions[name] += 1
         self._expected_costs[name] = expected
@@ -172,24 +231,28 @@ class BatchExchange:
         self._budget.spent += expected
         return True
 
-    def _resolve(self, name: str) -> Iterator[tuple[Plan, Call]]:
+    def _resolve(self, name: str) -> Iterator[tuple[Hearing, Call]]:
         """The calls of this command that would send this very request."""
         request_hash, case_digest, sample, mask = name.split("-")
         chosen = int(mask, 16)
-        for plan, cases in zip(self.plans, self._cases, strict=True):
-            case = cases.get(case_digest)
-            if not case or not case.output_hash or int(sample) >= plan.run.votes:
+        for plan, judge in self._askers.items():
+            case = self._cases[plan].get(case_digest)
+            if not case or not case.output_hash or int(sample) >= judge.identity.votes:
                 continue
+            hearing = plan.hearing(case)
             criteria = tuple(c for at, c in enumerate(case.criteria) if chosen >> at & 1)
-            for call in [Call(case, criteria, int(sample))] if chosen else plan.calls(case):
-                if (plan.judge.request_hash(call), call.sample) == (request_hash, int(sample)):
-                    yield plan, call
+            calls = (
+                [Call(judge, case, criteria, int(sample))] if chosen else hearing.calls(View(case))
+            )
+            for call in calls:
+                if (call.request_hash, call.sample) == (request_hash, int(sample)):
+                    yield hearing, call
 
     def _read(
         self, name: str, sent: Sent, response: tuple[int, object], request: Request | None = None
     ) -> Reply | Retry | None:
         """The result with its cost, entered in the accounts. None if it stops the run."""
-        tally = self._log.tally
+        tally = self._tally
         try:
             outcome = self._dialect.read(sent, *response, {})
         except EndpointError as error:
@@ -213,28 +276,49 @@ class BatchExchange:
         """An answer that this command has no use for, under the run and the text that it is to."""
         if outcome := self._read(name, ticket.sent, response):
             reply = _reply_of(outcome)
-            self._log.append(answered_lines(ticket.blanks, reply, ticket.is_conditional))
+            self._store.append(
+                reply_lines(self._judge, ticket.blanks, reply, ticket.is_conditional)
+            )
 
-    def _store(
-        self, plan: Plan, call: Call, request: Request, name: str, outcome: Reply | Retry
+    def _take(
+        self, hearing: Hearing, call: Call, excerpt: Excerpt, name: str, outcome: Reply | Retry
     ) -> None:
         reply = _reply_of(outcome)
-        lines = plan.reply_lines(call, reply, request)
-        self._log.append(lines)
-        is_unreadable = reply.status == "ok" and not any(line.status in ANSWERED for line in lines)
-        if is_unreadable and name not in self._unreadable:
+        lines = hearing.store_reply(call, reply, excerpt)
+        if is_unreadable(reply, lines) and name not in self._unreadable:
             self._unreadable.add(name)
         elif not isinstance(outcome, Retry) or self._submissions[name] >= _SUBMISSIONS:
-            self._log.conclude(plan, call, lines)
+            hearing.conclude(lines)
+
+    def _read_lessons(self) -> Lessons:
+        """A round can take a day, so what one command learns of an endpoint is kept for the next."""
+        path = self._store.side_path("refusals")
+        with expecting_shape(path, "a list of refused parameters"):
+            own = self._store.read_side("refusals", {}).get(self._lessons_key, {})
+            refused, accepted = (set(own.get(name, ())) for name in ("refused", "accepted"))
+            lessons = Lessons(refused, accepted, dict(own.get("trials", {})))
+        if names := ", ".join(sorted(refused)):
+            log.info("The endpoint refused %s before; to try again, delete %s.", names, path)
+        return lessons
+
+    def _save_lessons(self) -> None:
+        by_judge = self._store.read_side("refusals", {})
+        if self.lessons.refused or self.lessons.trials or self._lessons_key in by_judge:
+            self._store.write_side("refusals", by_judge | {self._lessons_key: self.lessons})
+
+
+def _as_chat(request: Request) -> ChatRequest:
+    assert isinstance(request, ChatRequest), "an endpoint takes no other kind"
+    return request
 
 
 def _reply_of(outcome: Reply | Retry) -> Reply:
     return outcome.reply if isinstance(outcome, Retry) else outcome
 
 
-def _custom_id(plan: Plan, call: Call) -> str:
+def _custom_id(call: Call) -> str:
     """Says which criteria were asked, if it has the room, so that an import needs no ticket."""
     mask = sum(1 << at for at, c in enumerate(call.case.criteria) if c in call.criteria)
-    start = f"{plan.judge.request_hash(call)}-{digest(call.case.id)}-{call.sample}"
+    start = f"{call.request_hash}-{digest(call.case.id)}-{call.sample}"
     name = f"{start}-{mask:x}"
     return name if len(name) <= _ID_CHARS else f"{start}-0"

@@ -9,12 +9,9 @@ from pathlib import Path
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.text import first_line
 from ruverbench_cli.core.files.write import write_file
-from ruverbench_cli.judges.judge import Assignment
-from ruverbench_cli.judges.tuned import members_of
-from ruverbench_cli.runs.batch_exchange import BatchExchange
-from ruverbench_cli.runs.batch_rounds import exchanges
-from ruverbench_cli.runs.open_log import OpenLog, open_log
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange
+from ruverbench_cli.runs.plan import Assignment, evaluating, store_for
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -27,16 +24,18 @@ async def export_requests(
 ) -> dict[Path, int]:
     """The number of requests in each file. `name-2.jsonl` follows for another judge, or past a
     provider's limits."""
-    members = members_of(assignments[0].judge)
-    if len({each.settings.provider for each in members if each.backend.endpoint}) > 1:
+    askers = assignments[0].judge.askers
+    if len({each.settings.provider for each in askers if each.model.endpoint}) > 1:
         raise UsageError("this judge's members use two formats of batch file; give --batch-api")
     written: dict[Path, int] = {}
-    with open_log(log_path, assignments, Tally()) as opened:
-        async for due in exchanges(assignments, opened, log_path):
-            for file in (file for exchange in due for file in exchange.request_files()):
-                target = path.with_stem(f"{path.stem}-{len(written) + 1}") if written else path
-                _write_requests(target, file.lines)
-                written[target] = len(file.lines)
+    tally = Tally()
+    with evaluating(assignments, store_for(assignments, log_path), tally) as plans:
+        batch = Batch(plans, tally)
+        await batch.advance()
+        for file in (file for exchange in batch.exchanges for file in exchange.request_files()):
+            target = path.with_stem(f"{path.stem}-{len(written) + 1}") if written else path
+            _write_requests(target, file.lines)
+            written[target] = len(file.lines)
     if not written:
         _write_requests(path, [])
     return written or {path: 0}
@@ -50,13 +49,16 @@ def _write_requests(path: Path, lines: list[bytes]) -> None:
 
 async def import_results(
     assignments: Sequence[Assignment], log_path: Path, tally: Tally, paths: Sequence[Path]
-) -> StoredVerdicts:
+) -> Store:
     skipped: dict[Path, set[str]] = {}
-    with open_log(log_path, assignments, tally) as opened:
-        async for due in exchanges(assignments, opened, log_path):
-            for exchange in due:
-                for path, names in _import(exchange, opened, paths).items():
-                    skipped[path] = names & skipped.get(path, names)
+    store = store_for(assignments, log_path)
+    with evaluating(assignments, store, tally) as plans:
+        batch = Batch(plans, tally)
+        for exchange in batch.exchanges:
+            await batch.advance()
+            for path, names in _import(exchange, paths).items():
+                skipped[path] = names & skipped.get(path, names)
+        await batch.advance()
     for path, names in skipped.items():
         if names:
             log.warning(
@@ -64,20 +66,14 @@ async def import_results(
                 "import with the options of the export.",
                 *(path, len(names)),
             )
-    return opened.stored
+    return store
 
 
-def _import(
-    exchange: BatchExchange, opened: OpenLog[StoredVerdicts], paths: Sequence[Path]
-) -> dict[Path, set[str]]:
+def _import(exchange: BatchExchange, paths: Sequence[Path]) -> dict[Path, set[str]]:
     """The results in each file that are not this judge's."""
     at_export = deepcopy(exchange.lessons)
     skipped = {path: exchange.collect(path, {}, at_export) for path in paths}
     lessons = exchange.lessons
     if lessons.refused != at_export.refused or lessons.trials:
         log.warning("Some requests were refused; the next export changes their parameters.")
-    for plan in exchange.plans:
-        plan.refresh(opened.stored)
-        for case in plan.cases:
-            opened.unpaid_calls(plan, case)
     return skipped

@@ -4,18 +4,18 @@ import asyncio
 import logging
 import tempfile
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from ruverbench_cli.core.errors import EndpointError
-from ruverbench_cli.core.identities import run_hash
-from ruverbench_cli.judges.judge import Assignment
-from ruverbench_cli.models.wire.batches import BatchClient, JobState, open_batch_client
-from ruverbench_cli.models.wire.refusals import Lessons
-from ruverbench_cli.runs.batch_exchange import BatchExchange
-from ruverbench_cli.runs.batch_ledger import Job, Ledger
-from ruverbench_cli.runs.batch_rounds import exchanges
-from ruverbench_cli.runs.open_log import open_log
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.core.errors import EndpointError, expecting_shape
+from ruverbench_cli.models.model import open_batch_client
+from ruverbench_cli.models.wire.batches import JobState
+from ruverbench_cli.models.wire.refusals import Lessons, Sent
+from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange, Ticket
+from ruverbench_cli.runs.lines import Line
+from ruverbench_cli.runs.plan import Assignment, evaluating, store_for
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -23,55 +23,116 @@ log = logging.getLogger(__name__)
 _FIRST_POLL, _SLOWEST_POLL = 0.1, 60.0
 
 
+@dataclass(eq=False)
+class Job:
+    """Written before the job is created, so that a crash in between leaves a trace."""
+
+    runs: list[str]
+    file_id: str
+    """What `BatchClient.stage` gave."""
+    requests: int
+    refused: list[str] = field(default_factory=list)
+    job_id: str | None = None
+    tickets: dict[str, Ticket] = field(default_factory=dict)
+    """By custom id. The earliest jobs have none."""
+    was_collected: bool = False
+    """Such a job stays listed while some of its answers match no command so far."""
+
+
+class Ledger:
+    """The jobs whose results are not yet in the log."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.path = store, store.side_path("batches")
+        with expecting_shape(self.path, "a list of batch jobs"):
+            self.jobs = list(map(_unpacked, store.read_side("batches", [])))
+
+    def save(self) -> None:
+        self._store.write_side("batches", list(map(_packed, self.jobs)))
+
+    def remove(self, job: Job) -> None:
+        # Two members of a tuned judge may both have waited for it.
+        self.jobs = [each for each in self.jobs if each is not job]
+        self.save()
+
+
+def _packed(job: Job) -> dict[str, Any]:
+    """Lines have most of their fields in common, and those are written once."""
+    common = next((vars(ticket.blanks[0]) for ticket in job.tickets.values()), {})
+
+    def own_fields(line: Line) -> dict[str, Any]:
+        return {name: value for name, value in vars(line).items() if value != common[name]}
+
+    tickets = {
+        name: [list(map(own_fields, ticket.blanks)), ticket.is_conditional, ticket.sent]
+        for name, ticket in job.tickets.items()
+    }
+    return asdict(replace(job, tickets={})) | {"common": common, "tickets": tickets}
+
+
+def _unpacked(stored: dict[str, Any]) -> Job:
+    common = stored.pop("common", {})
+    tickets = {
+        name: Ticket([Line(**common | own) for own in blanks], is_conditional, Sent(**sent))
+        for name, (blanks, is_conditional, sent) in stored.pop("tickets", {}).items()
+    }
+    return Job(**stored, tickets=tickets)
+
+
 async def run_batch_jobs(
     assignments: Sequence[Assignment], path: Path, tally: Tally, wait: bool = True
-) -> StoredVerdicts:
+) -> Store:
     """Collect what is outstanding, submit what is missing, and repeat until nothing is."""
-    with open_log(path, assignments, tally) as opened:
-        ledger = Ledger(path)
+    store = store_for(assignments, path)
+    with evaluating(assignments, store, tally) as plans:
+        ledger = Ledger(store)
         if not tally.total and not ledger.jobs:
-            return opened.stored
-        async for due in exchanges(assignments, opened, path):
-            opened.check_writable()
-            await asyncio.gather(*(_run(exchange, ledger, tally, wait) for exchange in due))
-    return opened.stored
-
-
-async def _run(exchange: BatchExchange, ledger: Ledger, tally: Tally, wait: bool) -> None:
-    if not ledger.jobs and not any(plan.cases for plan in exchange.plans):
-        return
-    client = open_batch_client(exchange.plans[0].judge.settings)
-    try:
-        await _Rounds(exchange, client, ledger, tally).run(wait)
-    except EndpointError as error:
-        tally.stop_cause = error
-    finally:
-        await client.close()
+            return store
+        batch = Batch(plans, tally)
+        store.check_writable()
+        each_rounds = [_Rounds(exchange, ledger, tally) for exchange in batch.exchanges]
+        if others := sum(not any(r.is_ours(job) for r in each_rounds) for job in ledger.jobs):
+            log.info("%d batch jobs of other runs wait for the commands that began them.", others)
+        # One model's answers can give another more to do.
+        await batch.advance()
+        while not tally.stop_cause and (due := [each for each in each_rounds if each.is_due]):
+            await asyncio.gather(*(each.run(wait) for each in due))
+            await batch.advance()
+    return store
 
 
 class _Rounds:
-    def __init__(
-        self, exchange: BatchExchange, client: BatchClient, ledger: Ledger, tally: Tally
-    ) -> None:
-        self._exchange, self._client, self._ledger, self._tally = exchange, client, ledger, tally
-        self._runs = [run_hash(plan.run) for plan in exchange.plans]
+    """The jobs of one exchange."""
+
+    def __init__(self, exchange: BatchExchange, ledger: Ledger, tally: Tally) -> None:
+        self._exchange, self._ledger, self._tally = exchange, ledger, tally
+        self._inherited = list(filter(self.is_ours, ledger.jobs))
         self._queue_cap: int | None = None
-        self._was_cancelled = False
+        self._was_cancelled = self._is_left_running = False
+
+    @property
+    def is_due(self) -> bool:
+        if self._was_cancelled or self._is_left_running:
+            return False
+        return bool(self._inherited) or self._exchange.has_calls
+
+    def is_ours(self, job: Job) -> bool:
+        exchange = self._exchange
+        return bool(set(job.runs) & set(exchange.runs)) or exchange.wants_any(job.tickets)
 
     async def run(self, wait: bool) -> None:
-        ours = list(filter(self._is_ours, self._ledger.jobs))
-        is_member = bool(self._exchange.plans[0].assignment.part_of)
-        if not is_member and (others := len(self._ledger.jobs) - len(ours)):
-            log.info("%d batch jobs of other runs wait for the commands that began them.", others)
-        while await self._await_all(ours, wait):
-            if self._tally.stop_cause or self._was_cancelled:
-                return
-            if (submitted := await self._submit()) is None:
-                return
-            ours = submitted
-
-    def _is_ours(self, job: Job) -> bool:
-        return bool(set(job.runs) & set(self._runs)) or self._exchange.wants_any(job.tickets)
+        jobs: list[Job] | None = self._inherited
+        self._inherited, self._client = [], open_batch_client(self._exchange.settings)
+        try:
+            while jobs is not None:
+                self._is_left_running = not await self._await_all(jobs, wait)
+                if self._is_left_running or self._was_cancelled or self._tally.stop_cause:
+                    return
+                jobs = await self._submit()
+        except EndpointError as error:
+            self._tally.stop_cause = error
+        finally:
+            await self._client.close()
 
     async def _submit(self) -> list[Job] | None:
         """The jobs that were created; None if there was nothing to submit."""
@@ -79,7 +140,7 @@ class _Rounds:
         for file in self._exchange.request_files(self._queue_cap):
             is_needed = True
             staged = await self._client.stage(file.lines)
-            job = Job(self._runs, staged, len(file.lines), tickets=file.tickets)
+            job = Job(self._exchange.runs, staged, len(file.lines), tickets=file.tickets)
             self._ledger.jobs.append(job)
             self._ledger.save()
             job.job_id = await self._client.create(staged, file.lines)

@@ -1,23 +1,25 @@
-"""What the same verdicts would cost by a cheaper route."""
+"""What a run would cost, and what the same verdicts would cost by a cheaper route."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
-from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.judges.view import NoRoomError
+from ruverbench_cli.judges.judge import Call
+from ruverbench_cli.judges.registry import plain_judge
+from ruverbench_cli.judges.view import NoRoomError, View
 from ruverbench_cli.models.calls import Request, Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
-from ruverbench_cli.models.prices import BATCH, Pricing
-from ruverbench_cli.runs.plan import Plan
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.models.prices import BATCH, Pricing, find_pricing
+from ruverbench_cli.runs.plan import Assignment, build, foreseen_plan
+from ruverbench_cli.runs.store import Store
 
 _MIN_CACHED_TOKENS = 1024
 
 
 @dataclass
 class Estimate:
+    model: str
     pricing: Pricing | None
     max_calls: int = 0
     """More than `calls` when a vote may need further samples."""
@@ -44,50 +46,54 @@ class Estimate:
 
     def add(self, request: Request, reply_tokens: int, *, is_first: bool, caches: bool) -> None:
         """The first call on a shared prefix writes it to the cache, and the others read it."""
-        texts = request.texts or [request.judged_text]
+        texts = request.texts
         shared = estimate_tokens(texts[-1][: request.shared_chars])
         if shared < _MIN_CACHED_TOKENS or not (caches and request.is_prefix_reused):
             shared = 0
         read, written = (0, shared) if is_first else (shared, 0)
         self.usages.append(Usage(sum(map(estimate_tokens, texts)), read, written, reply_tokens))
-        self.shortened += request.shortened
 
 
-def estimate_cost(
-    assignments: Sequence[Assignment], path: Path, pricing: Pricing | None
-) -> Estimate:
-    stored = StoredVerdicts(path, assignments)
-    estimate = Estimate(pricing)
+def estimate_costs(
+    assignments: Sequence[Assignment], store: Store, *, batch: bool = False
+) -> dict[str, Estimate]:
+    """By the name of the model. A judge that asks none has an empty estimate under its own."""
+    estimates: dict[str, Estimate] = {}
     counted: set[tuple[str, int]] = set()
-    possible: set[tuple[str, int]] = set()
+    possible: defaultdict[str, set[tuple[str, int]]] = defaultdict(set)
     for assignment in assignments:
-        plan, judge = Plan(assignment, stored, path), assignment.judge
-        settings = judge.settings
-        caches = settings.provider != "anthropic" or settings.cache_hints != "off"
-        worst = Plan(replace(assignment, draw_all=True), stored, path)
-        for case in plan.cases:
-            requests = judge.requests(case)
-            prefixes: set[object] = set()
-            for call in plan.unpaid_calls(case, []):
-                try:
-                    request = requests.build(call)
-                except NoRoomError:
-                    continue
-                if (request.id, call.sample) not in counted:
-                    counted.add((request.id, call.sample))
-                    typical = TYPICAL_REPLY_TOKENS * len(call.criteria) if request.messages else 0
-                    reply_tokens = min(typical, settings.max_tokens or typical)
-                    is_first = call.prefix not in prefixes
-                    estimate.add(request, reply_tokens, is_first=is_first, caches=caches)
+        plan = foreseen_plan(assignment, store)
+        if not plan.judge.askers:
+            estimates.setdefault(assignment.run.judge, Estimate(assignment.run.judge, None))
+        for model in (asker.model for asker in plan.judge.askers):
+            pricing = find_pricing(model, batch=batch)
+            estimates.setdefault(model.name, Estimate(model.settings.model or "", pricing))
+        may_draw_more = any(run.votes > 1 for run in plan.runs.values())
+        for hearing in plan.hearings:
+            view, prefixes = View(hearing.case), set[object]()
+            for call in hearing.foreseen(view, at_worst=False):
+                if (name := (call.request_hash, call.sample)) not in counted:
+                    counted.add(name)
+                    _add(estimates[call.judge.model.name], call, view, call.prefix not in prefixes)
                     prefixes.add(call.prefix)
-            if plan.run.votes > 1:
-                possible |= {
-                    (judge.request_hash(call), call.sample)
-                    for call in worst.unpaid_calls(case, [])
-                    if plan.open_criteria(case, call.criteria)
-                }
-    estimate.max_calls = max(estimate.calls, len(possible))
-    return estimate
+            for call in hearing.foreseen(view, at_worst=True) if may_draw_more else ():
+                possible[call.judge.model.name].add((call.request_hash, call.sample))
+    for model_name, estimate in estimates.items():
+        estimate.max_calls = max(estimate.calls, len(possible[model_name]))
+    return estimates
+
+
+def _add(estimate: Estimate, call: Call, view: View, is_first: bool) -> None:
+    try:
+        request, excerpt = build(call, view)
+    except NoRoomError:
+        return
+    settings = call.judge.settings
+    typical = TYPICAL_REPLY_TOKENS * len(call.criteria) if call.judge.model.endpoint else 0
+    caches = settings.provider != "anthropic" or settings.cache_hints != "off"
+    reply_tokens = min(typical, settings.max_tokens or typical)
+    estimate.add(request, reply_tokens, is_first=is_first, caches=caches)
+    estimate.shortened += excerpt.is_shortened
 
 
 _BATCH_SIZE = 4
@@ -103,7 +109,7 @@ class Alternative:
 
 
 def alternatives(
-    assignments: Sequence[Assignment], path: Path, estimate: Estimate
+    assignments: Sequence[Assignment], store: Store, estimate: Estimate
 ) -> list[Alternative]:
     """Each option on its own, for one judge."""
     pricing, settings = estimate.pricing, assignments[0].judge.settings
@@ -118,7 +124,8 @@ def alternatives(
             costs = (at_tier.cost, at_tier.uncached_cost) if is_cheaper else (None, None)
             found.append(Alternative(name, option, *costs))
     size = _BATCH_SIZE if settings.batch_size < _BATCH_SIZE else 2 * settings.batch_size
-    judge = Judge(settings.but(batch_size=size))
-    batched = estimate_cost([replace(each, judge=judge) for each in assignments], path, pricing)
+    judge = plain_judge(settings.but(batch_size=size), assignments[0].judge.draws_all)
+    larger = [replace(each, judge=judge) for each in assignments]
+    (batched,) = estimate_costs(larger, store, batch=pricing.tier == BATCH).values()
     option = f"--batch-size {size}"
     return [*found, Alternative("batch_size", option, batched.cost, batched.uncached_cost)]

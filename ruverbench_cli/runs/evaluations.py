@@ -7,7 +7,7 @@ import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from itertools import dropwhile
@@ -22,11 +22,13 @@ from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Case, Criterion, Dataset, Label, Run
 from ruverbench_cli.runs.lines import FORMAT_VERSION
 
-ORIGIN_FIELDS = ("tasks_path", "responses_path", "checklist_path")
+FILE_FIELDS = ("tasks_path", "responses_path", "checklist_path")
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class Files:
+    """What a dataset was read from."""
+
     tasks: Path | None
     responses: Path | None
     checklist: Path | None
@@ -34,7 +36,7 @@ class Origin:
     """Those that are not where the log says, and so may be other files of the same name."""
 
 
-def origin_fields(dataset: Dataset, log_path: Path) -> dict[str, Any]:
+def dataset_fields(dataset: Dataset, log_path: Path) -> dict[str, Any]:
     """What lets a reader of the log find the dataset again, and tell if it has changed."""
     return {
         "scope": dataset.scope,
@@ -46,7 +48,7 @@ def origin_fields(dataset: Dataset, log_path: Path) -> dict[str, Any]:
     }
 
 
-def find_origin(log_path: Path, tasks: str, responses: str, checklist: str) -> Origin:
+def find_files(log_path: Path, tasks: str, responses: str, checklist: str) -> Files:
     found: list[Path | None] = []
     moved = set()
     for name in (tasks, responses, checklist):
@@ -55,7 +57,7 @@ def find_origin(log_path: Path, tasks: str, responses: str, checklist: str) -> O
         found.append(_shortest(path) if name else None)
         if name and path != places[0]:
             moved.add(_shortest(path))
-    return Origin(found[0], found[1], found[2], frozenset(moved))
+    return Files(found[0], found[1], found[2], frozenset(moved))
 
 
 def _places(log_path: Path, path: Path) -> list[Path]:
@@ -83,41 +85,53 @@ _LINE_START = b'{"v":%d,"id":' % FORMAT_VERSION
 _SHAPE = "a record of evaluations"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Evaluation:
-    id: str
-    """The time at which it began. Later evaluations of one log have greater ids."""
+    """A run, applied to one set of files at one time. One command may make several.
+
+    Where the log has lines that no record accounts for, as from `Grader`, it is inferred from them.
+    """
+
+    run: Run
+    log: Path
+    files: Files
+    time: str
+    """When it began; later ones in a log have greater times. Another tool's lines have none."""
+    since: tuple[str, int]
+    """When the run first met these files, and its place among the runs of that command."""
     name: str = ""
     commit: str = ""
     is_study: bool = False
+    """A study tries judges out. It does not replace a system's latest evaluation."""
+    key: str = ""
+    """Equal where the same tasks, points and outputs were evaluated."""
+    read: Callable[[], Dataset] | None = field(default=None, repr=False)
 
     @property
-    def time(self) -> str:
-        return self.id[:19].replace("T", " ")
+    def is_recorded(self) -> bool:
+        return self.read is not None
+
+    @cached_property
+    def dataset(self) -> Dataset | None:
+        """As recorded, without its text. A RuVerBench domain's cases have no criteria."""
+        return self.read() if self.read else None
 
     @property
     def title(self) -> str:
-        details = [f"{self.time} UTC", self.commit and f"commit {self.commit[:7]}"]
-        when = ", ".join(filter(None, details))
+        time = self.time[:19].replace("T", " ")
+        when = ", ".join(filter(None, [f"{time} UTC", self.commit and f"commit {self.commit[:7]}"]))
         return f"{self.name} ({when})" if self.name else when
 
-
-@dataclass(frozen=True, eq=False)
-class Evaluated:
-    """One run of an evaluation."""
-
-    evaluation: Evaluation
-    position: int
-    run: Run
-    origin: Origin
-    key: str
-    """Equal where the same tasks, points and outputs were evaluated."""
-    _read: Callable[[], Dataset] = field(repr=False)
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        """As it then stood, without its text. A RuVerBench domain's cases have no criteria."""
-        return self._read()
+    def updated(self, other: "Evaluation") -> "Evaluation":
+        """The one of the two that now speaks for their run and files, `other` being read later."""
+        is_first = other.since[0] < self.since[0] or (
+            other.is_recorded and other.since[0] == self.since[0]
+        )
+        later = other if other.time >= self.time else self
+        # A study that reuses a run's verdicts is no newer evaluation of it.
+        if other.is_study and self.is_recorded:
+            later = other if self.is_study else self
+        return replace(later, since=other.since if is_first else self.since)
 
 
 def evaluations_path(log_path: Path) -> Path:
@@ -144,7 +158,10 @@ def record_evaluation(
         time = max([datetime.now(UTC), *(each + timedelta(microseconds=1) for each in last)])
     line = {
         "v": FORMAT_VERSION,
-        **asdict(Evaluation(time.isoformat(timespec="microseconds"), name, _commit(), is_study)),
+        "id": time.isoformat(timespec="microseconds"),
+        "name": name,
+        "commit": _commit(),
+        "is_study": is_study,
         "log": _mark(log_path),
         "runs": [_run_record(run, dataset, log_path, part) for run, dataset in runs],
         "parts": new_parts,
@@ -154,21 +171,30 @@ def record_evaluation(
     return str(line["id"])
 
 
-def read_evaluations(log_path: Path, ids_in_log: Collection[str]) -> list[Evaluated]:
+def read_evaluations(log_path: Path, ids_in_log: Collection[str]) -> list[Evaluation]:
     """Oldest first, and without those of an earlier log that had the same name."""
     path, mark = evaluations_path(log_path), _mark(log_path)
     lines, parts = _read(path)
-    found: list[Evaluated] = []
+    found: list[Evaluation] = []
     with expecting_shape(path, _SHAPE):
         for line in lines:
             if found or line["id"] in ids_in_log or (mark and line["log"] == mark):
-                evaluation = Evaluation(line["id"], line["name"], line["commit"], line["is_study"])
+                time, about = line["id"], (line["name"], line["commit"], line["is_study"])
                 for position, record in enumerate(line["runs"]):
-                    origin = find_origin(log_path, *(record[name] for name in ORIGIN_FIELDS))
-                    read = partial(_dataset, record, origin, parts, path)
+                    files = find_files(log_path, *(record[name] for name in FILE_FIELDS))
+                    read = partial(_dataset, record, files, parts, path)
                     run = Run(**record["run"])
                     found.append(
-                        Evaluated(evaluation, position, run, origin, record["cases"], read)
+                        Evaluation(
+                            run,
+                            log_path,
+                            files,
+                            time,
+                            (time, position),
+                            *about,
+                            record["cases"],
+                            read,
+                        )
                     )
     return found
 
@@ -220,14 +246,14 @@ def _run_record(
     labels = [[*key, label.met] for key, label in dataset.gold.items()] if own else []
     return {
         "run": asdict(run),
-        **origin_fields(dataset, log_path),
+        **dataset_fields(dataset, log_path),
         "left_out": dataset.left_out,
         "cases": part({"cases": cases, "labels": labels}),
     }
 
 
 def _dataset(
-    record: Mapping[str, Any], origin: Origin, parts: Mapping[str, Any], path: Path
+    record: Mapping[str, Any], files: Files, parts: Mapping[str, Any], path: Path
 ) -> Dataset:
     with expecting_shape(path, _SHAPE):
         stored = parts[record["cases"]]
@@ -257,7 +283,7 @@ def _dataset(
             outputs_loaded=False,
             rubric_version=record["rubric_version"] or None,
             rubric_digest=record["rubric_digest"],
-            tasks_path=origin.tasks,
-            responses_path=origin.responses,
-            checklist_path=origin.checklist,
+            tasks_path=files.tasks,
+            responses_path=files.responses,
+            checklist_path=files.checklist,
         )

@@ -20,13 +20,14 @@ from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.inputs.logs.blocks import MEDIA_NOTE
 from ruverbench_cli.inputs.responses import GENERATED_LINE_START
 from ruverbench_cli.judges.reasoning import without_reasoning
+from ruverbench_cli.judges.registry import is_chat_model
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.models.calls import Reply, Request
+from ruverbench_cli.models.calls import ChatRequest, Reply
 from ruverbench_cli.models.flow.dispatch import Dispatcher
-from ruverbench_cli.models.model import backend_kind
-from ruverbench_cli.models.prices import Pricing
+from ruverbench_cli.models.model import chat_model
+from ruverbench_cli.models.prices import find_pricing
 from ruverbench_cli.runs.estimate import Estimate
-from ruverbench_cli.runs.plan import usage_fields
+from ruverbench_cli.runs.lines import usage_fields
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ _TYPICAL_RESPONSE_TOKENS = 500
 
 class Generation:
     def __init__(self, dataset: Dataset, settings: Settings, path: Path, attempts: int = 1) -> None:
-        if not settings.model or not backend_kind(settings).reads_prompts:
+        if not settings.model or not is_chat_model(settings.model):
             raise UsageError(
                 "generate needs a chat model: give --model, and --base-url unless it is OpenAI's"
             )
@@ -52,8 +53,8 @@ class Generation:
         ]
         self._settings_hash = identities.generator_hash(settings)
 
-    def estimate(self, pricing: Pricing | None) -> Estimate:
-        estimate = Estimate(pricing)
+    def estimate(self) -> Estimate:
+        estimate = Estimate(self._settings.model or "", find_pricing(chat_model(self._settings)))
         for case in self._unanswered():
             reply_tokens = self._settings.max_tokens or _TYPICAL_RESPONSE_TOKENS
             estimate.add(self._request(case), reply_tokens, is_first=True, caches=False)
@@ -66,7 +67,9 @@ class Generation:
             tally.total = len(cases)
             if not cases:
                 return
-            dispatcher = Dispatcher(self._settings, is_resuming=len(cases) < len(self.cases))
+            dispatcher = Dispatcher(
+                chat_model(self._settings), is_resuming=len(cases) < len(self.cases)
+            )
 
             async def answer(case: Case, priority: int) -> None:
                 reply = _answer_alone(await dispatcher.call(partial(self._request, case), priority))
@@ -113,7 +116,7 @@ class Generation:
             yield {name: line.get(name) for name in kept}
         raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
 
-    def _request(self, case: Case) -> Request:
+    def _request(self, case: Case) -> ChatRequest:
         work, system_prompt = View(case).work, self._settings.system_prompt
         turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
         turns = (Message("system", system_prompt), *turns) if system_prompt else turns
@@ -121,7 +124,9 @@ class Generation:
             raise InputError(
                 f"task {case.id!r}: has an image, audio or a file; generate sends text only"
             )
-        request = Request("", list(map(_wire_message, turns)), self._settings.temperature)
+        request = ChatRequest(
+            "", list(map(_wire_message, turns)), temperature=self._settings.temperature
+        )
         try:
             tools = orjson.loads(work.tools or "[]")
         except orjson.JSONDecodeError:

@@ -4,12 +4,34 @@ Absent text is `""` rather than null, so that tools which infer a column's type 
 lines can read the whole file.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from ruverbench_cli.core.records import Verdict
+import orjson
+
+from ruverbench_cli.core.records import VERDICT_FIELDS, Answer, Verdict
+from ruverbench_cli.models.calls import Reply
 
 FORMAT_VERSION = 1
 LINE_START = b'{"v":%d,"dataset":' % FORMAT_VERSION
+_RAW_CHARS = 4_000
+_COUNTS = ("calls", "prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
+REUSED_FIELDS = (
+    *VERDICT_FIELDS,
+    *_COUNTS,
+    "cost",
+    "clipped_turns",
+    "dropped",
+    "sent",
+    "served_model",
+)
+"""What a line copies from the one that paid for its answer."""
+NO_ROOM_REPLY = Reply(
+    status="too_long", error="--max-prompt-chars leaves no room for the judged text"
+)
+Row = Mapping[str, Any]
+"""A line as it is read back."""
 SERVED_AS, SERVED_SEPARATOR = " as ", "; "
 """A tuned judge's `served_model` reads `member as model; member as model`."""
 
@@ -44,6 +66,7 @@ class Line(Verdict, _Subject):
     evaluation: str = ""
     part_of: str = ""
     held_out: str = ""
+    members: str = ""
     scope: str = ""
     tasks_path: str = ""
     responses_path: str = ""
@@ -68,3 +91,60 @@ class Line(Verdict, _Subject):
     cost: float | None = None
     seconds: float = 0.0
     time: str = ""
+
+
+def answered_lines(blanks: Sequence[Line], reply: Reply, verdicts: Sequence[Verdict]) -> list[Line]:
+    """`blanks` hold all that was known of a call's lines before it was answered."""
+    lines: list[Line] = []
+    for blank, verdict in zip(blanks, verdicts, strict=True):
+        fields: dict[str, Any] = {
+            **vars(verdict),
+            "raw": reply.text[:_RAW_CHARS] if verdict.answer is None else "",
+            "shortened": blank.shortened or reply.shortened,
+            "dropped": reply.dropped,
+            "sent": reply.sent,
+            "served_model": reply.served_model,
+            "cost": None if reply.cost is None else 0.0,
+        }
+        if not lines and reply is not NO_ROOM_REPLY:
+            fields |= usage_fields(reply)
+        lines.append(Line(**vars(blank) | fields))
+    return lines
+
+
+def usage_fields(reply: Reply) -> dict[str, Any]:
+    return {
+        "calls": 1,
+        "prompt_tokens": reply.usage.prompt_tokens,
+        "cached_tokens": reply.usage.cached_tokens,
+        "cache_write_tokens": reply.usage.cache_write_tokens,
+        "completion_tokens": reply.usage.completion_tokens,
+        "cost": reply.cost,
+        "seconds": round(reply.seconds, 3),
+    }
+
+
+def members_fields(
+    answers: Mapping[str, Answer], rows: Mapping[str, Sequence[Row]]
+) -> dict[str, Any]:
+    """For a verdict that rests on other judges, from the answer and the lines of each, by name.
+
+    Their own lines have the bill; this is a copy, as on any line that is `reused`.
+    """
+    lines = [line for own in rows.values() for line in own]
+    costs = [line["cost"] for line in lines if line["calls"] and line["status"] != "error"]
+    served = (
+        f"{name}{SERVED_AS}{line['served_model']}"
+        for name, own in rows.items()
+        for line in own
+        if line["served_model"] and line["met"] is not None
+    )
+    return {
+        "members": orjson.dumps(answers).decode(),
+        "reused": True,
+        **{name: sum(line[name] for line in lines) for name in _COUNTS},
+        "cost": None if None in costs or not lines else sum(line["cost"] or 0.0 for line in lines),
+        "clipped_turns": max((line["clipped_turns"] for line in lines), default=0),
+        "dropped": ", ".join(dict.fromkeys(line["dropped"] for line in lines if line["dropped"])),
+        "served_model": SERVED_SEPARATOR.join(dict.fromkeys(served)),
+    }

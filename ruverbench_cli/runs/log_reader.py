@@ -13,16 +13,17 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from ruverbench_cli.core.errors import FieldError, InputError, Problem, raise_fatal
+from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files import text as limits
-from ruverbench_cli.core.files.json_records import Record, parse
+from ruverbench_cli.core.files.json_records import Record, is_json_lines, parse
+from ruverbench_cli.core.files.read import is_sheet, read_records
 from ruverbench_cli.core.files.text import decode, excerpt, opened, record_too_large
 from ruverbench_cli.core.files.write import is_torn
 from ruverbench_cli.core.records import Status
-from ruverbench_cli.core.secrets import json_without_secrets
 from ruverbench_cli.inputs.fields import as_flag, as_text, fields_of, reporting, required
-from ruverbench_cli.runs.foreign import MAY_SAY_FAILED, says_failed
+from ruverbench_cli.runs.foreign import MAY_SAY_FAILED, reference_rows, says_failed
 from ruverbench_cli.runs.lines import FORMAT_VERSION, LINE_START, Line
+from ruverbench_cli.runs.upgrade import upgraded
 
 _BLOCK_BYTES = 30 * limits.MB
 _BLOCKS_AHEAD = 2
@@ -64,30 +65,33 @@ def read_blocks(
             frame = block.frame
             if frame is None:
                 frame = rows_to_frame(_parse_carefully(block.data, path, number, problems), schema)
-            yield _without_stored_keys(_with_t5_named(with_defaults(frame)))
+            yield upgraded(_with_defaults(frame))
             if len(problems) >= _MAX_PROBLEMS:
                 return
             number += block.line_ends
 
 
-def read_own_log(
-    path: Path | None, columns: Collection[str], keep: pl.Expr, labels: Collection[str] = ()
-) -> pl.DataFrame:
-    """The lines that `keep` selects from the log that is about to be appended to.
+def read_any_format(
+    path: Path, columns: list[str], problems: list[Problem]
+) -> Iterator[pl.DataFrame]:
+    """A log, a sheet of verdicts, or the files of the paper's own scripts."""
+    if not is_sheet(path) and is_json_lines(path) and not _is_one_line_document(path):
+        yield from read_blocks(path, columns, problems)
+        return
+    records = list(read_records(path, problems, ("case_id", "criterion_id", "met"), {}))
+    rows = reference_rows([record.value for record in records], path)
+    if rows is None:
+        rows = []
+        for record in records:
+            with reporting(record, problems):
+                rows.append(_checked_row(record.value, met_is_optional=is_sheet(path)))
+    yield _with_defaults(rows_to_frame(rows, {name: SCHEMA[name] for name in columns}))
 
-    `labels` are the columns that repeat a few values, to be held as categoricals.
-    """
-    schema = compact_schema(columns, labels)
-    problems: list[Problem] = []
-    blocks = read_blocks(path, columns, problems) if path and path.exists() else ()
-    frames = [block.filter(keep).select(columns).cast(schema) for block in blocks]
-    try:
-        raise_fatal(problems, shown=3)
-    except InputError as error:
-        raise InputError(
-            f"{error}\n{path} was left as it is. Mend those lines, or choose another --out."
-        ) from None
-    return pl.concat([pl.DataFrame(schema=schema), *frames])
+
+def _is_one_line_document(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(4096)
+    return b'"case_id"' not in start and (b'"instance_id"' in start or b'"result"' in start)
 
 
 def compact_schema(columns: Collection[str], labels: Collection[str]) -> pl.Schema:
@@ -96,31 +100,13 @@ def compact_schema(columns: Collection[str], labels: Collection[str]) -> pl.Sche
     )
 
 
-def with_defaults(frame: pl.DataFrame) -> pl.DataFrame:
+def _with_defaults(frame: pl.DataFrame) -> pl.DataFrame:
     status = pl.when(pl.col("met").is_null()).then(pl.lit("error")).otherwise(pl.lit("ok"))
     gaps = [name for name in frame.columns if frame[name].has_nulls()]
     return frame.with_columns(
         *(pl.col(name).fill_null(_DEFAULTS[name]) for name in gaps if name in _DEFAULTS),
         pl.col("status").fill_null(status),
     )
-
-
-def _with_t5_named(frame: pl.DataFrame) -> pl.DataFrame:
-    """In version 1, `local` was FLAN-T5. Its lines belong to the run that now names that model."""
-    if not {"judge", "prompt_hash"} <= set(frame.columns):
-        return frame
-    is_t5 = (pl.col("judge") == "local") & (pl.col("prompt_hash") == "ad48a5b163545acc")
-    named = pl.when(is_t5).then(pl.lit("local:google/flan-t5-base")).otherwise("judge")
-    return frame.with_columns(judge=named) if frame.select(is_t5.any()).item() else frame
-
-
-def _without_stored_keys(frame: pl.DataFrame) -> pl.DataFrame:
-    """Version 1 stored a key that was nested in `--extra-body`. The run is the same without it."""
-    for name in {"params", "sent"}.intersection(frame.columns):
-        cleaned = {text: json_without_secrets(text) for text in frame[name].unique()}
-        if changed := {text: clean for text, clean in cleaned.items() if clean != text}:
-            frame = frame.with_columns(pl.col(name).replace(changed))
-    return frame
 
 
 def rows_to_frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
@@ -219,11 +205,11 @@ def _parse_carefully(
             problems.append(error.as_problem())
             continue
         with reporting(record, problems):
-            rows.append(checked_row(record.value))
+            rows.append(_checked_row(record.value))
     return rows
 
 
-def checked_row(value: object, met_is_optional: bool = False) -> dict[str, Any]:
+def _checked_row(value: object, met_is_optional: bool = False) -> dict[str, Any]:
     """One line from any tool, in the log's own types."""
     row = fields_of(value, {})
     if row.get("v", FORMAT_VERSION) not in (FORMAT_VERSION, str(FORMAT_VERSION)):

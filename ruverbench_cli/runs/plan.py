@@ -1,246 +1,359 @@
-"""What one run still has to ask, and the lines that record each answer."""
+"""A judge at work on a dataset: what the store already says, and which calls are left to make.
 
+Live runs, batch jobs, dry runs and `Grader` differ only in how they carry those calls out.
+"""
+
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from ruverbench_cli.core import identities
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import (
+    ANSWERED,
     RUN_FIELDS,
     VERDICT_FIELDS,
     Case,
     Criterion,
-    ItemKey,
+    Dataset,
     Run,
     Verdict,
 )
-from ruverbench_cli.judges.confidence import probability_of_met
 from ruverbench_cli.judges.evidence import is_found
-from ruverbench_cli.judges.judge import Assignment, Call, in_batches
-from ruverbench_cli.judges.replies import read_verdicts
-from ruverbench_cli.judges.votes import combined, next_samples
+from ruverbench_cli.judges.judge import Answers, Call, Judge, ModelJudge, Ruling
+from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Request
-from ruverbench_cli.runs.evaluations import origin_fields
-from ruverbench_cli.runs.lines import Line
+from ruverbench_cli.runs.evaluations import dataset_fields
+from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, answered_lines, members_fields
+from ruverbench_cli.runs.store import Store
+from ruverbench_cli.runs.tally import Tally
 
-_RAW_CHARS = 4_000
-_NO_ROOM = "--max-prompt-chars leaves no room for the judged text"
-NO_ROOM_REPLY = Reply(status="too_long", error=_NO_ROOM)
+log = logging.getLogger(__name__)
 
-ContentKey = tuple[str, str, str]
-"""A case id, its output hash, and a criterion's content hash."""
-Drawn = dict[int, Verdict]
-"""An item's samples, by index."""
-Answers = dict[tuple[str, int], dict[str, dict[str, Any]]]
-"""Stored lines by request hash and sample, then by criterion id."""
+_run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
 
 
-class Stored(Protocol):
-    """The verdicts that need not be asked for again."""
+@dataclass(frozen=True)
+class Assignment:
+    """One judge on one dataset."""
 
-    def add(self, lines: Iterable[Line]) -> None: ...
+    judge: Judge
+    dataset: Dataset
+    name: str = ""
+    """Of the evaluation that it is part of."""
+    is_study: bool = False
 
-    def samples(self, run: Run) -> Mapping[ContentKey, Mapping[str, Drawn]]:
-        """By content, and then by the criterion ids that it was asked under."""
+    @cached_property
+    def run(self) -> Run:
+        return self.judge.run(self.dataset)
 
-    def answers(self, outputs: Collection[str]) -> Answers:
-        """Verdicts on these outputs from any run, for requests that turn out to be the same."""
 
-    def rows(self, run: Run, outputs: Collection[str]) -> Iterable[Mapping[str, Any]]:
-        """A run's lines on these outputs, failures included, with their text and usage."""
+def store_for(assignments: Sequence[Assignment], path: Path | None) -> Store:
+    runs = [(j.run(each.dataset), each.dataset) for each in assignments for j in each.judge.family]
+    return Store(path, runs)
+
+
+@contextmanager
+def evaluating(
+    assignments: Sequence[Assignment], store: Store, tally: Tally
+) -> Iterator[list["Plan"]]:
+    """Holds the log, and records in it that these are evaluated."""
+    with store.held():
+        first, runs = assignments[0], [(each.run, each.dataset) for each in assignments]
+        evaluation = store.record(runs, first.name, first.is_study)
+        plans = [
+            Plan(each, store, tally, evaluation, _unsettled(each, store)) for each in assignments
+        ]
+        yield plans
+        for plan in plans:
+            plan.warn()
+
+
+def foreseen_plan(assignment: Assignment, store: Store) -> "Plan":
+    """For a dry run. The store is not held, so nothing is written."""
+    return Plan(assignment, store, Tally(), cases=_unsettled(assignment, store))
+
+
+def _unsettled(assignment: Assignment, store: Store) -> list[Case]:
+    settled = store.settled(assignment.run, assignment.judge.draws_all)
+    return [
+        case
+        for case in assignment.dataset.cases
+        if not settled
+        or not all(
+            (case.id, case.output_hash, criterion_hash(c), c.id) in settled for c in case.criteria
+        )
+    ]
 
 
 class Plan:
     def __init__(
-        self, assignment: Assignment, stored: Stored, log_path: Path | None, evaluation: str = ""
+        self,
+        assignment: Assignment,
+        store: Store,
+        tally: Tally,
+        evaluation: str = "",
+        cases: Sequence[Case] | None = None,
     ) -> None:
-        self.assignment, self.judge = assignment, assignment.judge
-        dataset = assignment.dataset
-        self.run = assignment.run
-        samples = stored.samples(self.run)
-        judgeable = [case for case in dataset.cases if case.output_hash]
-        self._drawn = {key: drawn for case in judgeable for key, drawn in _drawn(case, samples)}
-        self._reused_prefixes: set[object] = set()
-        self.is_resuming = any(self._drawn.values())
+        """`cases` may leave out those that are known to be done."""
+        self.judge, self.dataset = assignment.judge, assignment.dataset
+        self.store, self.tally = store, tally
         self.stop_cause: RuverbenchError | None = None
-        """Why the runner left calls unmade."""
-        # Cases with the most calls go first, so that the run does not end on one long case.
-        sizes = {case.id: len(self.calls(case)) for case in judgeable}
-        self.cases = sorted((c for c in judgeable if sizes[c.id]), key=lambda c: -sizes[c.id])
-        self.refresh(stored)
-        self._shared: dict[str, Any] = {name: getattr(self.run, name) for name in RUN_FIELDS}
-        if log_path:
-            self._shared |= origin_fields(dataset, log_path) | {"evaluation": evaluation}
-            self._shared["part_of"] = assignment.part_of
+        """Why calls were left unmade."""
+        self.runs = {judge.key: judge.run(self.dataset) for judge in self.judge.family}
+        self.keys = {_run_of(asdict(run)): key for key, run in self.runs.items()}
+        shared = dataset_fields(self.dataset, store.path) if store.path else {}
+        self._fields: dict[str, dict[str, Any]] = {
+            key: asdict(run)
+            | shared
+            | {"evaluation": evaluation}
+            | {"part_of": "" if key == self.judge.key else self.judge.prompt_hash}
+            for key, run in self.runs.items()
+        }
+        cases = self.dataset.cases if cases is None else cases
+        self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
+        self.refresh()
+        tally.total += sum(len(hearing.open) for hearing in self._hearings.values())
+        self.is_resuming = len(cases) < len(self.dataset.cases) or any(
+            hearing.answers.said for hearing in self._hearings.values()
+        )
 
-    def refresh(self, stored: Stored) -> None:
-        """Look again for answers that other runs have paid for."""
-        self._answers = stored.answers([case.output_hash or "" for case in self.cases])
+    @property
+    def hearings(self) -> list["Hearing"]:
+        """Of the cases that still lack a verdict."""
+        return [hearing for hearing in self._hearings.values() if hearing.open]
 
-    def reload(self, stored: Stored) -> None:
-        """Take in this run's verdicts that were stored without `note`."""
-        samples = stored.samples(self.run)
-        for case in self.cases:
-            for key, drawn in _drawn(case, samples):
-                self._drawn[key] |= drawn
+    def hearing(self, case: Case) -> "Hearing":
+        if case.id not in self._hearings:
+            hearing = self._hearings[case.id] = Hearing(self, case)
+            hearing.recall(self.store.lines_about([case])[case.id])
+        return self._hearings[case.id]
 
-    def verdict(self, case: Case, criterion: Criterion) -> Verdict | None:
-        """The run's last word on an item, or None while there are calls to make for it."""
-        return combined(self._drawn.get((case.id, criterion.id), {}), self.run.votes)
+    def refresh(self) -> int:
+        """Takes in what others have stored since. Returns how many criteria that has decided."""
+        hearings = self.hearings
+        rows = self.store.lines_about([hearing.case for hearing in hearings])
+        return sum(hearing.recall(rows[hearing.case.id]) for hearing in hearings)
 
-    def samples(self, case: Case, criterion: Criterion) -> list[Verdict]:
-        return list(self._drawn[case.id, criterion.id].values())
+    def catch_up(self) -> None:
+        self.tally.done += self.refresh()
 
-    def lacks(self, call: Call) -> bool:
-        return any(call.sample not in self._drawn[call.case.id, c.id] for c in call.criteria)
+    def verdicts(self, case: Case) -> list[Verdict | None]:
+        """By criterion: the last word, which may be a failure, or None if calls were left unmade."""
+        answers = self.hearing(case).answers
+        return [self.judge.verdict(criterion, answers) for criterion in case.criteria]
 
-    def open_criteria(self, case: Case, criteria: Sequence[Criterion] | None = None) -> int:
-        criteria = criteria or self.assignment.criteria(case)
-        return sum(bool(self._next_samples(case, criterion)) for criterion in criteria)
+    def warn(self) -> None:
+        judged = [(c, each.answers) for each in self._hearings.values() for c in each.case.criteria]
+        for warning in self.judge.warnings(judged):
+            log.warning("%s", warning)
 
-    def calls(self, case: Case) -> list[Call]:
-        """The calls that are needed now. Their answers decide whether a vote needs more."""
-        wanted: defaultdict[int, list[Criterion]] = defaultdict(list)
-        for criterion in self.assignment.criteria(case):
-            for sample in self._next_samples(case, criterion):
-                wanted[sample].append(criterion)
-        return [
-            Call(case, batch, sample)
-            for sample, criteria in sorted(wanted.items())
-            for batch in in_batches(criteria, self.run.batch_size)
-        ]
-
-    def note(self, lines: Sequence[Line]) -> None:
-        """Count a call's final lines as drawn, so that `calls` moves on."""
-        for line in lines:
-            verdict = Verdict(*(getattr(line, name) for name in VERDICT_FIELDS))
-            self._drawn[line.case_id, line.criterion_id][line.sample] = verdict
-
-    def reused_lines(self, call: Call) -> list[Line] | None:
-        """The answer that another run already paid for, if it made this very request."""
-        if not self._answers:
-            return None
-        stored = self._answers.get((self.judge.request_hash(call), call.sample), {})
-        if len(stored) < len(call.criteria):
-            return None
-        return [
-            self.line(call, criterion, reused=True, **stored[criterion.id])
-            for criterion in call.criteria
-        ]
-
-    def reply_lines(self, call: Call, reply: Reply, request: Request | None = None) -> list[Line]:
-        """`request` is what was sent, if anything was."""
-        blanks, quotable = self.blank_lines(call, request), request.quotable if request else ()
-        return answered_lines(blanks, reply, call.is_conditional, quotable)
-
-    def blank_lines(self, call: Call, request: Request | None) -> list[Line]:
-        """All that is known of a call's lines before it is answered."""
-        clipped_turns = request.clipped_turns if request else 0
-        shortened = clipped_turns > 0 or bool(request and request.shortened)
-        fields = {"met": None, "shortened": shortened, "clipped_turns": clipped_turns}
-        return [self.line(call, criterion, status="error", **fields) for criterion in call.criteria]
-
-    def unpaid_calls(self, case: Case, reused: list[Line]) -> list[Call]:
-        """The next calls that no stored answer covers. Those that one does go to `reused`."""
-        while True:
-            calls = self.calls(case)
-            found = [line for call in calls for line in self.reused_lines(call) or ()]
-            if not found:
-                return self._marked(calls)
-            self.note(found)
-            reused += found
-
-    def _marked(self, calls: Sequence[Call]) -> list[Call]:
-        """Once a prefix is shared it stays so, for the last call on it has to read the cache."""
-        uses = Counter(call.prefix for call in calls)
-        self._reused_prefixes.update(prefix for prefix, count in uses.items() if count > 1)
-        reused = self._reused_prefixes
-        return [replace(c, is_prefix_reused=True) if c.prefix in reused else c for c in calls]
-
-    def _next_samples(self, case: Case, criterion: Criterion) -> list[int]:
-        samples = self._drawn[case.id, criterion.id]
-        drawn = {index: verdict.answer for index, verdict in samples.items()}
-        return next_samples(drawn, self.run.votes, draw_all=self.assignment.draw_all)
-
-    def line(self, call: Call, criterion: Criterion, **fields: Any) -> Line:
+    def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
         return Line(
-            case_id=call.case.id,
+            case_id=case.id,
             criterion_id=criterion.id,
-            sample=call.sample,
-            output_hash=call.case.output_hash or "",
+            output_hash=case.output_hash or "",
             criterion_hash=criterion_hash(criterion),
-            request_hash=self.judge.request_hash(call),
-            call_size=len(call.criteria),
             time=datetime.now(UTC).isoformat(timespec="seconds"),
-            **self._shared,
+            **self._fields[judge.key],
             **fields,
         )
 
 
-def answered_lines(
-    blanks: Sequence[Line], reply: Reply, is_conditional: bool, quotable: Sequence[str] = ()
-) -> list[Line]:
-    """Without `quotable`, the text that was sent, quotes are stored unchecked."""
-    verdicts = _verdicts([blank.criterion_id for blank in blanks], reply, is_conditional, quotable)
-    lines: list[Line] = []
-    for blank, verdict in zip(blanks, verdicts, strict=True):
-        fields: dict[str, Any] = {
-            **vars(verdict),
-            "raw": reply.text[:_RAW_CHARS] if verdict.answer is None else "",
-            "shortened": blank.shortened or reply.shortened,
-            "dropped": reply.dropped,
-            "sent": reply.sent,
-            "served_model": reply.served_model,
-            "cost": None if reply.cost is None else 0.0,
+class Hearing:
+    """One case of a plan."""
+
+    def __init__(self, plan: Plan, case: Case) -> None:
+        self.plan, self.case = plan, case
+        self.answers, self.open = Answers(), set(case.criteria)
+        self._rows: dict[tuple[str, str], list[Row]] = {}
+        """By a judge's key and a criterion's id, failures included."""
+        self._paid: dict[tuple[str, int], dict[str, Row]] = {}
+        """Any run's verdicts, by request and sample and then by criterion id."""
+        self._reused_prefixes: set[object] = set()
+
+    def recall(self, rows: Sequence[Row]) -> int:
+        """From all stored lines on the case. Returns how many criteria that decides.
+
+        A stored failure is no answer, so each command asks again.
+        """
+        if not rows:
+            return 0
+        self._rows, self._paid = {}, {}
+        by_content: defaultdict[str, list[tuple[str, Row]]] = defaultdict(list)
+        for row in rows:
+            self._note_paid(row)
+            if key := self.plan.keys.get(_run_of(row)):
+                by_content[row["criterion_hash"]].append((key, row))
+        hashes = [criterion_hash(criterion) for criterion in self.case.criteria]
+        uses = Counter(hashes)
+        for criterion, content in zip(self.case.criteria, hashes, strict=True):
+            name, found = criterion.id, by_content.get(content, ())
+            own = [(key, row) for key, row in found if row["criterion_id"] == name]
+            # A criterion keeps its verdicts under a new id, as when a rule is inserted above it.
+            renamed = [(k, r) for k, r in found if r["criterion_id"] != name and uses[content] == 1]
+            keys_with_own = {key for key, _ in own}
+            for key, row in [*renamed, *own]:
+                if row["criterion_id"] == name or key not in keys_with_own:
+                    self._rows.setdefault((key, name), []).append(row)
+                if row["status"] in ANSWERED:
+                    self._say(key, name, row)
+        return self._close(self.case.criteria)
+
+    def calls(self, view: View) -> list[Call]:
+        """Those to pay for now. What needs no payment is stored first: rulings, and reuse."""
+        while True:
+            calls: dict[object, Call] = {}
+            free: list[Line] = []
+            for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
+                if isinstance(step, Ruling):
+                    free.append(self._ruling_line(step))
+                elif reused := self._reused_lines(step):
+                    self.plan.tally.reused += len(reused)
+                    free += reused
+                elif self.lacks(step):
+                    # Two members may want the same request. The second reuses the answer.
+                    is_composite = self.plan.judge.is_composite
+                    name = (step.request_hash, step.sample) if is_composite else len(calls)
+                    calls.setdefault(name, step)
+            if not free:
+                return self._marked(list(calls.values()))
+            self.store(free)
+            self._hear(free)
+
+    def foreseen(self, view: View, at_worst: bool) -> list[Call]:
+        """The calls of a whole run, as far as they can be told without any answer."""
+        self.calls(view)
+        calls = self.plan.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
+        return self._marked([call for call in calls if not self._reused_lines(call)])
+
+    def lacks(self, call: Call) -> bool:
+        return any(call.sample not in self.answers.samples(call.judge, c) for c in call.criteria)
+
+    def blank_lines(self, call: Call, excerpt: Excerpt | None) -> list[Line]:
+        """All that is known of a call's lines before it is answered."""
+        clipped = excerpt.clipped_turns if excerpt else 0
+        shortened = clipped > 0 or bool(excerpt and excerpt.is_shortened)
+        fields = {"met": None, "status": "error", "shortened": shortened, "clipped_turns": clipped}
+        return self._call_lines(call, [fields] * len(call.criteria))
+
+    def store_reply(self, call: Call, reply: Reply, excerpt: Excerpt | None = None) -> list[Line]:
+        """`excerpt` is the text that was sent, if any was. The call stays due until `conclude`."""
+        blanks = self.blank_lines(call, excerpt)
+        lines = reply_lines(call.judge, blanks, reply, call.is_conditional, excerpt)
+        self.store(lines)
+        return lines
+
+    def store(self, lines: Sequence[Line]) -> None:
+        self.plan.store.append(lines)
+        for row in map(vars, lines):
+            self._note_paid(row)
+            key = self.plan.keys[_run_of(row)]
+            self._rows.setdefault((key, row["criterion_id"]), []).append(row)
+
+    def conclude(self, lines: Sequence[Line]) -> None:
+        """Takes stored lines, failures too, as a call's last word for this command."""
+        for line in lines:
+            if line.status not in ANSWERED:
+                self.plan.tally.fail(line.status, line.error)
+        self._hear(lines)
+
+    def _hear(self, lines: Sequence[Line]) -> None:
+        for row in map(vars, lines):
+            self._say(self.plan.keys[_run_of(row)], row["criterion_id"], row)
+        names = {line.criterion_id for line in lines}
+        self.plan.tally.done += self._close([c for c in self.case.criteria if c.id in names])
+
+    def _say(self, key: str, criterion_id: str, row: Row) -> None:
+        samples = self.answers.said.setdefault((key, criterion_id), {})
+        samples[row["sample"]] = Verdict(*_verdict_of(row))
+
+    def _note_paid(self, row: Row) -> None:
+        if row["status"] in ANSWERED:
+            answered = self._paid.setdefault((row["request_hash"], row["sample"]), {})
+            answered.setdefault(row["criterion_id"], row)
+
+    def _close(self, criteria: Sequence[Criterion]) -> int:
+        """How many of these have just had their last word."""
+        before = len(self.open)
+        self.open.difference_update(c for c in criteria if self.plan.judge.verdict(c, self.answers))
+        if not self.open:
+            self._rows, self._paid = {}, {}
+        return before - len(self.open)
+
+    def _reused_lines(self, call: Call) -> list[Line]:
+        """The answer that another run already paid for, if it made this very request."""
+        paid = self._paid and self._paid.get((call.request_hash, call.sample))
+        if not paid or len(paid) < len(call.criteria) or not self.lacks(call):
+            return []
+        copies = [{name: paid[c.id][name] for name in REUSED_FIELDS} for c in call.criteria]
+        return self._call_lines(call, [{"reused": True, **copy} for copy in copies])
+
+    def _call_lines(self, call: Call, fields: Sequence[Mapping[str, Any]]) -> list[Line]:
+        shared = {"sample": call.sample, "request_hash": call.request_hash}
+        return [
+            self.plan.line(call.judge, self.case, criterion, call_size=len(fields), **shared, **own)
+            for criterion, own in zip(call.criteria, fields, strict=True)
+        ]
+
+    def _ruling_line(self, ruling: Ruling) -> Line:
+        judge, criterion = ruling.judge, ruling.criterion
+        fields = {
+            **vars(ruling.verdict),
+            "sample": ruling.sample,
+            "held_out": ruling.held_out,
+            "request_hash": identities.request_hash(judge.identity, self.case, [criterion]),
         }
-        if not lines and reply is not NO_ROOM_REPLY:
-            fields |= usage_fields(reply)
-        lines.append(Line(**vars(blank) | fields))
-    return lines
+        if heard := ruling.heard:
+            said = {name: member.verdict(criterion, self.answers) for name, member in heard.items()}
+            fields |= members_fields(
+                {name: v.answer for name, v in said.items() if v and v.answer is not None},
+                {name: self._rows.get((m.key, criterion.id), []) for name, m in heard.items()},
+            )
+        return self.plan.line(judge, self.case, criterion, **fields)
+
+    def _marked(self, calls: Sequence[Call]) -> list[Call]:
+        """Once a prefix is shared it stays so, for the last call on it has to read the cache."""
+        uses = Counter(call.prefix for call in calls)
+        reused = self._reused_prefixes
+        reused.update(prefix for prefix, count in uses.items() if count > 1)
+        return [replace(c, is_prefix_reused=True) if c.prefix in reused else c for c in calls]
 
 
-def _verdicts(
-    ids: Sequence[str], reply: Reply, is_conditional: bool, quotable: Sequence[str]
-) -> Iterator[Verdict]:
+def build(call: Call, view: View) -> tuple[Request, Excerpt]:
+    """Raises `NoRoomError` if the judge's limit leaves no room for the judged text."""
+    return call.judge.request(view.under(call.judge.policy), call)
+
+
+def reply_lines(
+    judge: ModelJudge,
+    blanks: Sequence[Line],
+    reply: Reply,
+    is_conditional: bool,
+    excerpt: Excerpt | None = None,
+) -> list[Line]:
+    """A failed call is never read. Without the text that was sent, quotes are stored unchecked."""
+    ids = [blank.criterion_id for blank in blanks]
     if reply.status != "ok":
-        yield from [Verdict(None, reply.status, error=reply.error)] * len(ids)
-        return
-    found = reply.verdicts or read_verdicts(reply.text, ids, is_conditional)
-    for name in ids:
-        verdict = found[name]
-        if reply.tokens and verdict.met is not None:
-            probability = probability_of_met(reply.tokens, name, verdict.met, len(ids) == 1)
-            verdict = replace(verdict, probability=probability)
-        if verdict.evidence and quotable:
-            verdict = replace(verdict, evidence_found=is_found(verdict.evidence, quotable))
-        yield verdict
+        failure = Verdict(None, reply.status, error=reply.error)
+        return answered_lines(blanks, reply, [failure] * len(ids))
+    found, verdicts = judge.read(reply, ids, is_conditional), []
+    for verdict in (found[name] for name in ids):
+        if verdict.evidence and excerpt:
+            is_quoted = is_found(verdict.evidence, list(excerpt.texts.values()))
+            verdict = replace(verdict, evidence_found=is_quoted)
+        verdicts.append(verdict)
+    return answered_lines(blanks, reply, verdicts)
 
 
-def _drawn(
-    case: Case, samples: Mapping[ContentKey, Mapping[str, Drawn]]
-) -> Iterator[tuple[ItemKey, Drawn]]:
-    """A criterion keeps its verdicts under a new id, as when a rule is inserted above it."""
-    hashes = [criterion_hash(criterion) for criterion in case.criteria]
-    uses = Counter(hashes)
-    for criterion, content in zip(case.criteria, hashes, strict=True):
-        by_id = samples.get((case.id, case.output_hash or "", content), {})
-        drawn: Drawn = {}
-        for earlier in by_id.values() if uses[content] == 1 else ():
-            drawn |= earlier
-        yield (case.id, criterion.id), drawn | by_id.get(criterion.id, {})
-
-
-def usage_fields(reply: Reply) -> dict[str, Any]:
-    return {
-        "calls": 1,
-        "prompt_tokens": reply.usage.prompt_tokens,
-        "cached_tokens": reply.usage.cached_tokens,
-        "cache_write_tokens": reply.usage.cache_write_tokens,
-        "completion_tokens": reply.usage.completion_tokens,
-        "cost": reply.cost,
-        "seconds": round(reply.seconds, 3),
-    }
+def is_unreadable(reply: Reply, lines: Sequence[Line]) -> bool:
+    """Such a reply is asked for once more."""
+    return reply.status == "ok" and not any(line.status in ANSWERED for line in lines)

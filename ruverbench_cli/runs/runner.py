@@ -1,157 +1,160 @@
-"""The runner: assignments against live judges, each verdict stored as it arrives."""
+"""Making a plan's calls live, each verdict stored as it arrives."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from ruverbench_cli.core.records import ANSWERED, Case
-from ruverbench_cli.judges.judge import Assignment, Call, CaseRequests, Judge
-from ruverbench_cli.judges.tuned import members_of
-from ruverbench_cli.judges.view import NoRoomError
+from ruverbench_cli.judges.judge import Call, Judge
+from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
-from ruverbench_cli.models.flow.dispatch import Dispatcher
-from ruverbench_cli.runs.open_log import OpenLog, ledger_path, open_log
-from ruverbench_cli.runs.plan import NO_ROOM_REPLY, Plan, Stored
-from ruverbench_cli.runs.stages import rounds
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.models.flow.dispatch import Dispatcher, together
+from ruverbench_cli.runs.lines import NO_ROOM_REPLY
+from ruverbench_cli.runs.plan import (
+    Assignment,
+    Hearing,
+    Plan,
+    build,
+    evaluating,
+    is_unreadable,
+    store_for,
+)
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
 
+_Work = dict[Plan, list[Hearing]]
+
 
 async def run_assignments(
     assignments: Sequence[Assignment], path: Path | None, tally: Tally, budget: Budget | None = None
-) -> StoredVerdicts:
+) -> Store:
     """`tally.stop_cause` says if a judge ended early."""
-    with open_log(path, assignments, tally) as opened:
-        if not tally.total:
-            return opened.stored
-        if path and ledger_path(path).exists():
+    store = store_for(assignments, path)
+    with evaluating(assignments, store, tally) as plans:
+        if tally.total and path and store.side_path("batches").exists():
             log.warning("Batch jobs for %s are outstanding; --batch-api collects them.", path)
-        runner = Runner(opened, budget or budget_of(assignments))
+        runner = Runner(budget or budget_of(each.judge for each in assignments), tally)
         try:
-            await runner.run(assignments)
+            await runner.run(plans)
         finally:
             await runner.close()
-    return opened.stored
+    return store
 
 
-def budget_of(assignments: Sequence[Assignment]) -> Budget:
-    return Budget.of([judge.settings for each in assignments for judge in members_of(each.judge)])
+def budget_of(judges: Iterable[Judge]) -> Budget:
+    return Budget.of([each.settings for judge in judges for each in judge.family])
 
 
 class Runner:
-    """One budget, one log, and for each judge a backend with its own pace.
+    """One budget, and for each model a connection with its own pace.
 
-    `run` can be called again, or by several tasks at once, and all of it is shared.
+    `run` can be called again, or by several tasks at once, and all of that is shared.
     """
 
-    def __init__(self, opened: OpenLog[Stored], budget: Budget) -> None:
-        self._log, self._budget = opened, budget
+    def __init__(self, budget: Budget, tally: Tally) -> None:
+        self._budget, self._tally = budget, tally
         self._dispatchers: dict[str, Dispatcher] = {}
 
-    async def run(self, assignments: Sequence[Assignment]) -> list[Plan]:
-        """A judge that stops leaves the others running, and is tried again by the next `run`."""
-        plans = list(map(self._log.plan, assignments))
-        judges = [judge for plan in plans if plan.cases for judge in members_of(plan.judge)]
-        for due in rounds(plans, self._log):
-            await self.carry_out(due, judges)
-        return plans
+    async def run(self, plans: Sequence[Plan], *, with_endpoints: bool = True) -> None:
+        """In rounds, since one model's answers decide what the next is asked.
 
-    async def carry_out(self, plans: Sequence[Plan], later: Sequence[Judge] = ()) -> None:
-        """The plans of plain judges. `later` are the judges that may be asked after them."""
-        queues: dict[str, list[Plan]] = {}
-        for plan in plans:
-            if plan.cases:
-                queues.setdefault(plan.judge.backend_key, []).append(plan)
-        if not queues:
-            return
-        # Every key is checked, and the log too, before anything is paid for.
-        dispatchers = [self._dispatcher(queue) for queue in queues.values()]
-        for judge in later:
-            if judge.backend.endpoint and judge.backend_key not in self._dispatchers:
-                self._dispatchers[judge.backend_key] = Dispatcher(judge.settings, self._budget)
-        self._log.check_writable()
-        try:
-            async with asyncio.TaskGroup() as group:
-                for dispatcher, queue in zip(dispatchers, queues.values(), strict=True):
-                    group.create_task(self._in_turn(dispatcher, queue))
-        finally:
-            self._sync()
+        A model that stops leaves the others running, and is tried again by the next `run`.
+        """
+        while due := _due(plans, with_endpoints):
+            # Every key is checked, and the log too, before anything is paid for.
+            dispatchers = {key: self._dispatcher(key, work) for key, work in due.items()}
+            for plan in plans if with_endpoints else ():
+                for model in (asker.model for asker in plan.judge.askers if plan.hearings):
+                    if model.endpoint and model.key not in self._dispatchers:
+                        self._dispatchers[model.key] = Dispatcher(model, self._budget)
+            plans[0].store.check_writable()
+            try:
+                await together([self._in_turn(dispatchers[key], due[key]) for key in due])
+            finally:
+                self._sync()
 
     async def close(self) -> None:
         dispatchers, self._dispatchers = self._dispatchers, {}
         for dispatcher in dispatchers.values():
             await dispatcher.close()
 
-    def _dispatcher(self, plans: Sequence[Plan]) -> Dispatcher:
-        judge = plans[0].judge
-        dispatcher = self._dispatchers.get(judge.backend_key)
+    def _dispatcher(self, key: str, work: _Work) -> Dispatcher:
+        dispatcher = self._dispatchers.get(key)
         if dispatcher is None:
-            is_resuming = any(plan.is_resuming for plan in plans)
-            dispatcher = Dispatcher(judge.settings, self._budget, is_resuming=is_resuming)
+            askers = next(iter(work)).judge.askers
+            model = next(asker.model for asker in askers if asker.model.key == key)
+            is_resuming = any(plan.is_resuming for plan in work)
+            dispatcher = Dispatcher(model, self._budget, is_resuming=is_resuming)
             if not self._budget.calls:
                 # Loading a model is no part of the rate.
-                self._log.tally.started = time.monotonic()
+                self._tally.started = time.monotonic()
         elif dispatcher.stop_cause:
             dispatcher = dispatcher.restarted()
-        self._dispatchers[judge.backend_key] = dispatcher
+        self._dispatchers[key] = dispatcher
         return dispatcher
 
-    async def _in_turn(self, dispatcher: Dispatcher, plans: Sequence[Plan]) -> None:
+    async def _in_turn(self, dispatcher: Dispatcher, work: _Work) -> None:
         """One plan after another, so that each can reuse the calls of those before it."""
-        for number, plan in enumerate(plans):
+        for number, (plan, hearings) in enumerate(work.items()):
             if not dispatcher.stop_cause:
                 if number:
-                    plan.refresh(self._log.stored)
-                asker = _Asker(plan, self._log, dispatcher, self._sync)
-                await dispatcher.for_each(plan.cases, asker.judge_case)
-            plan.stop_cause = dispatcher.stop_cause
+                    plan.catch_up()
+                await dispatcher.for_each(hearings, partial(self._hear, dispatcher))
+            plan.stop_cause = plan.stop_cause or dispatcher.stop_cause
 
-    def _sync(self) -> None:
-        self._log.tally.sync(*self._dispatchers.values())
-
-
-@dataclass(frozen=True)
-class _Asker:
-    plan: Plan
-    log: OpenLog[Stored]
-    dispatcher: Dispatcher
-    on_reply: Callable[[], None]
-
-    async def judge_case(self, case: Case, priority: int) -> None:
+    async def _hear(self, dispatcher: Dispatcher, hearing: Hearing, priority: int) -> None:
         """The first call on a prefix goes alone to fill the cache; the rest jump the queue."""
-        ask = partial(self._ask, self.plan.judge.requests(case), priority)
+        view = View(hearing.case)
+        ask = partial(self._ask, dispatcher, hearing, view, priority)
+
+        def due() -> list[Call]:
+            return [c for c in hearing.calls(view) if c.judge.model.key == dispatcher.model.key]
+
         cached: set[object] = set()
-        for call in self.log.unpaid_calls(self.plan, case):
+        for call in due():
             if not cached or (call.is_prefix_reused and call.prefix not in cached):
                 cached.add(call.prefix)
                 await ask(call)
-        while not self.dispatcher.stop_cause and (calls := self.log.unpaid_calls(self.plan, case)):
-            await asyncio.gather(*(self.dispatcher.guarded(ask(call)) for call in calls))
+        while not dispatcher.stop_cause and (calls := due()):
+            await asyncio.gather(*(dispatcher.guarded(ask(call)) for call in calls))
 
-    async def _ask(self, requests: CaseRequests, priority: int, call: Call) -> None:
-        sent: Request | None = None
+    async def _ask(
+        self, dispatcher: Dispatcher, hearing: Hearing, view: View, priority: int, call: Call
+    ) -> None:
+        sent: Excerpt | None = None
 
-        def build() -> Request:
+        def request() -> Request:
             nonlocal sent
-            sent = requests.build(call)
-            return sent
+            built, sent = build(call, view)
+            return built
 
         for _ in range(2):
             try:
-                reply = await self.dispatcher.call(build, priority)
+                reply = await dispatcher.call(request, priority)
             except NoRoomError:
                 reply = NO_ROOM_REPLY
-            lines = self.plan.reply_lines(call, reply, sent)
-            self.log.append(lines)
-            self.on_reply()
-            # One re-ask, and only when the reply as a whole could not be read.
-            if reply.status != "ok" or any(line.status in ANSWERED for line in lines):
+            lines = hearing.store_reply(call, reply, sent)
+            self._sync()
+            if not is_unreadable(reply, lines):
                 break
-        self.log.conclude(self.plan, call, lines)
+        hearing.conclude(lines)
+
+    def _sync(self) -> None:
+        self._tally.sync(*self._dispatchers.values())
+
+
+def _due(plans: Sequence[Plan], with_endpoints: bool) -> dict[str, _Work]:
+    """By model. Cases with the most calls go first, so that a run does not end on one long case."""
+    due: dict[str, _Work] = {}
+    for plan in plans:
+        found = [(hearing, hearing.calls(View(hearing.case))) for hearing in plan.hearings]
+        for hearing, calls in () if plan.stop_cause else sorted(found, key=lambda f: -len(f[1])):
+            models = (call.judge.model for call in calls)
+            for key in dict.fromkeys(m.key for m in models if with_endpoints or not m.endpoint):
+                due.setdefault(key, {}).setdefault(plan, []).append(hearing)
+    return due

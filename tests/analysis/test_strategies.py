@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruverbench_cli.judges.votes import expected_majority, majority, next_samples
+from ruverbench_cli.judges.combining import expected_majority, majority, next_samples
 from tests.support.files import gold_answer, labelled_tasks, read_jsonl, write_jsonl
 from tests.support.server import completion, error, verdicts
 

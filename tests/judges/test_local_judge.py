@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from ruverbench_cli.core.errors import EndpointError
+from ruverbench_cli.judges.embedded import Briefing, CannotReadError
 from ruverbench_cli.judges.local import engine
 from ruverbench_cli.judges.local.conversion import convert
 from ruverbench_cli.judges.local.questions import case_text, log_odds
-from ruverbench_cli.models.calls import Briefing, CannotReadError
 from tests.support.checkpoints import write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
 

@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 from ruverbench_cli.core.records import Criterion
+from ruverbench_cli.judges.embedded import Briefing
 from ruverbench_cli.judges.local import conversion, questions
 from ruverbench_cli.judges.local.language_model import DEFAULT_COMMIT, DEFAULT_MODEL
-from ruverbench_cli.models.calls import Briefing
 from tests.support.checkpoints import SMOL, smol_folder, write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.reference_model import ReferenceModel

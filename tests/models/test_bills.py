@@ -6,6 +6,7 @@ import pytest
 
 from ruverbench_cli.core.settings import load_settings
 from ruverbench_cli.models.calls import Usage
+from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import find_pricing
 from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
 from tests.support.server import completion, error, verdicts
@@ -84,7 +85,9 @@ def test_a_price_set_afterwards_counts_cache_writes(cli, server, tasks):
 )
 def test_a_listed_price_is_found(model, url, batch, same_as, factor):
     def cost(name, batch):
-        pricing = find_pricing(load_settings({"model": name, "base_url": url}), batch=batch)
+        pricing = find_pricing(
+            chat_model(load_settings({"model": name, "base_url": url})), batch=batch
+        )
         return pricing.cost(Usage(1000, 0, 0, 100))
 
     assert cost(model, batch) == pytest.approx(factor * cost(same_as, False))
@@ -92,7 +95,7 @@ def test_a_listed_price_is_found(model, url, batch, same_as, factor):
 
 def test_together_has_two_hosts():
     given = {"model": "openai/gpt-oss-120b", "base_url": "https://api.together.ai/v1"}
-    assert "together/" in find_pricing(load_settings(given)).source
+    assert "together/" in find_pricing(chat_model(load_settings(given))).source
 
 
 def test_hidden_reasoning_counts_towards_the_budget_and_the_token_limit(cli, server, tasks):

@@ -14,6 +14,7 @@ from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Reply, Request, Retry
 from ruverbench_cli.models.flow import dispatch
 from ruverbench_cli.models.flow.throttle import DEFAULT_CEILING
+from ruverbench_cli.models.model import chat_model
 from tests.support.limiters import LIMITERS, fixed_window
 
 FAILED = Reply(status="error")
@@ -81,7 +82,9 @@ class Endpoint:
     def serve(self, calls, **flags):
         async def run():
             self.capacity = asyncio.Semaphore(self.slots)
-            dispatcher = dispatch.Dispatcher(Settings(model="m", timeout=self.deadline, **flags))
+            dispatcher = dispatch.Dispatcher(
+                chat_model(Settings(model="m", timeout=self.deadline, **flags))
+            )
 
             async def ask(number, priority):
                 reply = await dispatcher.call(lambda: Request(str(number)), priority)

@@ -1,17 +1,10 @@
 """Several judges under one budget, and the runner that a judge made of others builds on."""
 
-import asyncio
 from pathlib import Path
 
 import pytest
 
 from ruverbench_cli import api
-from ruverbench_cli.core.settings import load_settings
-from ruverbench_cli.judges.judge import Assignment, Judge
-from ruverbench_cli.models.flow.budget import Budget
-from ruverbench_cli.runs.open_log import open_log
-from ruverbench_cli.runs.runner import Runner
-from ruverbench_cli.runs.tally import Tally
 from tests.support.command_reference import commands
 from tests.support.files import gold_answer, read_jsonl, write
 from tests.support.server import Server, error, verdicts
@@ -95,32 +88,6 @@ def test_a_dry_run_prices_each_and_their_sum(cli, server, other, tasks):
 
 def test_a_batch_is_for_one_judge(cli, other, tasks):
     assert "one judge" in cli("judge", *tasks, *BOTH, "--export-batch", "r.jsonl", code=2).err
-
-
-def test_a_second_stage_asks_only_what_the_first_left_in_doubt(server, other, tasks):
-    server.respond = lambda request: verdicts(request, gold_answer)
-    dataset = api.load("tasks.jsonl")
-    first, second = (Judge(load_settings({"model": name})) for name in "ab")
-
-    async def cascade():
-        stages = [Assignment(first, dataset), Assignment(second, dataset)]
-        with open_log(Path("log.jsonl"), stages, Tally()) as opened:
-            runner = Runner(opened, Budget())
-            (plan,) = await runner.run(stages[:1])
-            doubted = {
-                (case.id, criterion.id)
-                for case in dataset.cases
-                for criterion in case.criteria
-                if not plan.verdict(case, criterion).met
-            }
-            await runner.run([Assignment(second, dataset, only=doubted)])
-            await runner.close()
-
-    asyncio.run(cascade())
-    asyncio.run(cascade())
-    asked = [text for request in other.requests for text in request.criteria.values()]
-    assert len(server.requests) == 12
-    assert [text.split()[-1] for text in asked] == ["False"] * 6
 
 
 def test_the_probability_reaches_the_items(cli, tasks):

@@ -51,11 +51,12 @@ def judged_text(results: Sequence[RunResult], logs: Sequence[Path], release: Rel
 
 def _last_hashes(logs: Sequence[Path]) -> dict[Run, dict[str, str]]:
     """Of each case, the output that a run judged last. Those are the verdicts that count."""
-    predictions = read_predictions(logs, [])
-    last = predictions.lines.group_by("run", "case_id").agg(pl.col("output_hash").last())
+    stored = read_predictions(logs, [])
+    runs = list(stored.runs)
+    last = stored.lines.group_by("run", "case_id").agg(pl.col("output_hash").last())
     hashes: dict[Run, dict[str, str]] = {}
     for number, case_id, output_hash in last.iter_rows():
-        hashes.setdefault(predictions.runs[number].run, {})[case_id] = output_hash
+        hashes.setdefault(runs[number], {})[case_id] = output_hash
     return hashes
 
 

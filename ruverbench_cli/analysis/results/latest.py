@@ -48,7 +48,7 @@ _BASELINE_NAMES = ("baseline", "base", "old", "before")
 
 def doubt_about(result: RunResult, lead: Lead, limit: int) -> str:
     """Why a gate cannot be sure that these verdicts are about what the user means."""
-    dataset, evaluated = result.dataset, lead.sighting.evaluated
+    dataset, evaluated = result.dataset, lead.evaluation.dataset
     if dataset.is_release or lead.is_named:
         return ""
     if dataset.is_partial and len(dataset.tasks) != limit:
@@ -60,7 +60,7 @@ def doubt_about(result: RunResult, lead: Lead, limit: int) -> str:
     now = {case.id: case.output_hash for case in dataset.cases}
     changed = sum(
         now.get(case.id) != case.output_hash
-        for case in evaluated.dataset.cases
+        for case in evaluated.cases
         if case.id in now or (dataset.outputs_loaded and not limit)
     )
     if changed:
@@ -128,20 +128,19 @@ def _rank(result: RunResult) -> int:
 
 
 def _first_seen(result: RunResult) -> tuple[str, int]:
-    return (result.sighting.first, result.sighting.position) if result.sighting else ("", 0)
+    return result.evaluation.since if result.evaluation else ("", 0)
 
 
 def _successors(result: RunResult, results: Sequence[RunResult]) -> list[RunResult]:
     """Only a recorded evaluation replaces a run: without one, a later, cached one is unseen."""
-    if (own := result.sighting) is None:
+    if not (own := result.evaluation) or not own.time:
         return []
-    was_study = result.evaluation and result.evaluation.is_study
     return [
         other
         for other in results
-        if other.sighting and other.evaluation and not other.evaluation.is_study
-        if other.sighting.file == own.file and (was_study or own.last < other.sighting.last)
-        if own.last and _is_same_system(result, other)
+        if (later := other.recorded) and not later.is_study
+        if later.log == own.log and (own.is_study or own.time < later.time)
+        if _is_same_system(result, other)
     ]
 
 

@@ -18,11 +18,10 @@ from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
 from ruverbench_cli.core.records import Run
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.judge import Assignment
 from ruverbench_cli.models.calls import Usage
 from ruverbench_cli.models.prices import own_cost
-from ruverbench_cli.runs.store import Predictions, read_predictions
-from ruverbench_cli.runs.stored import StoredVerdicts
+from ruverbench_cli.runs.plan import Assignment
+from ruverbench_cli.runs.store import Predictions, Store, read_predictions
 
 
 def load_results(
@@ -32,22 +31,23 @@ def load_results(
     predictions = read_selected(paths, selection, text)
     finder = Finder(predictions, selection, Release(settings.data_dir))
     wanted: defaultdict[Source, dict[int, Lead]] = defaultdict(dict)
-    for number, stored in enumerate(predictions.runs):
-        for lead in finder.leads(number, stored) if stored.sightings else ():
+    logged = list(predictions.runs)
+    for number, run in enumerate(logged):
+        for lead in finder.leads(run):
             wanted[lead.source][number] = lead
     found: list[tuple[int, RunResult]] = []
     for source, leads in wanted.items():
         dataset = catalog.narrow(finder.load(source), settings.limit)
-        runs = {number: predictions.runs[number].run for number in leads}
+        runs = {number: logged[number] for number in leads}
         matched = match_runs(finder.lines_for(source), runs, dataset)
         for (number, lead), result in zip(leads.items(), matched, strict=True):
             doubt = doubt_about(result, lead, settings.limit)
-            found.append((number, replace(result, sighting=lead.sighting, doubt=doubt)))
+            found.append((number, replace(result, evaluation=lead.evaluation, doubt=doubt)))
     results = with_since([result for _, result in sorted(found, key=lambda pair: pair[0])])
     results = with_shared_edits(results)
     files = ", ".join(map(str, paths))
     if not results:
-        held = ", ".join(sorted({s.run.dataset or "unnamed" for s in predictions.runs}))
+        held = ", ".join(sorted({run.dataset or "unnamed" for run in logged}))
         raise UsageError(f"{files}: no run matches these options; the runs are on {held}")
     for path in selection.responses:
         if not any(result.dataset.responses_path == path for result in results):
@@ -61,7 +61,6 @@ def load_results(
         )
     if not selection.with_outdated:
         results = without_outdated(results)
-    logged = [stored.run for stored in predictions.runs]
     return finished(picked(named(results), selection.only), selection, settings, logged)
 
 
@@ -75,7 +74,7 @@ def read_selected(paths: Sequence[Path], selection: Selection, text: bool = Fals
 
 
 def results_of(
-    stored: StoredVerdicts,
+    store: Store,
     assignments: Sequence[Assignment],
     settings: Settings,
     text: bool = False,
@@ -85,10 +84,10 @@ def results_of(
     results = []
     for number, assignment in enumerate(assignments):
         run = assignment.run
-        lines = stored.lines_of(run, text).with_columns(run=pl.lit(number, pl.UInt32))
+        lines = store.lines_of(run, text).with_columns(run=pl.lit(number, pl.UInt32))
         results += match_runs(lines, {number: run}, assignment.dataset)
     return finished(
-        named(with_shared_edits(results)), Selection(labels=labels), settings, stored.runs()
+        named(with_shared_edits(results)), Selection(labels=labels), settings, store.runs()
     )
 
 

@@ -15,7 +15,7 @@ from ruverbench_cli.analysis.results.result import (
 )
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset, Run
-from ruverbench_cli.judges.plurality import LEAD, winner
+from ruverbench_cli.judges.combining import winner
 from ruverbench_cli.runs.foreign import point_ids
 from ruverbench_cli.runs.lines import SERVED_SEPARATOR
 
@@ -193,7 +193,9 @@ def final_samples(attempts: pl.DataFrame) -> pl.DataFrame:
 
 def _counted(attempts: pl.DataFrame) -> pl.LazyFrame:
     """For each run and item that has lines: its votes, and the details of one of them."""
-    verdict = [name for name in VERDICT_FIELDS if name in attempts.columns and name != "met"]
+    verdict = [
+        name for name in (*VERDICT_FIELDS, "members") if name in attempts.columns and name != "met"
+    ]
     details = [*_RUN_ITEM, *verdict, "call_size", "clipped_turns", "served_model", "held_out"]
     attempts = attempts.select(*details, "sample", "met")
     # The usual item has one line, and so nothing to group.
@@ -231,7 +233,8 @@ def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.
     )
     items = pl.LazyFrame({"item": pl.int_range(size, dtype=pl.UInt32, eager=True)})
     drawn, votes = pl.col("drawn"), pl.col("votes")
-    is_settled = (votes - drawn).clip(lower_bound=0) < LEAD
+    won = winner(pending=(votes - drawn).clip(lower_bound=0))
+    is_settled = won["met"].is_not_null() | won["met_na"]
     status = (
         pl.when(drawn.is_null())
         .then(pl.lit("not_judged"))
@@ -246,10 +249,10 @@ def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.
         .join(_counted(attempts), on=_RUN_ITEM, how="left", maintain_order="left")
         .with_columns(pl.col(*_TALLIES, "clipped_turns").fill_null(0))
         .with_columns(
-            **winner(is_settled),
+            **won,
             status=status.cast(pl.Categorical),
             probability=pl.when(is_settled, pl.col("status") == "ok").then("probability"),
-            shortened=pl.col("shortened").fill_null(False) & is_settled.fill_null(False),
+            shortened=pl.col("shortened").fill_null(False) & is_settled,
         )
         .drop("item", "drawn", "votes")
         .collect()

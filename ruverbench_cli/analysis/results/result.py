@@ -35,7 +35,6 @@ from ruverbench_cli.labels.labelling import Labelling
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.lines import SERVED_AS
-from ruverbench_cli.runs.store import Sighting
 
 TAUGHT = "taught"
 _HELD_OUT = pl.col("held_out").cast(pl.String)
@@ -163,7 +162,7 @@ class RunResult:
     clip: Clip = "task"
     labelling: Labelling | None = field(default=None, repr=False)
     """What the label files say about these outputs."""
-    sighting: Sighting | None = field(default=None, repr=False)
+    evaluation: Evaluation | None = field(default=None, repr=False)
     since: tuple[str, int] = ("", 0)
     """When its system was first evaluated, by any judge, and its place in that evaluation."""
     doubt: str = ""
@@ -174,9 +173,9 @@ class RunResult:
     """The cases that any run has judged with another output, or another criterion under an id."""
 
     @property
-    def evaluation(self) -> Evaluation | None:
-        evaluated = self.sighting and self.sighting.evaluated
-        return evaluated.evaluation if evaluated else None
+    def recorded(self) -> Evaluation | None:
+        """Its evaluation, unless that is only inferred from the log's lines."""
+        return self.evaluation if self.evaluation and self.evaluation.is_recorded else None
 
     @property
     def judge(self) -> str:

@@ -1,4 +1,4 @@
-"""Finding the dataset that each stored run is about."""
+"""Finding the dataset that each run is about."""
 
 import logging
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.identities import rubric_digest
-from ruverbench_cli.core.records import Case, Dataset
+from ruverbench_cli.core.records import Case, Dataset, Run
 from ruverbench_cli.inputs.assembly import Cases
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.runs.evaluations import Evaluated, Origin
-from ruverbench_cli.runs.store import Predictions, Sighting, StoredRun
+from ruverbench_cli.runs.evaluations import Evaluation
+from ruverbench_cli.runs.store import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -100,9 +100,8 @@ class Source:
     system: str = ""
     checklist: Path | None = None
     context: tuple[str, ...] = ()
-    judged_by: int | None = None
-    """Where the responses are gone: the run whose record of them stands in."""
-    evaluated: Evaluated | None = None
+    judged: Evaluation | None = None
+    """Where the responses are gone: the record of them that stands in."""
 
     @property
     def files(self) -> list[Path]:
@@ -114,7 +113,7 @@ class Lead:
     """A dataset that a run may be scored on."""
 
     source: Source
-    sighting: Sighting
+    evaluation: Evaluation
     is_named: bool = False
     """The user named its outputs, so that they are the ones meant, whatever was judged last."""
     is_moved: bool = False
@@ -122,33 +121,40 @@ class Lead:
 
 class Finder:
     def __init__(self, predictions: Predictions, selection: Selection, release: Release) -> None:
-        self._lines, self._selection, self._release = predictions.lines, selection, release
-        self._datasets = {stored.run.dataset for stored in predictions.runs}
+        self._predictions, self._lines, self._selection, self._release = (
+            predictions,
+            predictions.lines,
+            selection,
+            release,
+        )
+        self._datasets = {run.dataset for run in predictions.runs}
         on_subset = (pl.col("scope") == "subset").all()
         self._on_subset = dict(self._lines.group_by("run").agg(on_subset).iter_rows())
         self._spelt: dict[tuple[object, ...], Source] = {}
         self._shared: set[Source] = set()
         self.load = cache(self._load)
 
-    def leads(self, number: int, stored: StoredRun) -> list[Lead]:
-        selection, run, last = self._selection, stored.run, stored.origins[-1]
+    def leads(self, run: Run) -> list[Lead]:
+        if not (evaluations := self._predictions.latest(run)):
+            return []
+        selection, last = self._selection, evaluations[-1]
         domain = run.dataset.lower() if run.dataset.lower() in catalog.BUILT_IN else None
-        sighting, named = stored.sightings[last], selection.tasks or selection.checklist
-        was_subset = bool(sighting.evaluated and sighting.evaluated.dataset.scope == "subset")
-        subset = selection.subset or self._on_subset.get(number, was_subset)
+        named = selection.tasks or selection.checklist
+        was_subset = bool(last.dataset and last.dataset.scope == "subset")
+        subset = selection.subset or self._on_subset.get(self._predictions.runs[run], was_subset)
         if domain == catalog.SAMPLE and run.system:
             is_chosen = selection.domain in {None, domain} and not named
-            return self._own_files(number, stored, catalog.SAMPLE_PATH) if is_chosen else []
+            return self._own_files(run, catalog.SAMPLE_PATH) if is_chosen else []
         if domain or selection.domain:
             is_chosen = (selection.domain in {None, domain} or not run.dataset) and not named
-            return [Lead(Source(domain or selection.domain, subset), sighting)] if is_chosen else []
+            return [Lead(Source(domain or selection.domain, subset), last)] if is_chosen else []
         if named:
             # A file that the log never names is taken to be a renamed one.
             is_chosen = run.dataset in {"", named.name} or named.name not in self._datasets
-            return self._own_files(number, stored, selection.tasks) if is_chosen else []
-        if last.tasks or last.checklist:
-            return self._own_files(number, stored, None)
-        return [Lead(source, sighting) for source in self._detected(number, stored, subset)]
+            return self._own_files(run, selection.tasks) if is_chosen else []
+        if last.files.tasks or last.files.checklist:
+            return self._own_files(run, None)
+        return [Lead(source, last) for source in self._detected(last, subset)]
 
     def lines_for(self, source: Source) -> pl.DataFrame:
         """Without the cases that belong to another domain in a file that mixes them."""
@@ -156,43 +162,45 @@ class Finder:
         foreign = [case_id for other in others for case_id in self.load(other).by_id]
         return self._lines.filter(~pl.col("case_id").is_in(foreign)) if foreign else self._lines
 
-    def _own_files(self, number: int, stored: StoredRun, tasks: Path | None) -> list[Lead]:
+    def _lines_of(self, run: Run) -> pl.DataFrame:
+        return self._lines.filter(run=self._predictions.runs[run])
+
+    def _own_files(self, run: Run, tasks: Path | None) -> list[Lead]:
         """Files of one name in two folders make one run in the log, but each is scored."""
-        selection, system = self._selection, stored.run.system
-        if not system and stored.run.source_file and len(selection.responses) == 1:
+        selection, system = self._selection, run.system
+        if not system and run.source_file and len(selection.responses) == 1:
             system = catalog.system_name(selection.responses[0])
-        origins = _with_file(stored.origins, "tasks", tasks)
-        origins = _with_file(origins, "checklist", selection.checklist)
-        pairs: list[tuple[Origin, Path | None]] = [(origin, origin.responses) for origin in origins]
+        found = _with_file(self._predictions.latest(run), "tasks", tasks)
+        found = _with_file(found, "checklist", selection.checklist)
+        pairs: list[tuple[Evaluation, Path | None]] = [(e, e.files.responses) for e in found]
         if selection.responses:
             own = [path for path in selection.responses if catalog.system_name(path) == system]
-            pairs = [(o, path) for path in own for o in _with_file(origins, "responses", path)]
+            pairs = [(e, path) for path in own for e in _with_file(found, "responses", path)]
         leads: dict[tuple[object, ...], Lead] = {}
-        for origin, responses in pairs:
+        for evaluation, responses in pairs:
+            files = evaluation.files
             source = Source(
-                tasks=tasks or origin.tasks,
+                tasks=tasks or files.tasks,
                 responses=responses,
                 system=system,
-                checklist=selection.checklist or origin.checklist,
-                context=stored.run.context,
+                checklist=selection.checklist or files.checklist,
+                context=run.context,
             )
-            is_last = origin == pairs[-1][0]
-            sighting = stored.sightings[origin]
             # Files that are gone matter only if they were judged last.
-            if is_last or all(path.exists() for path in source.files):
+            if evaluation is pairs[-1][0] or all(path.exists() for path in source.files):
                 key = (*(path.resolve() for path in source.files), system, source.context)
                 source = self._spelt.setdefault(key, source)
-                moved = origin.moved - {tasks, selection.checklist, *selection.responses}
+                moved = files.moved - {tasks, selection.checklist, *selection.responses}
                 is_named = bool(selection.responses or (selection.tasks and not responses))
-                lead = Lead(self._usable(source, number, sighting), sighting, is_named, bool(moved))
+                lead = Lead(self._usable(source, evaluation), evaluation, is_named, bool(moved))
                 if moved & {source.tasks, source.checklist}:
-                    self._require_same_rubric(lead, number)
+                    self._require_same_rubric(lead)
                 leads[key] = lead
         return list(leads.values())
 
-    def _usable(self, source: Source, number: int, sighting: Sighting) -> Source:
+    def _usable(self, source: Source, evaluation: Evaluation) -> Source:
         selection, responses = self._selection, source.responses
-        stands_in = source.tasks or sighting.evaluated
+        stands_in = source.tasks or evaluation.is_recorded
         needed = [
             ("task file", "--tasks", source.tasks),
             ("checklist", "--checklist", source.checklist),
@@ -201,30 +209,31 @@ class Finder:
         given = {selection.tasks, selection.checklist, *selection.responses}
         for what, option, path in needed:
             if path and path not in given and not path.exists():
-                raise InputError(f"{sighting.file}: its {what} {path} is not there; give {option}")
+                raise InputError(f"{evaluation.log}: its {what} {path} is not there; give {option}")
         if not source.system or (responses and (responses in given or responses.exists())):
             return source
-        return replace(source, judged_by=number, evaluated=sighting.evaluated)
+        return replace(source, judged=evaluation)
 
-    def _require_same_rubric(self, lead: Lead, number: int) -> None:
+    def _require_same_rubric(self, lead: Lead) -> None:
         """Verdicts are tied to their text but not to points, so a namesake must not stand in."""
-        logged = set(self._lines.filter(run=number)["rubric_digest"].unique())
-        if evaluated := lead.sighting.evaluated:
-            logged = {evaluated.dataset.rubric_digest}
+        logged = set(self._lines_of(lead.evaluation.run)["rubric_digest"].unique())
+        if evaluated := lead.evaluation.dataset:
+            logged = {evaluated.rubric_digest}
         if self.load(lead.source).rubric_digest not in logged:
             path, option = lead.source.tasks, "--tasks"
             if path is None:
                 path, option = lead.source.checklist, "--checklist"
             raise InputError(
-                f"{lead.sighting.file}: its files have moved, and {path} has other criteria or "
+                f"{lead.evaluation.log}: its files have moved, and {path} has other criteria or "
                 f"points than were judged; give {option}"
             )
 
-    def _detected(self, number: int, stored: StoredRun, subset: bool) -> list[Source]:
-        ids = set(self._lines.filter(run=number)["case_id"].unique())
-        if stored.run.dataset and not stored.run.source_file:
+    def _detected(self, evaluation: Evaluation, subset: bool) -> list[Source]:
+        run = evaluation.run
+        ids = set(self._lines_of(run)["case_id"].unique())
+        if run.dataset and not run.source_file:
             raise UsageError(
-                f"{stored.file}: {stored.run.dataset} was judged from memory, so the log names no "
+                f"{evaluation.log}: {run.dataset} was judged from memory, so the log names no "
                 "file for it; save the records, and give them as --tasks"
             )
         sources = [Source(catalog.SAMPLE)]
@@ -233,7 +242,7 @@ class Finder:
             sources = [source for source in sources if ids & self.load(source).by_id.keys()]
         if not sources:
             raise UsageError(
-                f"{stored.file}: its ids are in neither RuVerBench domain; "
+                f"{evaluation.log}: its ids are in neither RuVerBench domain; "
                 "name their task file with --tasks"
             )
         self._shared.update(sources if len(sources) > 1 else ())
@@ -243,25 +252,26 @@ class Finder:
         if source.domain:
             return catalog.load_domain(source.domain, self._release, subset=source.subset)
         tasks, responses, checklist = source.tasks, source.responses, source.checklist
-        if source.judged_by is None:
+        if source.judged is None:
             return catalog.load_tasks(tasks, responses, checklist, source.context)
         if responses:
             log.warning("%s is not there, so changes to it cannot be noticed", responses)
-        if source.evaluated and checklist and tasks is None:
-            return with_checklist(source.evaluated.dataset, checklist)
+        recorded = source.judged.dataset
+        if recorded and checklist and tasks is None:
+            return with_checklist(recorded, checklist)
         dataset = catalog.load_tasks(tasks, None, checklist, source.context)
-        if source.evaluated:
-            judged = source.evaluated.dataset.cases
+        if recorded:
+            judged = recorded.cases
         else:
-            judged = last_judged(self._lines.filter(run=source.judged_by), dataset)
+            judged = last_judged(self._lines_of(source.judged.run), dataset)
         dataset = replace(dataset, system=source.system, responses_path=responses)
         return with_outputs_of(judged, dataset, keeps_gold=not responses)
 
 
-def _with_file(origins: list[Origin], kind: str, path: Path | None) -> list[Origin]:
+def _with_file(found: list[Evaluation], kind: str, path: Path | None) -> list[Evaluation]:
     """Those that name this file; all of them if none does, since it may have moved."""
-    named = [o for o in origins if path and (own := getattr(o, kind)) and _is_same(own, path)]
-    return named or origins
+    named = [e for e in found if path and (own := getattr(e.files, kind)) and _is_same(own, path)]
+    return named or found
 
 
 def _is_same(first: Path, second: Path) -> bool:

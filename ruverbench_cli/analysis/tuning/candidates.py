@@ -12,7 +12,8 @@ import polars as pl
 from ruverbench_cli.analysis.stats.agreement import agreement
 from ruverbench_cli.analysis.stats.intervals import Floats, Indexes, Interval, Z, t_quantile
 from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
-from ruverbench_cli.judges.rule import NOT_APPLICABLE, YES, Answers, Flags, Outcome, Stage, decide
+from ruverbench_cli.core.records import NOT_APPLICABLE
+from ruverbench_cli.judges.combining import YES, Codes, Flags, Outcome, Stage, decide
 
 CHANCE = 0.5
 MAX_PANEL = 6
@@ -59,16 +60,16 @@ class Matrix:
         share = 1 / (2 * max(1, int(is_scored.sum())) * sizes[self.stratum])
         return np.where(is_scored[self.category], share, 0.0)
 
-    def hits(self, answers: Answers) -> Floats:
+    def hits(self, answers: Codes) -> Floats:
         """A missing verdict counts as not met, and "not applicable" as wrong."""
         is_no = (answers != YES) & (answers != NOT_APPLICABLE)
         return np.asarray(np.where(self.gold, answers == YES, is_no), float)
 
-    def accuracy(self, answers: Answers) -> float:
+    def accuracy(self, answers: Codes) -> float:
         # Rounded, so that equal scores tie and a score can equal a target.
         return round(float(self.weights @ self.hits(answers)), 12)
 
-    def gain(self, answers: Answers, over: Answers) -> tuple[float, float]:
+    def gain(self, answers: Codes, over: Codes) -> tuple[float, float]:
         """The difference in balanced accuracy and its standard error, with tasks as the unit."""
         change = self.hits(answers) - self.hits(over)
         means = np.bincount(self.stratum, change) / np.maximum(1, np.bincount(self.stratum))
@@ -77,7 +78,7 @@ class Matrix:
         variance = float(by_task @ by_task) * tasks / max(1, tasks - 1)
         return round(float(self.weights @ change), 12), variance**0.5
 
-    def interval(self, answers: Answers, further_error: float = 0.0) -> Interval | None:
+    def interval(self, answers: Codes, further_error: float = 0.0) -> Interval | None:
         """As `score` gives it, widened for the few tasks that its spread is estimated from."""
         hits = self.hits(answers) == 1
         columns = {"task": self.task, "category": self.category.astype(str), "gold": self.gold}

@@ -9,7 +9,7 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.stats.intervals import Floats, Indexes
 from ruverbench_cli.core.records import ANSWERED, Case
 from ruverbench_cli.core.settings import Price
-from ruverbench_cli.judges.rule import Flags
+from ruverbench_cli.judges.combining import Flags
 from ruverbench_cli.judges.view import PARTS, View
 from ruverbench_cli.models.calls import Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS

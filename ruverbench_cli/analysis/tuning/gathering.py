@@ -18,7 +18,7 @@ from ruverbench_cli.analysis.tuning.costs import UNKNOWN, Bill, Tariff, bills, h
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import PANEL, TUNED, Case, Criterion, Dataset, Label, Run
 from ruverbench_cli.core.settings import Price, Settings
-from ruverbench_cli.judges.rule import Flags, Reads, signal
+from ruverbench_cli.judges.combining import Flags, Reads, signal
 
 log = logging.getLogger(__name__)
 

@@ -7,25 +7,26 @@ from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
-import orjson
 
 from ruverbench_cli.analysis.tuning.candidates import alone
 from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJudge
 from ruverbench_cli.analysis.tuning.result import Lesson, Tuning, tune
 from ruverbench_cli.analysis.tuning.search import folds_of, has_enough_labels
 from ruverbench_cli.core.errors import EndpointError, expecting_shape
-from ruverbench_cli.core.files.text import MB, read_text
-from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.identities import digest, generator_hash
 from ruverbench_cli.core.passages import defang, head_and_tail
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.judge import Assignment, Judge
+from ruverbench_cli.judges.combining import Flags
+from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.reasoning import without_reasoning
-from ruverbench_cli.judges.rule import Flags
+from ruverbench_cli.judges.registry import plain_judge
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.models.calls import Request
+from ruverbench_cli.models.calls import ChatRequest
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher
+from ruverbench_cli.models.model import chat_model
+from ruverbench_cli.runs.plan import Assignment
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 MAX_GUIDANCE_CHARS = 2_000
@@ -44,31 +45,31 @@ not. Keep the rules general: mention no example, and give no criterion a fixed a
 the rules alone."""
 
 
-def draft_request(disagreements: Sequence[tuple[Labelled, str]]) -> Request:
+def draft_request(disagreements: Sequence[tuple[Labelled, str]]) -> ChatRequest:
     """Each comes with the judge's reason. Both kinds of error are shown, those with notes first."""
     noted_first = sorted(disagreements, key=lambda pair: not pair[0].label.reason)
     kinds = ([pair for pair in noted_first if pair[0].label.met == met] for met in (False, True))
     shown = [pair for pairs in zip_longest(*kinds) for pair in pairs if pair][:_EXAMPLES]
     prompt = "\n\n".join([_OPENING, *(_example(*pair) for pair in shown), _REQUEST])
-    return Request(digest(prompt), [{"role": "user", "content": prompt}], temperature=0.0)
+    return ChatRequest(digest(prompt), [{"role": "user", "content": prompt}], temperature=0.0)
 
 
 async def draft(
-    request: Request, teacher: Settings, log_path: Path, budget: Budget, tally: Tally
+    request: ChatRequest, teacher: Settings, log_path: Path, budget: Budget, tally: Tally
 ) -> str:
     """Kept beside the log, so that the same command finds it, and the verdicts under it, again."""
-    path = log_path.with_name(f"{log_path.name}.drafts")
+    store = Store(log_path)
     key = digest(request.id, generator_hash(teacher))
-    with expecting_shape(path, "a list of drafted guidance"):
-        drafts = dict(orjson.loads(read_text(path, 10 * MB))) if path.exists() else {}
+    with expecting_shape(store.side_path("drafts"), "a list of drafted guidance"):
+        drafts = dict(store.read_side("drafts", {}))
     if key not in drafts:
         drafts[key] = await _ask(request, teacher, budget, tally)
-        write_file(path, orjson.dumps(drafts, option=orjson.OPT_INDENT_2))
+        store.write_side("drafts", drafts)
     return str(drafts[key])
 
 
-async def _ask(request: Request, teacher: Settings, budget: Budget, tally: Tally) -> str:
-    dispatcher, tally.total = Dispatcher(teacher, budget), 1
+async def _ask(request: ChatRequest, teacher: Settings, budget: Budget, tally: Tally) -> str:
+    dispatcher, tally.total = Dispatcher(chat_model(teacher), budget), 1
     try:
         reply = await dispatcher.call(lambda: request, 0)
     finally:
@@ -155,9 +156,8 @@ class Split:
         datasets = {id(item.dataset): item.dataset for item in self.testing.items}
         return [
             Assignment(
-                guided,
+                plain_judge(guided.settings, self.student.draws_all),
                 dataset.only(case for case in dataset.cases if case.id in cases[key]),
-                self.student.draws_all,
                 is_study=True,
             )
             for key, dataset in datasets.items()

@@ -12,9 +12,11 @@ from ruverbench_cli.core.identities import guidance_hash
 from ruverbench_cli.core.records import Run
 from ruverbench_cli.core.secrets import without_secrets
 from ruverbench_cli.core.settings import OF_ENDPOINT, VERDICT_SETTINGS, Settings
+from ruverbench_cli.judges.embedded import LOCAL
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.judge_file import MemberTable, read_judge_file
-from ruverbench_cli.judges.tuned import member_judge
+from ruverbench_cli.judges.registry import is_chat_model, plain_judge
+from ruverbench_cli.judges.tuned import member_settings
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Members:
         fixed = {*VERDICT_SETTINGS, "extra_body"}
         flags = {name: value for name, value in self.general.flags.items() if name not in fixed}
         table = MemberTable(model=run.alias or run.judge, **own)
-        return member_judge(table, table.model, self.path, flags)
+        return plain_judge(member_settings(table, table.model, self.path, flags))
 
     def _settings(self, run: Run) -> dict[str, Any]:
         """Those that differ from the default, or from the judge's table in the config."""
@@ -93,7 +95,7 @@ class Members:
 def _endpoint(settings: Settings) -> dict[str, Any]:
     """Where options named it. A query may hold a key, so a URL with one is never written."""
     flags = settings.flags
-    if Judge(settings).backend.endpoint is None or "?" in flags.get("base_url", ""):
+    if not is_chat_model(settings.model or LOCAL) or "?" in flags.get("base_url", ""):
         return {}
     own = {name: flags[name] for name in OF_ENDPOINT if name in flags}
     if own and (variable := settings.origins.get("api_key")):

@@ -14,14 +14,15 @@ from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJ
 from ruverbench_cli.analysis.tuning.members import Members
 from ruverbench_cli.analysis.tuning.search import Choice, Tested, choose
 from ruverbench_cli.core.identities import tuned_key
-from ruverbench_cli.judges import rule
+from ruverbench_cli.judges import combining
+from ruverbench_cli.judges.combining import MISSING
 from ruverbench_cli.judges.judge_file import HeldOutTable, JudgeFile, StageTable
-from ruverbench_cli.judges.rule import MISSING
-from ruverbench_cli.judges.tuned import ComposedJudge
+from ruverbench_cli.judges.registry import plain_judge
+from ruverbench_cli.judges.tuned import TunedJudge
 
 _SHORT_LIST = 8
 _LEAST_TO_VARY = 5
-_KINDS = {rule.YES: "yes", rule.NOT_APPLICABLE: "not_applicable"}
+_KINDS = {combining.YES: "yes", combining.NOT_APPLICABLE: "not_applicable"}
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,7 @@ def judge_file(tuning: Tuning, members: Members) -> JudgeFile:
     # Verdicts that cannot be made again say nothing about those that this file will give.
     is_same = all(members.judge(stored.run) for stored in chosen)
     keys = _held_out_keys(tuning) if is_same else {}
-    digest = ComposedJudge(members.path, file, {}).digest
+    digest = TunedJudge(members.path, file, {}, plain_judge).digest
     held_out = HeldOutTable(of=digest, **{kind: " ".join(own) for kind, own in keys.items()})
     return file.model_copy(update={"held_out": held_out})
 

@@ -22,7 +22,7 @@ from ruverbench_cli.analysis.tuning.candidates import (
 )
 from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
 from ruverbench_cli.analysis.tuning.gathering import gather
-from ruverbench_cli.judges.rule import MISSING, Answers, Flags
+from ruverbench_cli.judges.combining import MISSING, Codes, Flags
 
 MIN_TASKS = 5
 MIN_OF_EACH_CLASS = 10
@@ -37,7 +37,7 @@ Reason = Literal["better", "cheaper", "nothing_better", "cannot_tell", "too_few_
 @dataclass(frozen=True)
 class Tested:
     candidate: Candidate
-    held_out: Answers
+    held_out: Codes
     """Each task's answers from a fit without it."""
     cost: Cost
 
@@ -127,7 +127,7 @@ class _Search:
         self._folds = np.unique(self._fold).tolist()
         self._can_fit = has_enough_labels(table)
         self._fits: dict[frozenset[int], dict[Recipe, Candidate]] = {}
-        self._answers: dict[frozenset[int], dict[Recipe, Answers]] = {}
+        self._answers: dict[frozenset[int], dict[Recipe, Codes]] = {}
 
     def run(self) -> Choice:
         tested = self._tested(frozenset())
@@ -167,7 +167,7 @@ class _Search:
             self._fits[folds] = fit_candidates(rest, self._prices)
         return self._fits[folds]
 
-    def _answers_without(self, folds: frozenset[int]) -> dict[Recipe, Answers]:
+    def _answers_without(self, folds: frozenset[int]) -> dict[Recipe, Codes]:
         """On the rows of these folds."""
         if folds not in self._answers:
             fitted, held = self._fit_without(folds), self._table.rows(self._rows_in(folds))

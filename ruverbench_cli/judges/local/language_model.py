@@ -12,13 +12,12 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.claims import Claim, equivalent_claim
-from ruverbench_cli.judges.embedded import Assessment
+from ruverbench_cli.judges.embedded import Assessment, Briefing, CannotReadError
 from ruverbench_cli.judges.local import questions
 from ruverbench_cli.judges.local.engine import Engine, TooLongError
 from ruverbench_cli.judges.local.gguf_header import read_header
 from ruverbench_cli.judges.local.hub import Repository, find_source
 from ruverbench_cli.judges.local.weights import Checkpoint, Weights, published_weights
-from ruverbench_cli.models.calls import Briefing, CannotReadError
 
 DEFAULT_CONTEXT = 32_768
 """In tokens. The default model needs 2.7 GB of memory for it, besides its weights."""

@@ -9,7 +9,7 @@ from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.passages import defang, head_and_tail
 from ruverbench_cli.core.records import Criterion
-from ruverbench_cli.models.calls import Briefing, CannotReadError
+from ruverbench_cli.judges.embedded import Briefing, CannotReadError
 
 # Every word here is read before the first verdict, and on a CPU ten of them take a second.
 _INSTRUCTIONS = (

@@ -13,12 +13,11 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from ruverbench_cli.core.errors import BudgetError, EndpointError, RuverbenchError
-from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget, Forecast
 from ruverbench_cli.models.flow.health import Health
 from ruverbench_cli.models.flow.throttle import Slot, Throttle
-from ruverbench_cli.models.model import backend_kind
+from ruverbench_cli.models.model import Model
 from ruverbench_cli.models.prices import billed_cost, find_pricing
 
 log = logging.getLogger(__name__)
@@ -37,23 +36,24 @@ class Dispatcher:
     """Calls one backend. Once something stops it, calls in flight finish and no other starts."""
 
     def __init__(
-        self, settings: Settings, budget: Budget | None = None, *, is_resuming: bool = False
+        self, model: Model, budget: Budget | None = None, *, is_resuming: bool = False
     ) -> None:
+        settings = model.settings
         self.budget = budget or Budget.of([settings])
         self.settings = settings.but(max_cost=self.budget.max_cost)
-        self.pricing = find_pricing(settings)
+        self.pricing = find_pricing(model)
         self.retries = 0
         self._priorities = itertools.count()
         self._forecast = Forecast(self.settings, self.pricing)
-        self._kind = backend_kind(settings)
-        self._backend = self._kind.open()
+        self.model = model
+        self._backend = model.connect()
         # A judge in this process remembers one case, and would read it again after another.
-        self._turn = contextlib.nullcontext() if self._kind.endpoint else asyncio.Lock()
+        self._turn = contextlib.nullcontext() if model.endpoint else asyncio.Lock()
         self._start(is_resuming)
 
     def _start(self, has_worked: bool) -> None:
         settings = self.settings
-        self._throttle = Throttle(self._kind.concurrency, settings.rpm, settings.timeout)
+        self._throttle = Throttle(self.model.concurrency, settings.rpm, settings.timeout)
         self._health = Health(has_worked)
         self._stopped = asyncio.Event()
         self.stop_cause: RuverbenchError | None = None
@@ -141,7 +141,7 @@ class Dispatcher:
 
     def _settle(self, request: Request, expected: float, reply: Reply) -> float | None:
         cost = billed_cost(self.pricing, reply)
-        is_answer = bool(reply.text or reply.verdicts or reply.usage.completion_tokens)
+        is_answer = bool(reply.text or reply.usage.completion_tokens)
         if is_answer:
             self._forecast.learn(request, reply.usage)
         is_unreported = reply.lacks_usage and cost is None

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ruverbench_cli.core.errors import EndpointError
-from ruverbench_cli.core.settings import Settings
 
 JOBS_SEARCHED = 1000
 
@@ -42,16 +41,6 @@ class BatchClient(Protocol):
     async def download(self, results: str) -> bytes: ...
 
     async def close(self) -> None: ...
-
-
-def open_batch_client(settings: Settings) -> BatchClient:
-    if settings.provider == "anthropic":
-        from ruverbench_cli.models.wire.messages_batches import MessageBatches
-
-        return MessageBatches(settings)
-    from ruverbench_cli.models.wire.completions_batches import CompletionBatches  # slow to import
-
-    return CompletionBatches(settings)
 
 
 def batch_error(action: str, cause: str) -> EndpointError:

@@ -7,7 +7,7 @@ import orjson
 
 from ruverbench_cli.core.proxies import HTTP_ERRORS, PROXY_ERRORS
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.models.calls import Reply, Request, Retry
+from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.failures import withhold_if_cut
 from ruverbench_cli.models.wire.format import parse_body
@@ -22,7 +22,7 @@ class ChatBackend:
         self._transport = _open_transport(settings)
         self._dialect = Dialect(settings)
 
-    async def send(self, request: Request) -> Reply | Retry:
+    async def send(self, request: ChatRequest) -> Reply | Retry:
         body, sent = self._dialect.prepare(request)
         content = orjson.dumps(body)
         try:

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from ruverbench_cli.core.settings import OPENAI_URL, Settings
-from ruverbench_cli.models.calls import Reply, Request, Token, Usage
+from ruverbench_cli.models.calls import ChatRequest, Reply, Token, Usage
 from ruverbench_cli.models.wire.format import Answer, as_count, as_object
 
 
@@ -53,7 +53,7 @@ class CompletionsFormat:
         # Claude caches nothing without a marker, so no response would show that it can.
         self._is_claude = "claude" in (settings.model or "").lower()
 
-    def parameters(self, request: Request, left_out: Collection[str]) -> dict[str, Any]:
+    def parameters(self, request: ChatRequest, left_out: Collection[str]) -> dict[str, Any]:
         """The breakpoint is a flag here."""
         settings = self._settings
         # Only Ollama needs the older name, and a server that refuses it says so.
@@ -79,7 +79,7 @@ class CompletionsFormat:
                 parameters[_OPTIONS] = {"mode": "explicit"}
         return parameters
 
-    def body(self, request: Request, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    def body(self, request: ChatRequest, parameters: Mapping[str, Any]) -> dict[str, Any]:
         body = {"model": self._settings.model, "messages": request.messages, **parameters}
         if request.wants_logprobs and body.get("logprobs") is True:
             body.setdefault("top_logprobs", _TOP_LOGPROBS)

@@ -8,7 +8,7 @@ import orjson
 
 from ruverbench_cli.core.secrets import without_secrets
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.models.calls import Reply, Request, Retry
+from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
 from ruverbench_cli.models.wire.completions import CompletionsFormat
 from ruverbench_cli.models.wire.failures import Rejection, read_ending, read_failure
 from ruverbench_cli.models.wire.format import Answer, WireFormat, as_object, brief, redacted
@@ -28,7 +28,7 @@ class Dialect:
         self.lessons = lessons or Lessons()
         self._refusals = Refusals(settings, self.format, self.lessons)
 
-    def prepare(self, request: Request) -> tuple[dict[str, Any], Sent]:
+    def prepare(self, request: ChatRequest) -> tuple[dict[str, Any], Sent]:
         """The body to send, and what `read` needs to know of it."""
         key, extras = f"{request.id}-{request.sample}", self.format.extras
         on_trial = self.lessons.trials.get(key, [])

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ruverbench_cli.core.errors import EndpointError
-from ruverbench_cli.models.calls import Reply, Request, Retry, estimate_tokens
+from ruverbench_cli.models.calls import ChatRequest, Reply, Retry, estimate_tokens
 from ruverbench_cli.models.wire.format import Answer, as_object, brief, parse_body
 
 
@@ -218,7 +218,7 @@ def read_ending(answer: Answer, max_tokens: int | None) -> Reply | Retry:
     return reply
 
 
-def withhold_if_cut(reply: Reply, request: Request) -> Reply:
+def withhold_if_cut(reply: Reply, request: ChatRequest) -> Reply:
     """Some servers, Ollama among them, cut a long prompt to fit and answer as if they had not."""
     counted, text = reply.usage.prompt_tokens, "".join(request.texts)
     # A count that is the size of a context window needs less other evidence.

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import orjson
 
 from ruverbench_cli.core.files.json_records import loads
-from ruverbench_cli.models.calls import Reply, Request
+from ruverbench_cli.models.calls import ChatRequest, Reply
 
 _MESSAGE_CHARS = 500
 
@@ -68,10 +68,10 @@ class WireFormat(Protocol):
     also_called: Mapping[str, str]
     """Patterns for the other words by which an error names a parameter."""
 
-    def parameters(self, request: Request, left_out: Collection[str]) -> dict[str, Any]:
+    def parameters(self, request: ChatRequest, left_out: Collection[str]) -> dict[str, Any]:
         """All but the model, the messages and the tools. None stands for one that is not set."""
 
-    def body(self, request: Request, parameters: Mapping[str, Any]) -> dict[str, Any]: ...
+    def body(self, request: ChatRequest, parameters: Mapping[str, Any]) -> dict[str, Any]: ...
 
     def read(self, body: Any) -> Answer | None:
         """None if the body holds no answer."""

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.models.calls import Reply, Request, Usage
+from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
 from ruverbench_cli.models.wire.format import Answer, as_count, as_object, parse_body
 
 
@@ -77,7 +77,7 @@ class MessagesFormat:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def parameters(self, request: Request, left_out: Collection[str]) -> dict[str, Any]:
+    def parameters(self, request: ChatRequest, left_out: Collection[str]) -> dict[str, Any]:
         """The cache marker is a flag here."""
         settings = self._settings
         parameters: dict[str, Any] = {
@@ -96,7 +96,7 @@ class MessagesFormat:
             parameters[_MARKER] = True
         return parameters
 
-    def body(self, request: Request, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    def body(self, request: ChatRequest, parameters: Mapping[str, Any]) -> dict[str, Any]:
         system, messages = conversation(request.messages)
         body = {"model": self._settings.model, "messages": messages, **parameters}
         if body.get(_MARKER) is True:

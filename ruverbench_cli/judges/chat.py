@@ -1,0 +1,163 @@
+"""The judge that asks a chat model: its prompt, and the reading of the reply.
+
+Everything before the criteria is the same in each of a case's prompts, for the server's cache.
+"""
+
+import html
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+
+from ruverbench_cli.core import identities
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.passages import defang
+from ruverbench_cli.core.records import Criterion, Dataset, Run, Verdict
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Call, ModelJudge
+from ruverbench_cli.judges.replies import read_verdicts
+from ruverbench_cli.judges.view import PARTS, Excerpt, View, attribute
+from ruverbench_cli.judges.wording import style_wording, template_wording
+from ruverbench_cli.models.calls import ChatRequest, Reply, Token
+from ruverbench_cli.models.model import chat_model
+
+_PER_CALL = {"criteria", "reply_format"}
+# A quoted verdict inside a JSON string has escaped quotation marks, and so does not match.
+_FIELD = re.compile(
+    r'(?:"id"\s*:\s*"(?P<id>[^"]*)"\s*,\s*(?:"applies"\s*:\s*\w+\s*,\s*)?)?'
+    r'"met"\s*:\s*"?(?P<answer>true|false)\b',
+    re.IGNORECASE,
+)
+_FIRST_WORD = re.compile(r"\W*(?P<answer>yes|no)\b", re.IGNORECASE)
+_OPPOSITE = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
+_LETTERS = re.compile(r"[\W_]*([a-z]+)[\W_]*")
+
+
+class ChatJudge(ModelJudge):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, chat_model(settings))
+        template = settings.template
+        wording = template_wording(template) if template else style_wording(settings.prompt_style)
+        if settings.guidance:
+            wording = wording.with_guidance(settings.guidance)
+        if settings.confidence:
+            if wording.quotes_first:
+                raise UsageError("--confidence puts the verdict first; evidence_first puts it last")
+            wording = replace(wording, verdict_first=True)
+        self._wording = wording
+        self._parts = tuple(part for part in PARTS if part in wording.pieces[1::2])
+
+    @cached_property
+    def prompt_hash(self) -> str:
+        return self._wording.hash
+
+    def run(self, dataset: Dataset) -> Run:
+        if dataset.context and "input" not in self._parts:
+            raise UsageError("--context is shown with the task, and the template has no {input}")
+        return super().run(dataset)
+
+    def request(self, view: View, call: Call) -> tuple[ChatRequest, Excerpt]:
+        whole, names = view.tagged(self._parts), self._wording.pieces
+        pieces = self._filled(whole.texts, call)
+        query = " ".join(criterion.text for criterion in call.criteria)
+        excerpt, varying = view.fitted(whole, sum(map(len, pieces)), query), _PER_CALL
+        if excerpt.is_shortened:
+            pieces = self._filled(excerpt.texts, call)
+            if view.policy.shorten == "relevant":
+                varying = varying | {"output"}
+        first_varying = next(at for at in range(1, len(names), 2) if names[at] in varying)
+        request = ChatRequest(
+            call.request_hash,
+            messages=[{"role": "user", "content": "".join(pieces)}],
+            temperature=self.identity.temperature,
+            sample=call.sample,
+            schema=self._wording.schema(len(call.criteria), call.is_conditional),
+            wants_logprobs=self.settings.confidence,
+            shared_chars=sum(map(len, pieces[:first_varying])),
+            is_prefix_reused=call.is_prefix_reused,
+            cache_key=identities.digest(self.prompt_hash, call.case.output_hash),
+        )
+        return request, excerpt
+
+    def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
+        verdicts = dict(read_verdicts(reply.text, ids, is_conditional))
+        for name, verdict in verdicts.items():
+            if reply.tokens and verdict.met is not None:
+                probability = probability_of_met(reply.tokens, name, verdict.met, len(ids) == 1)
+                verdicts[name] = replace(verdict, probability=probability)
+        return verdicts
+
+    def _filled(self, texts: Mapping[str, str], call: Call) -> list[str]:
+        tools = f"<tool_definitions>\n{texts['tools']}\n</tool_definitions>\n\n"
+        task = f"<task>\n{texts['input']}\n</task>"
+        if "context" in texts:
+            task += f"\n\nTo help you judge. This is no part of the output:\n{texts['context']}"
+        shape = len(call.criteria), call.is_conditional
+        values = {
+            "input": task,
+            "tools": tools if texts["tools"] else "",
+            "output": f"<output>\n{texts['output']}\n</output>",
+            "reply_format": self._wording.reply_format(*shape),
+            "criteria": "\n".join(map(_criterion_block, call.criteria)),
+        }
+        pieces = [values[p] if at % 2 else p for at, p in enumerate(self._wording.pieces)]
+        if self._wording.is_free_form and self._wording.needs_reply_format(*shape):
+            pieces.append(f"\n\n{values['reply_format']}")
+        return pieces
+
+
+def _criterion_block(criterion: Criterion) -> str:
+    notes = {
+        "Source of this requirement": criterion.source,
+        "Condition of the next criterion": criterion.when,
+        "Guidance on the next criterion": criterion.guidance,
+    }
+    lines = "".join(f"{title}: {defang(text)}\n" for title, text in notes.items() if text)
+    return f'{lines}<criterion id="{attribute(criterion.id)}">{defang(criterion.text)}</criterion>'
+
+
+def probability_of_met(
+    tokens: Sequence[Token], criterion_id: str, met: bool, is_alone: bool
+) -> float | None:
+    """From the odds of the token that begins the verdict. None unless the tokens show that one."""
+    text = "".join(token.text for token in tokens)
+    fields = [
+        field
+        for field in _FIELD.finditer(text)
+        if is_alone or html.unescape(field["id"] or "") == criterion_id
+    ]
+    # Some servers list the tokens of the reasoning too, and the answer follows those.
+    match = fields[-1] if fields else None
+    if match is None and is_alone and "</" not in text:
+        match = _FIRST_WORD.match(text)
+    if match is None or (match["answer"].lower() in {"true", "yes"}) != met:
+        return None
+    share = _share(_token_at(tokens, match.start("answer")), match["answer"].lower())
+    if share is None:
+        return None
+    return share if met else 1 - share
+
+
+def _token_at(tokens: Sequence[Token], position: int) -> Token:
+    ends = accumulate(len(token.text) for token in tokens)
+    return next(token for token, end in zip(tokens, ends, strict=True) if end > position)
+
+
+def _share(token: Token, answer: str) -> float | None:
+    """Of the two answers alone, since a server may report values from before its schema's mask."""
+    chances = {text: math.exp(min(0.0, value)) for text, value in token.candidates.items()}
+
+    def chance_of(word: str) -> float:
+        letters = ((_LETTERS.fullmatch(text.lower()), p) for text, p in chances.items())
+        return sum(p for match, p in letters if match and word.startswith(match[1]))
+
+    given, other = chance_of(answer), chance_of(_OPPOSITE[answer])
+    if not other and chances:
+        # An answer that is not listed is no likelier than the last one that is, or than the rest.
+        listed = sorted(chances.values())
+        other = min(listed[0] if len(listed) > 1 else 1.0, max(0.0, 1 - sum(listed)))
+        if other >= given:
+            return None
+    return given / (given + other) if given else None

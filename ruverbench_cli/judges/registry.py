@@ -1,0 +1,93 @@
+"""Which judge a model's name stands for."""
+
+import logging
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings, is_judge_file
+from ruverbench_cli.judges.chat import ChatJudge
+from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, EmbeddedJudge
+from ruverbench_cli.judges.judge import Judge
+from ruverbench_cli.judges.judge_file import read_judge_file
+from ruverbench_cli.judges.lexical import LexicalJudge
+from ruverbench_cli.judges.tuned import TunedJudge
+from ruverbench_cli.judges.votes import Votes
+
+log = logging.getLogger(__name__)
+
+
+_ENGINE_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "tqdm")
+
+
+def require_engine() -> None:
+    if not all(map(find_spec, _ENGINE_PACKAGES)):
+        raise UsageError(
+            "The local judge is not installed. Either name an endpoint's model with --model or "
+            "JUDGE_MODEL, or install the local judge: pip install 'ruverbench[local]'"
+        )
+
+
+def _lexical(settings: Settings) -> Judge:
+    return EmbeddedJudge(settings, LexicalJudge)
+
+
+def _local(settings: Settings) -> Judge:
+    require_engine()
+    from ruverbench_cli.judges.local.language_model import local_judge  # slow to import
+
+    return EmbeddedJudge(settings, partial(local_judge, (settings.model or "").partition(":")[2]))
+
+
+KINDS: dict[str, Callable[[Settings], Judge]] = {
+    LEXICAL: _lexical,
+    rf"{LOCAL}(:.*)?": _local,
+}
+"""By a pattern for the whole name. Any other name is a chat model's."""
+
+
+def open_judge(settings: Settings, draws_all: bool = False) -> Judge:
+    """The judge that `model` names: a model, or a file that `tune` wrote."""
+    if not is_judge_file(settings.model):
+        return plain_judge(settings, draws_all)
+    path = Path(settings.model or "")
+    if fixed := sorted(settings.flags.keys() & VERDICT_SETTINGS):
+        raise UsageError(f"{path} sets {fixed[0]} for each of its members; edit the file instead")
+    judge = TunedJudge(path, read_judge_file(path), settings.flags, plain_judge)
+    if judge.is_edited:
+        _warn_of_change(path, judge.digest)
+    return judge
+
+
+def plain_judge(settings: Settings, draws_all: bool = False) -> Judge:
+    """Any but a tuned one."""
+    if is_judge_file(settings.model):
+        raise UsageError(f"{settings.model}: is a tuned judge; only a model can be used here")
+    if settings.model is None:
+        has_url = settings.origins.get("base_url", "OPENAI_BASE_URL") != "OPENAI_BASE_URL"
+        if has_url or settings.provider != "openai":
+            raise UsageError("An endpoint is set but no model; give --model or set JUDGE_MODEL.")
+        settings = settings.but(model=LOCAL)
+    judge = _kind(settings.model or "")(settings)
+    return Votes(judge, draws_all) if settings.votes > 1 else judge
+
+
+def is_chat_model(name: str) -> bool:
+    """As opposed to a judge, which cannot write a response or guidance."""
+    return _kind(name) is ChatJudge
+
+
+def _kind(name: str) -> Callable[[Settings], Judge]:
+    return next((kind for pattern, kind in KINDS.items() if re.fullmatch(pattern, name)), ChatJudge)
+
+
+@cache
+def _warn_of_change(path: Path, digest: str) -> None:
+    log.warning(
+        "%s, or a judge that it names, has changed since `tune` wrote it. Its held-out verdicts "
+        "no longer apply, so its agreement with the labels that tuned it may be flattered.",
+        path,
+    )
