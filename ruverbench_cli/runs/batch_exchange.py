@@ -291,7 +291,7 @@ class BatchExchange:
             hearing.conclude(lines)
 
     def _read_lessons(self) -> Lessons:
-        """A round can take a day, so what one command learns of an endpoint is kept for the next."""
+        """A round can take a day, so what a command learns of an endpoint is kept for the next."""
         path = self._store.side_path("refusals")
         with expecting_shape(path, "a list of refused parameters"):
             own = self._store.read_side("refusals", {}).get(self._lessons_key, {})

@@ -147,7 +147,7 @@ class Plan:
         self.tally.done += self.refresh()
 
     def verdicts(self, case: Case) -> list[Verdict | None]:
-        """By criterion: the last word, which may be a failure, or None if calls were left unmade."""
+        """By criterion: the last word, which may be a failure. None if calls were left unmade."""
         answers = self.hearing(case).answers
         return [self.judge.verdict(criterion, answers) for criterion in case.criteria]
 

@@ -1,6 +1,6 @@
 """The one way to a log and to the files beside it. `docs/formats.md` describes them.
 
-`Store` is a log that a command resumes from and adds to. `read_predictions` reads any number, to score.
+`Store` is a log that a command resumes and adds to. `read_predictions` reads any number, to score.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

@@ -29,7 +29,7 @@ def read(*lines):
 def test_interleaved_runs_keep_their_lines_in_order():
     judges = "aabacccab" * 5
     found, _ = read(*(line(at, judge) for at, judge in enumerate(judges)))
-    assert "".join(found.runs[run].run.judge for run in found.lines["run"]) == judges
+    assert "".join(list(found.runs)[run].judge for run in found.lines["run"]) == judges
     assert found.lines["case_id"].to_list() == [f"t{at}" for at in range(len(judges))]
 
 
