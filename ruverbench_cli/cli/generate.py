@@ -7,7 +7,7 @@ import typer
 from ruverbench_cli.benchmark.catalog import SAMPLE, SAMPLE_PATH, load_tasks, narrow
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.options import Model, option
+from ruverbench_cli.cli.options import ModelOptions, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.running import MISSING_VERDICTS, drive
 from ruverbench_cli.core.errors import UsageError
@@ -31,7 +31,7 @@ def generate(
     attempts: Annotated[
         int, option("Data", "Responses to each task (default 1).", min=1, max=1000, metavar="N")
     ] = 1,
-    model: Model,
+    model: ModelOptions,
     system_prompt: Annotated[
         str | None, option("Model", "The candidate's system prompt.", metavar="TEXT")
     ] = None,

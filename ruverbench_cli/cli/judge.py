@@ -10,7 +10,7 @@ from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.options import DEFAULT_LOG, Models, Prompting, option
+from ruverbench_cli.cli.options import DEFAULT_LOG, Prompting, SeveralModels, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.process import run_interruptibly
 from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
@@ -18,7 +18,7 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.report.document import counted
 from ruverbench_cli.report.scores import score_document
-from ruverbench_cli.runs.batch_files import export_requests, import_results
+from ruverbench_cli.runs.batch_jobs import export_requests, import_results
 from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
 from ruverbench_cli.runs.store import Store
@@ -91,11 +91,11 @@ def judge(
     context: options.Context = None,
     limit: options.Limit = None,
     data_dir: options.DataDir = None,
-    model: Models,
+    model: SeveralModels,
     prompt_style: options.PromptStyle = None,
     template: options.Template = None,
     batch_size: options.BatchSize = None,
-    votes: Annotated[int | None, option("Judging", "Majority of K samples.", metavar="K")] = None,
+    votes: Annotated[int | None, options.setting("votes")] = None,
     all_votes: Annotated[
         bool, option("Judging", "Draw all K, even once settled.", "--all-votes")
     ] = False,

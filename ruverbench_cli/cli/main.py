@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ruverbench_cli import __version__
-from ruverbench_cli.cli.help import HelpGroup
+from ruverbench_cli.cli.command import HelpGroup
 from ruverbench_cli.cli.process import on_interrupt, prepare_streams, raise_interrupt
 from ruverbench_cli.core.errors import BudgetError, RuverbenchError
 

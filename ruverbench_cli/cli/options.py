@@ -1,13 +1,15 @@
 """The options that commands share, so that each means the same everywhere."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 import typer
 
-from ruverbench_cli.core.settings import Role, Settings, load_settings
+from ruverbench_cli.core.settings import OPTIONS, Role, Settings, load_settings
 
+_Group = TypeVar("_Group", bound=type)
 DEFAULT_LOG = Path("predictions.jsonl")
 DomainName = Literal["deepresearch", "agenticcoding", "sample"]
 
@@ -15,6 +17,29 @@ DomainName = Literal["deepresearch", "agenticcoding", "sample"]
 def option(panel: str, help_text: str, *names: str, **more: Any) -> Any:
     more.setdefault("show_default", False)
     return typer.Option(*names, help=help_text, rich_help_panel=panel, **more)
+
+
+def setting(name: str, *names: str, **more: Any) -> Any:
+    """The option that a setting declares."""
+    declared = OPTIONS[name]
+    return option(declared.panel, declared.help, *names, metavar=declared.metavar, **more)
+
+
+def _with_settings(*names: str) -> Callable[[_Group], _Group]:
+    """Gives a group of options a field for each of these settings, before its own."""
+
+    def extend(group: _Group) -> _Group:
+        hints = get_type_hints(Settings)
+        fields: dict[str, Any] = {}
+        for name in names:
+            kinds = get_args(hints[name]) or [hints[name]]
+            kind = next((each for each in (int, float) if each in kinds), str)
+            fields[name] = Annotated[kind | None, setting(name)]
+            setattr(group, name, None)
+        group.__annotations__ = fields | group.__annotations__
+        return group
+
+    return extend
 
 
 Domain = Annotated[
@@ -52,73 +77,15 @@ Files = Annotated[
 Log = Annotated[
     Path, option("Output", "The prediction log.", "--out", metavar="FILE", show_default=True)
 ]
-PromptStyle = Annotated[
-    str | None,
-    option("Judging", "standard, strict, semantic or evidence_first.", metavar="STYLE"),
-]
-Template = Annotated[Path | None, option("Judging", "Your own prompt wording.", metavar="FILE")]
-BatchSize = Annotated[int | None, option("Judging", "Criteria per call (default 1).", metavar="N")]
-MaxTurnChars = Annotated[
-    int | None,
-    option(
-        "Judging",
-        "Clip longer tool results and assistant turns (default 5,000 and 50,000; 0 is off).",
-        metavar="N",
-        min=0,
-    ),
-]
+PromptStyle = Annotated[str | None, setting("prompt_style")]
+Template = Annotated[Path | None, setting("template")]
+BatchSize = Annotated[int | None, setting("batch_size")]
+MaxTurnChars = Annotated[int | None, setting("max_turn_chars", min=0)]
 
 
 @dataclass(frozen=True)
-class Model:
-    model: Annotated[
-        str | None,
-        option("Model", "A model, or a name from ruverbench.toml.", metavar="NAME"),
-    ] = None
-    provider: Annotated[
-        str | None, option("Model", "The API's format: openai or anthropic.", metavar="NAME")
-    ] = None
-    base_url: Annotated[
-        str | None, option("Model", "The endpoint, if not the provider's own.", metavar="URL")
-    ] = None
-    api_key_env: Annotated[
-        str | None, option("Model", "The variable that holds its key.", metavar="VAR")
-    ] = None
-    temperature: Annotated[
-        float | None, option("Model", "A judge's default is 0, or 1 when voting.", metavar="T")
-    ] = None
-    max_tokens: Annotated[
-        int | None, option("Model", "Cap on a reply, reasoning included.", metavar="N")
-    ] = None
-    reasoning_effort: Annotated[
-        str | None, option("Model", "Such as low, medium or high.", metavar="LEVEL")
-    ] = None
-    seed: Annotated[int | None, option("Model", "Sampling seed.", metavar="N")] = None
-    extra_body: Annotated[
-        str | None, option("Model", "More fields for each request.", metavar="JSON")
-    ] = None
-    concurrency: Annotated[
-        int | None, option("Speed and cost", "Most calls at once (default: adapts).", metavar="N")
-    ] = None
-    rpm: Annotated[float | None, option("Speed and cost", "Most calls a minute.", metavar="N")] = (
-        None
-    )
-    timeout: Annotated[
-        float | None,
-        option("Speed and cost", "Deadline per call (default 600).", metavar="SECONDS"),
-    ] = None
-    retries: Annotated[
-        int | None, option("Speed and cost", "Retries per call (default 8).", metavar="N")
-    ] = None
-    service_tier: Annotated[
-        str | None, option("Speed and cost", "flex (cheaper, slower) or priority.", metavar="TIER")
-    ] = None
-    max_cost: Annotated[
-        float | None, option("Speed and cost", "Stop before spending more.", metavar="USD")
-    ] = None
-    max_calls: Annotated[
-        int | None, option("Speed and cost", "Stop after this many calls.", metavar="N")
-    ] = None
+@_with_settings(*(name for name, declared in OPTIONS.items() if declared.panel != "Judging"))
+class ModelOptions:
     dry_run: Annotated[
         bool, option("Speed and cost", "Estimate calls and cost; send nothing.", "--dry-run")
     ] = False
@@ -130,13 +97,13 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Models(Model):
+class SeveralModels(ModelOptions):
     """For a command that takes several. The other options hold for each of them."""
 
     model: Annotated[
         list[str] | None,
         option("Model", "A model, or a name from ruverbench.toml; repeatable.", metavar="NAME"),
-    ] = None  # type: ignore[assignment]
+    ] = None
 
     def each_settings(self, **more: Any) -> list[Settings]:
         names = dict.fromkeys(map(str.strip, self.model or ())) or [None]
@@ -145,22 +112,12 @@ class Models(Model):
 
 @dataclass(frozen=True)
 class Prompting:
-    confidence: Annotated[
-        bool, option("Judging", "Verdict first, with its probability.", "--confidence")
-    ] = False
+    confidence: Annotated[bool, setting("confidence", "--confidence")] = False
     max_turn_chars: MaxTurnChars = None
-    max_prompt_chars: Annotated[
-        int | None, option("Judging", "Shorten the judged text to fit.", metavar="N")
-    ] = None
-    shorten: Annotated[
-        str | None, option("Judging", "head-tail (default) or relevant.", metavar="HOW")
-    ] = None
-    no_structured: Annotated[bool, option("Judging", "Send no JSON schema.", "--no-structured")] = (
-        False
-    )
-    cache_hints: Annotated[
-        str | None, option("Judging", "auto (default), breakpoint or off.", metavar="MODE")
-    ] = None
+    max_prompt_chars: Annotated[int | None, setting("max_prompt_chars")] = None
+    shorten: Annotated[str | None, setting("shorten")] = None
+    no_structured: Annotated[bool, setting("structured", "--no-structured")] = False
+    cache_hints: Annotated[str | None, setting("cache_hints")] = None
 
     @property
     def flags(self) -> dict[str, Any]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from ruverbench_cli.analysis.results.history import load_history
 from ruverbench_cli.analysis.results.latest import latest
-from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.analysis.results.loading import load_history, load_results
 from ruverbench_cli.analysis.results.naming import named
 from ruverbench_cli.analysis.results.result import Missing, RunResult
 from ruverbench_cli.analysis.results.sources import Selection

@@ -1,3 +1,6 @@
+"""`review`: draw a sample to label, and say what to run once it is labelled."""
+
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -6,8 +9,10 @@ from typing import Annotated
 
 import typer
 
+from ruverbench_cli.analysis.results.judged_text import JudgedText, judged_text
 from ruverbench_cli.analysis.results.latest import latest
 from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli import options
@@ -15,13 +20,14 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading, announced
-from ruverbench_cli.cli.review_end import edited_cases, has_verdicts, names_outputs, next_steps
-from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.labels.items import Sampling
+from ruverbench_cli.labels.sample import Sampling
 from ruverbench_cli.labels.session import ReviewSession
-from ruverbench_cli.report.document import counted, visible
+from ruverbench_cli.report.document import NextSteps, counted, visible
+
+_STAND_IN = "VERDICTS.jsonl"
 
 app = new_app()
 
@@ -86,7 +92,7 @@ def review(
         limit=limit,
         data_dir=data_dir,
     )
-    load, edited = _loader(reading), partial(edited_cases, reading)
+    load, edited = _loader(reading), partial(_edited_cases, reading)
     with locked(out):
         session = ReviewSession(
             out, others or (), lambda: Sampling(load(), size, seed, edited), serve
@@ -96,7 +102,8 @@ def review(
         if serve:
             from ruverbench_cli.cli import review_server  # slow to import
 
-            review_server.serve(session, reading, annotator, port, opens=not no_open)
+            results = partial(_results_page, session, reading)
+            review_server.serve(session, results, annotator, port, opens=not no_open)
     typer.echo(visible(_summary(session, reading, serve)))
 
 
@@ -117,7 +124,7 @@ def _summary(session: ReviewSession, reading: Reading, was_served: bool) -> str:
             "Under `label`, enter yes where the criterion's statement holds and no where it does "
             "not; or n/a, or cannot decide. Then run"
         )
-    steps = next_steps(reading, has_verdicts(reading))
+    steps = _next_steps(reading, _has_verdicts(reading))
     lines.append(f"{advice}: {steps.score}")
     if not session.blank:
         lines.append(f"To find a judge that agrees with you better: {steps.tune}")
@@ -126,12 +133,25 @@ def _summary(session: ReviewSession, reading: Reading, was_served: bool) -> str:
     return "\n".join(lines)
 
 
+def _results_page(session: ReviewSession, reading: Reading, home: str) -> str:
+    from ruverbench_cli.report.pages.report import report_page  # slow to import
+    from ruverbench_cli.report.pages.review import unjudged_page
+
+    try:
+        text = _labelled_runs(reading)
+    except RuverbenchError as error:
+        steps = _next_steps(reading, _has_verdicts(reading))
+        return unjudged_page(session, str(error), home, steps)
+    steps = _next_steps(reading, is_judged=True)
+    return report_page(list(text), text, review_url=home, next_steps=steps)
+
+
 def _loader(reading: Reading) -> Callable[[], list[Dataset]]:
     """Of the outputs to label: those named, or else those that the log's runs judged."""
     domain: str | None = reading.domain
     tasks, responses, settings = reading.tasks, reading.responses or [], reading.settings
     subset, checklist = reading.subset, reading.checklist
-    if not names_outputs(reading):
+    if not _names_outputs(reading):
         unlabelled = replace(reading.selection(), labels=())
         results = announced(latest(load_results(reading.paths, unlabelled, settings)))
         found = [result.dataset for result in results]
@@ -166,3 +186,64 @@ def _require_one_of_each(datasets: list[Dataset]) -> None:
             )
         if dataset.responses_path and not dataset.outputs_loaded:
             raise UsageError(f"{dataset.responses_path} is not there to label; give --responses")
+
+
+def _names_outputs(reading: Reading) -> bool:
+    """Whether the options say what to label, so that no log is needed for that."""
+    is_named = reading.domain or reading.tasks or (reading.checklist and reading.responses)
+    return bool(is_named) and not reading.files
+
+
+def _has_verdicts(reading: Reading) -> bool:
+    return not _names_outputs(reading) or any(result.coverage for result in _logged(reading))
+
+
+def _edited_cases(reading: Reading) -> set[tuple[str | None, str]]:
+    return {(run.dataset.system, case_id) for run in _logged(reading) for case_id in run.edited}
+
+
+def _logged(reading: Reading) -> list[RunResult]:
+    """Outputs can be labelled before they are judged."""
+    try:
+        unlabelled = replace(reading.selection(), labels=())
+        return load_results(reading.paths, unlabelled, reading.settings)
+    except RuverbenchError:
+        return []
+
+
+def _labelled_runs(reading: Reading) -> JudgedText:
+    """The runs that judged the very outputs that were labelled, scored by those labels."""
+    logs, settings = reading.paths, reading.settings
+    results = load_results(logs, reading.selection(), settings, text=True)
+    labelled = [result for result in results if result.items.drop_nulls(["met", "gold"]).height]
+    runs = {
+        result: cases
+        for result, cases in judged_text(labelled, logs, Release(settings.data_dir)).items()
+        if all(case_id in cases for case_id, _ in result.dataset.gold)
+    }
+    if not runs:
+        files = ", ".join(map(str, logs))
+        raise UsageError(f"no run in {files} judged a criterion that is labelled yes or no")
+    return runs
+
+
+def _next_steps(reading: Reading, is_judged: bool) -> NextSteps:
+    """With the files and options that `review` was given."""
+    stand_in = "" if is_judged or reading.files else _STAND_IN
+    given = [
+        ("--domain", reading.domain),
+        ("--tasks", reading.tasks),
+        *(("--responses", path) for path in reading.responses or ()),
+        ("--checklist", reading.checklist),
+        ("--limit", reading.limit),
+        ("--data-dir", reading.data_dir),
+        *(("--labels", path) for path in reading.labels or ()),
+    ]
+    options = [str(word) for name, value in given if value for word in (name, value)]
+    if reading.subset:
+        options.append("--subset")
+    logs = [stand_in] if stand_in else list(map(str, reading.paths))
+    arguments = shlex.join([*logs, *options])
+    return NextSteps(
+        f"ruverbench score {arguments}", f"ruverbench tune {arguments} --out judge.toml", stand_in
+    )

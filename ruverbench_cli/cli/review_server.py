@@ -5,6 +5,7 @@ import secrets
 import socket
 import threading
 import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlencode
@@ -22,16 +23,13 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from ruverbench_cli.cli.output import say
-from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.cli.review_end import has_verdicts, labelled_runs, next_steps
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.labels.items import ReviewItem
 from ruverbench_cli.labels.journal import Edit
 from ruverbench_cli.labels.rows import RULING, Opinion, as_annotator
+from ruverbench_cli.labels.sample import ReviewItem
 from ruverbench_cli.labels.session import ReviewSession
-from ruverbench_cli.report.pages.report import report_page
-from ruverbench_cli.report.pages.review import review_page, sample_data, state_data, unjudged_page
+from ruverbench_cli.report.pages.review import review_page, state_data
 from ruverbench_cli.report.pages.transcript import work_data
 
 _HOST = "127.0.0.1"
@@ -43,17 +41,21 @@ _HEADERS = {
 }
 _NOTE_CHARS = 5_000
 _NAME_CHARS = 80
+ResultsPage = Callable[[str], str]
+"""Makes the page that ends a review, given the link back to the labels."""
 
 
-def serve(session: ReviewSession, reading: Reading, annotator: str, port: int, opens: bool) -> None:
+def serve(
+    session: ReviewSession, results_page: ResultsPage, annotator: str, port: int, opens: bool
+) -> None:
     """Until Ctrl-C. No verdict is loaded while an item lacks a label."""
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
         raise UsageError(f"port {port} cannot be used: {error.strerror}") from None
-    review = _Review(session, reading)
-    config = uvicorn.Config(review.app(), log_level="error", lifespan="off", ws="none")
-    query = {"token": review.token} | ({"annotator": annotator} if annotator else {})
+    site = _Site(session, results_page)
+    config = uvicorn.Config(site.app(), log_level="error", lifespan="off", ws="none")
+    query = {"token": site.token} | ({"annotator": annotator} if annotator else {})
     url = f"http://{_HOST}:{listener.getsockname()[1]}/?{urlencode(query)}"
     with listener, suppress(KeyboardInterrupt):
         say(f"Each label is saved to {session.path} at once. Press Ctrl-C to stop.")
@@ -67,11 +69,11 @@ def serve(session: ReviewSession, reading: Reading, annotator: str, port: int, o
         say(session.problem, "warning")
 
 
-class _Review:
+class _Site:
     """No handler awaits while it uses the session, so two requests never change it at once."""
 
-    def __init__(self, session: ReviewSession, reading: Reading) -> None:
-        self._session, self._reading = session, reading
+    def __init__(self, session: ReviewSession, results_page: ResultsPage) -> None:
+        self._session, self._results_page = session, results_page
         self.token = secrets.token_urlsafe(24)
         people = [name for name in session.people if name != RULING]
         self._usual_person = people[0] if len(people) == 1 else session.owner
@@ -80,9 +82,7 @@ class _Review:
         routes = [
             Route("/", self._page),
             Route("/state", self._state),
-            Route("/sample", self._sample),
-            Route("/outputs/{index:int}", self._output),
-            Route("/items/{index:int}/output", self._output_of_item),
+            Route("/items/{index:int}/output", self._output),
             Route("/labels/{index:int}", self._label, methods=["PUT"]),
             Route("/undo/{entry}", self._undo, methods=["POST"]),
             Route("/claim", self._claim, methods=["POST"]),
@@ -115,18 +115,7 @@ class _Review:
             return Response(status_code=204)
         return JSONResponse(state_data(self._session, self._person(request)))
 
-    async def _sample(self, request: Request) -> Response:
-        self._session.sync()
-        return JSONResponse(sample_data(self._session, self._person(request)))
-
     async def _output(self, request: Request) -> Response:
-        self._session.sync()
-        outputs, index = self._session.outputs, request.path_params["index"]
-        if index >= len(outputs):
-            raise HTTPException(404)
-        return JSONResponse(work_data(View(outputs[index][0].case)))
-
-    async def _output_of_item(self, request: Request) -> Response:
         return JSONResponse(work_data(View(self._item(request).case)))
 
     async def _label(self, request: Request) -> Response:
@@ -153,14 +142,7 @@ class _Review:
         self._session.sync()
         if self._session.blank:
             raise HTTPException(409, "The verdicts stay hidden until every criterion has a label.")
-        home = f"/?{request.url.query}"
-        try:
-            text = labelled_runs(self._reading)
-        except RuverbenchError as error:
-            steps = next_steps(self._reading, has_verdicts(self._reading))
-            return HTMLResponse(unjudged_page(self._session, str(error), home, steps))
-        steps = next_steps(self._reading, is_judged=True)
-        return HTMLResponse(report_page(list(text), text, review_url=home, next_steps=steps))
+        return HTMLResponse(self._results_page(f"/?{request.url.query}"))
 
     def _person(self, request: Request) -> str:
         name = request.query_params.get("annotator")

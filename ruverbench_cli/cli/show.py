@@ -12,7 +12,7 @@ from ruverbench_cli.inputs.logs.reading import format_names
 from ruverbench_cli.inputs.outputs import printable
 from ruverbench_cli.inputs.previews import preview
 from ruverbench_cli.report.document import Document
-from ruverbench_cli.report.previews import preview_data, preview_text
+from ruverbench_cli.report.validation import preview_data, preview_text
 
 app = new_app()
 

@@ -20,7 +20,7 @@ from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.options import DEFAULT_LOG, Model, Prompting, option
+from ruverbench_cli.cli.options import DEFAULT_LOG, ModelOptions, Prompting, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, finish, print_estimate
@@ -81,7 +81,7 @@ class Benchmark:
 @dataclass(frozen=True)
 class _Setup:
     data: Benchmark
-    model: Model
+    model: ModelOptions
     prompting: Prompting
     output: Output
 
@@ -121,7 +121,7 @@ class _Setup:
 def prompt(
     *,
     data: Benchmark,
-    model: Model,
+    model: ModelOptions,
     template: Annotated[
         Path | None, option("Judging", "Your own wording, as a fifth style.", metavar="FILE")
     ] = None,
@@ -141,7 +141,7 @@ def prompt(
 def batch(
     *,
     data: Benchmark,
-    model: Model,
+    model: ModelOptions,
     sizes: Annotated[
         str,
         option("Judging", "Criteria per call; 1 is always run.", metavar="LIST", show_default=True),
@@ -164,7 +164,7 @@ def batch(
 def vote(
     *,
     data: Benchmark,
-    model: Model,
+    model: ModelOptions,
     k: Annotated[
         int,
         option(

@@ -17,11 +17,10 @@ from ruverbench_cli.analysis.tuning.gathering import (
     todays_judge,
 )
 from ruverbench_cli.analysis.tuning.learning import MAX_GUIDANCE_CHARS, Split, draft, draft_request
-from ruverbench_cli.analysis.tuning.members import Members
-from ruverbench_cli.analysis.tuning.result import Tuning, tune
+from ruverbench_cli.analysis.tuning.result import Members, Tuning, tune
 from ruverbench_cli.benchmark.catalog import load_domain, load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
-from ruverbench_cli.cli.options import DEFAULT_LOG, Models, option
+from ruverbench_cli.cli.options import DEFAULT_LOG, SeveralModels, option
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, print_estimate
@@ -38,7 +37,7 @@ from ruverbench_cli.runs.store import is_own_log
 
 
 @dataclass(frozen=True)
-class Trying(Models):
+class Trying(SeveralModels):
     model: Annotated[
         list[str] | None,
         option(

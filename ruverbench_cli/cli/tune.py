@@ -3,8 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ruverbench_cli.analysis.tuning.members import Members
-from ruverbench_cli.analysis.tuning.result import Tuning, judge_file
+from ruverbench_cli.analysis.tuning.result import Members, Tuning, judge_file
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option, share

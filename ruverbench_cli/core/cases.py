@@ -27,4 +27,4 @@ def new_case(
 
 
 def work_of(case: Case) -> Work:
-    return case._load()
+    return case._load()  # noqa: SLF001

@@ -4,6 +4,8 @@ import difflib
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -21,17 +23,13 @@ ANTHROPIC_URL = "https://api.anthropic.com/v1"
 MAX_VOTES = 99
 _FLEX_TIMEOUT = 900.0
 OF_ENDPOINT = ("provider", "base_url", "api_key_env")
-VERDICT_SETTINGS = (
-    *("prompt_style", "template", "guidance", "confidence", "batch_size", "votes", "temperature"),
-    *("max_tokens", "reasoning_effort", "seed", "structured"),
-    *("max_turn_chars", "max_prompt_chars", "shorten"),
-)
-"""With `extra_body`, which may hold a key, the settings that can change a verdict."""
 
 Role = Literal["judge", "generate"]
 PromptStyle = Literal["standard", "strict", "semantic", "evidence_first"]
 Count = Annotated[int, Field(ge=1, le=2**31)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Model = TypeVar("_Model", bound=BaseModel)
 _Layer = dict[str, tuple[Any, str]]
 """A value and where it came from, by setting."""
@@ -69,38 +67,95 @@ class Price(BaseModel):
     priority_factor: Amount = 2.0
 
 
+@dataclass(frozen=True)
+class Option:
+    """How the command line offers a setting: its heading in `--help`, its help, and its value."""
+
+    panel: str
+    help: str
+    metavar: str | None = None
+
+
+_model, _speed, _judging = (partial(Option, p) for p in ("Model", "Speed and cost", "Judging"))
+_VERDICT = "can change a verdict"
+
+
 class Settings(BaseModel):
+    """A setting is declared here alone. Its option and its part in a run's identity follow."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
-    model: Annotated[str, Field(min_length=1)] | None = None
-    provider: Literal["openai", "anthropic"] = "openai"
-    base_url: str | None = None
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
-    concurrency: Annotated[int, Field(ge=1, le=4096)] | None = None
-    rpm: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 600.0
-    retries: Annotated[int, Field(ge=0, le=100)] = 8
-    service_tier: Literal["auto", "default", "flex", "priority"] | None = None
-    max_cost: Amount | None = None
-    max_calls: Annotated[int, Field(ge=0)] | None = None
+    model: Annotated[
+        str | None, Field(min_length=1), _model("A model, or a name from ruverbench.toml.", "NAME")
+    ] = None
+    provider: Annotated[
+        Literal["openai", "anthropic"], _model("The API's format: openai or anthropic.", "NAME")
+    ] = "openai"
+    base_url: Annotated[str | None, _model("The endpoint, if not the provider's own.", "URL")] = (
+        None
+    )
+    api_key_env: Annotated[_Variable | None, _model("The variable that holds its key.", "VAR")] = (
+        None
+    )
 
-    temperature: Amount | None = None
-    max_tokens: Count | None = None
-    reasoning_effort: str | None = None
-    seed: Annotated[int, Field(ge=0, le=2**62)] | None = None
-    extra_body: dict[str, Any] = {}
-    structured: bool = True
-    cache_hints: Literal["auto", "breakpoint", "off"] = "auto"
+    prompt_style: Annotated[
+        PromptStyle, _VERDICT, _judging("standard, strict, semantic or evidence_first.", "STYLE")
+    ] = "standard"
+    template: Annotated[Path | None, _VERDICT, _judging("Your own prompt wording.", "FILE")] = None
+    guidance: Annotated[str | None, Field(max_length=20_000), _VERDICT] = None
+    confidence: Annotated[bool, _VERDICT, _judging("Verdict first, with its probability.")] = False
+    batch_size: Annotated[Count, _VERDICT, _judging("Criteria per call (default 1).", "N")] = 1
+    votes: Annotated[
+        int, Field(ge=1, le=MAX_VOTES), _VERDICT, _judging("Majority of K samples.", "K")
+    ] = 1
+    temperature: Annotated[
+        Amount | None, _VERDICT, _model("A judge's default is 0, or 1 when voting.", "T")
+    ] = None
+    max_tokens: Annotated[
+        Count | None, _VERDICT, _model("Cap on a reply, reasoning included.", "N")
+    ] = None
+    reasoning_effort: Annotated[
+        str | None, _VERDICT, _model("Such as low, medium or high.", "LEVEL")
+    ] = None
+    seed: Annotated[int | None, Field(ge=0, le=2**62), _VERDICT, _model("Sampling seed.", "N")] = (
+        None
+    )
+    extra_body: Annotated[dict[str, Any], _model("More fields for each request.", "JSON")] = {}
+    structured: Annotated[bool, _VERDICT, _judging("Send no JSON schema.")] = True
+    max_turn_chars: Annotated[
+        int | None,
+        Field(ge=0, le=2**31),
+        _VERDICT,
+        _judging(
+            "Clip longer tool results and assistant turns (default 5,000 and 50,000; 0 is off).",
+            "N",
+        ),
+    ] = None
+    max_prompt_chars: Annotated[
+        Count | None, _VERDICT, _judging("Shorten the judged text to fit.", "N")
+    ] = None
+    shorten: Annotated[
+        Literal["head-tail", "relevant"],
+        _VERDICT,
+        _judging("head-tail (default) or relevant.", "HOW"),
+    ] = "head-tail"
+    cache_hints: Annotated[
+        Literal["auto", "breakpoint", "off"], _judging("auto (default), breakpoint or off.", "MODE")
+    ] = "auto"
 
-    prompt_style: PromptStyle = "standard"
-    template: Path | None = None
-    guidance: Annotated[str, Field(max_length=20_000)] | None = None
-    confidence: bool = False
-    batch_size: Count = 1
-    votes: Annotated[int, Field(ge=1, le=MAX_VOTES)] = 1
-    max_turn_chars: Annotated[int, Field(ge=0, le=2**31)] | None = None
-    max_prompt_chars: Count | None = None
-    shorten: Literal["head-tail", "relevant"] = "head-tail"
+    concurrency: Annotated[
+        int | None, Field(ge=1, le=4096), _speed("Most calls at once (default: adapts).", "N")
+    ] = None
+    rpm: Annotated[_Positive | None, _speed("Most calls a minute.", "N")] = None
+    timeout: Annotated[_Positive, _speed("Deadline per call (default 600).", "SECONDS")] = 600.0
+    retries: Annotated[int, Field(ge=0, le=100), _speed("Retries per call (default 8).", "N")] = 8
+    service_tier: Annotated[
+        Literal["auto", "default", "flex", "priority"] | None,
+        _speed("flex (cheaper, slower) or priority.", "TIER"),
+    ] = None
+    max_cost: Annotated[Amount | None, _speed("Stop before spending more.", "USD")] = None
+    max_calls: Annotated[int | None, Field(ge=0), _speed("Stop after this many calls.", "N")] = None
+
     system_prompt: str | None = None
 
     limit: Annotated[int, Field(ge=0)] = 0
@@ -189,6 +244,18 @@ class Settings(BaseModel):
 
 
 _USER_SETTINGS = sorted(Settings.model_fields.keys() - {"alias", "api_key", "prices", "origins"})
+
+
+VERDICT_SETTINGS = tuple(
+    n for n, each in Settings.model_fields.items() if _VERDICT in each.metadata
+)
+"""With `extra_body`, which may hold a key, the settings that can change a verdict."""
+OPTIONS = {
+    name: mark
+    for name, each in Settings.model_fields.items()
+    for mark in each.metadata
+    if isinstance(mark, Option)
+}
 
 
 def _messages_root(url: str) -> str:
@@ -288,7 +355,7 @@ def _with_implied(settings: Settings) -> Settings:
 def _key_variable(settings: Settings, default: str | None) -> str | None:
     is_maker = {"OpenAI": settings.is_openai, "Anthropic": settings.is_anthropic}
     if named := settings.api_key_env:
-        # Released configs name Anthropic's key for a gateway that speaks OpenAI's format.
+        # A gateway in OpenAI's format may pass Anthropic's key on, so it can be named for one.
         for maker in is_maker if settings.provider == "anthropic" else ["OpenAI"]:
             if named.startswith(f"{maker.upper()}_") and not is_maker[maker]:
                 raise UsageError(

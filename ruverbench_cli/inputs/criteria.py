@@ -162,7 +162,7 @@ def _criterion(
     text = as_text(required(fields, "desc"), "desc")
     negative = as_flag(fields.get("negative"), "negative")
     if negative is None:
-        # A task's own criteria keep the released rule, which their stored digests depend on.
+        # A wider rule for a task's own criteria would change digests that logs have stored.
         forms = [text.replace("\xa0", " "), statement_of(text) if is_checklist else ""]
         negative = any(map(_PROHIBITION.match, forms))
     when = optional_text(fields, "when")

@@ -1,7 +1,8 @@
-"""Merging a change that was made on a copy, which is a tab or a spreadsheet, into the journal.
+"""Every change to a sheet's labels, in a file beside it that no spreadsheet has open.
 
-The copy names the entry that it was showing. If the journal still says the same, the change is
-taken. Otherwise nothing is replaced: a blank is ignored, and two labels become a conflict.
+A change is made on a copy, which is a tab or a spreadsheet, and the copy names the entry that it
+was showing. If the journal still says the same, the change is taken. Otherwise nothing is replaced:
+a blank is ignored, and two labels become a conflict.
 """
 
 import secrets
@@ -16,20 +17,18 @@ from ruverbench_cli.core.errors import InputError, expecting_shape
 from ruverbench_cli.core.files.json_records import parse
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, decode, opened
 from ruverbench_cli.core.files.write import Appender, is_torn
-from ruverbench_cli.labels.rows import RULING, LabelMark, LabelRow, LabelSlot, Opinion, as_labels
-from ruverbench_cli.labels.sample import Draw
+from ruverbench_cli.labels.rows import (
+    RULING,
+    Draw,
+    LabelMark,
+    LabelRow,
+    LabelSlot,
+    Opinion,
+    as_labels,
+)
 
 _FORMAT_VERSION = 1
 _LINE_START = b'{"v":'
-
-
-def _new_id() -> str:
-    # The letter keeps it text in a spreadsheet.
-    return f"j{secrets.token_hex(5)}"
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +42,18 @@ class JournalEntry:
     in_sheet: LabelMark | None = None
     """For a change that came from the sheet: what its row said."""
     undoes: str = ""
-    id: str = field(default_factory=_new_id)
-    time: str = field(default_factory=_now)
+    # The letter keeps it text in a spreadsheet.
+    id: str = field(default_factory=lambda: f"j{secrets.token_hex(5)}")
+    time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """None for what was left alone."""
+
+    labels: tuple[Opinion, ...] | None = None
+    note: str | None = None
+    ruled_by: str | None = None
 
 
 def journal_path(sheet: Path) -> Path:
@@ -114,61 +123,6 @@ class Journal:
         return entry.slot
 
 
-def _line(entry: JournalEntry) -> dict[str, Any]:
-    return {
-        "v": _FORMAT_VERSION,
-        "id": entry.id,
-        "time": entry.time,
-        **entry.slot._asdict(),
-        **_cells(entry.mark),
-        "draw": str(entry.draw or ""),
-        "base": entry.base,
-        "in_sheet": entry.in_sheet and _cells(entry.in_sheet),
-        "undoes": entry.undoes,
-    }
-
-
-def _cells(mark: LabelMark) -> dict[str, str]:
-    return {"label": mark.label_cell, "note": mark.note, "ruled_by": mark.ruled_by}
-
-
-def _read(path: Path) -> Iterator[JournalEntry]:
-    if not path.exists():
-        return
-    with opened(path, MAX_STREAMED_BYTES) as file:
-        for number, data in enumerate(file, 1):
-            if data.strip() and (data.endswith(b"\n") or not is_torn(data, _LINE_START)):
-                line = parse(decode(data, path, number), path, number)
-                with expecting_shape(Path(f"{path}:{number}"), "a journal of labels"):
-                    if line["v"] != _FORMAT_VERSION:
-                        raise InputError(f"{path}: has a newer format; upgrade ruverbench")
-                    entry = _entry(line)
-                yield entry
-
-
-def _entry(line: dict[str, Any]) -> JournalEntry:
-    return JournalEntry(
-        LabelSlot(*(str(line[name]) for name in LabelSlot._fields)),
-        _mark(line),
-        Draw.parse(line["draw"]),
-        in_sheet=_mark(line["in_sheet"]) if line["in_sheet"] else None,
-        **{name: str(line[name]) for name in ("base", "undoes", "id", "time")},
-    )
-
-
-def _mark(cells: dict[str, Any]) -> LabelMark:
-    return LabelMark(as_labels(cells["label"]), str(cells["note"]), str(cells.get("ruled_by", "")))
-
-
-@dataclass(frozen=True, slots=True)
-class Edit:
-    """None for what was left alone."""
-
-    labels: tuple[Opinion, ...] | None = None
-    note: str | None = None
-    ruled_by: str | None = None
-
-
 def merged(base: LabelMark, held: LabelMark, edit: Edit) -> LabelMark:
     """`edit` was made on a copy that showed `base`, and the journal now has `held`."""
     labels, note = held.labels, held.note
@@ -215,7 +169,15 @@ def merge_sheet(rows: Sequence[LabelRow], journal: Journal) -> SheetMerge:
     behind = {row.slot for row in lost if row.mark.labels}
     behind |= {new.slot for row, new in zip(rows, now, strict=True) if _is_behind(row, new)}
     cleared = {row.slot for row in now if row.slot in before and _is_cleared(before[row.slot], row)}
-    return SheetMerge(now, lost, list(_remarks(len(behind), len(cleared), journal)))
+    remarks = []
+    if behind:
+        source = journal.path.name
+        remarks.append(
+            f"lacked {len(behind):,} of the saved labels, which were taken from {source}"
+        )
+    if cleared:
+        remarks.append(f"{len(cleared):,} of the saved labels or notes have been cleared in it")
+    return SheetMerge(now, lost, remarks)
 
 
 def _with_fingerprints(rows: Sequence[LabelRow], journal: Journal) -> list[LabelRow]:
@@ -255,8 +217,47 @@ def _is_cleared(old: LabelRow, new: LabelRow) -> bool:
     return bool((old.mark.labels and not new.mark.labels) or (old.note and not new.note))
 
 
-def _remarks(behind: int, cleared: int, journal: Journal) -> Iterator[str]:
-    if behind:
-        yield f"lacked {behind:,} of the saved labels, which were taken from {journal.path.name}"
-    if cleared:
-        yield f"{cleared:,} of the saved labels or notes have been cleared in it"
+def _line(entry: JournalEntry) -> dict[str, Any]:
+    return {
+        "v": _FORMAT_VERSION,
+        "id": entry.id,
+        "time": entry.time,
+        **entry.slot._asdict(),
+        **_cells(entry.mark),
+        "draw": str(entry.draw or ""),
+        "base": entry.base,
+        "in_sheet": entry.in_sheet and _cells(entry.in_sheet),
+        "undoes": entry.undoes,
+    }
+
+
+def _cells(mark: LabelMark) -> dict[str, str]:
+    return {"label": mark.label_cell, "note": mark.note, "ruled_by": mark.ruled_by}
+
+
+def _read(path: Path) -> Iterator[JournalEntry]:
+    if not path.exists():
+        return
+    with opened(path, MAX_STREAMED_BYTES) as file:
+        for number, data in enumerate(file, 1):
+            if data.strip() and (data.endswith(b"\n") or not is_torn(data, _LINE_START)):
+                line = parse(decode(data, path, number), path, number)
+                with expecting_shape(Path(f"{path}:{number}"), "a journal of labels"):
+                    if line["v"] != _FORMAT_VERSION:
+                        raise InputError(f"{path}: has a newer format; upgrade ruverbench")
+                    entry = _entry(line)
+                yield entry
+
+
+def _entry(line: dict[str, Any]) -> JournalEntry:
+    return JournalEntry(
+        LabelSlot(*(str(line[name]) for name in LabelSlot._fields)),
+        _mark(line),
+        Draw.parse(line["draw"]),
+        in_sheet=_mark(line["in_sheet"]) if line["in_sheet"] else None,
+        **{name: str(line[name]) for name in ("base", "undoes", "id", "time")},
+    )
+
+
+def _mark(cells: dict[str, Any]) -> LabelMark:
+    return LabelMark(as_labels(cells["label"]), str(cells["note"]), str(cells.get("ruled_by", "")))

@@ -1,24 +1,68 @@
-"""Label files set against one system's outputs: which labels count, and what they add up to."""
+"""People's label files set against a system's outputs: which labels count, and for how much."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ruverbench_cli.core.errors import Problem
-from ruverbench_cli.core.identities import label_fingerprint
 from ruverbench_cli.core.records import Answer, Case, Criterion, Dataset, ItemKey, Label
 from ruverbench_cli.judges.combining import majority
 from ruverbench_cli.labels.journal import Journal, journal_path, merge_sheet
-from ruverbench_cli.labels.rows import RULING, UNDECIDED, LabelRow, LabelSlot, read_rows
-from ruverbench_cli.labels.sample import (
+from ruverbench_cli.labels.rows import (
+    RULING,
+    UNDECIDED,
     Draw,
-    Extent,
-    SampleState,
-    largest_draws,
-    population,
-    recognised_draw,
-    sample_state,
+    LabelRow,
+    contradictions,
+    read_rows,
 )
+from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, draws_of, population
+
+Opinions = Mapping[str, LabelRow]
+"""The labels on one item, by annotator."""
+
+
+@dataclass(frozen=True, slots=True)
+class SampleState:
+    tasks: frozenset[str]
+    """The tasks whose labels correct the score."""
+    draw: Draw | None
+    """None for labels from elsewhere, which can only be assumed to be a random sample."""
+    needed: int = 0
+    """Tasks to label before there is a corrected score."""
+    unfinished: int = 0
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class Labelling:
+    opinions: Mapping[ItemKey, Opinions]
+    answers: Mapping[ItemKey, Answer | None]
+    """None for an open label: nobody could decide, or people are evenly split."""
+    sample: SampleState
+
+    @property
+    def gold(self) -> dict[ItemKey, Label]:
+        return {
+            key: Label(answer, _notes(self.opinions[key]))
+            for key, answer in self.answers.items()
+            if isinstance(answer, bool)
+        }
+
+    @property
+    def open(self) -> int:
+        return sum(answer is None for answer in self.answers.values())
+
+
+@dataclass(frozen=True)
+class _Extent:
+    """How far the labels go, in sets of task ids."""
+
+    listed: Set[str]
+    started: Set[str]
+    finished: Set[str]
+    changed: Set[str]
+    """Labelled, but on text that is not known to be today's."""
 
 
 def read_label_files(paths: Sequence[Path], problems: list[Problem]) -> list[LabelRow]:
@@ -50,45 +94,6 @@ def rows_of(path: Path, owner: str, problems: list[Problem]) -> list[LabelRow]:
     return [replace(row, slot=row.slot._replace(annotator=row.annotator or owner)) for row in rows]
 
 
-def contradictions(rows: Sequence[LabelRow]) -> Iterator[Problem]:
-    labelled: dict[LabelSlot, LabelRow] = {}
-    for row in rows:
-        if row.opinion is not None:
-            first = labelled.setdefault(row.slot, row)
-            # Within a file, a later ruling replaces an earlier; the order of files must not matter.
-            is_overruled = row.annotator == RULING and _file(first) == _file(row)
-            if first.opinion != row.opinion and not is_overruled:
-                yield Problem(row.where, f"contradicts the label at {first.where}")
-
-
-def _file(row: LabelRow) -> str:
-    return row.where.rpartition(":")[0]
-
-
-Opinions = Mapping[str, LabelRow]
-"""The labels on one item, by annotator."""
-
-
-@dataclass(frozen=True)
-class Labelling:
-    opinions: Mapping[ItemKey, Opinions]
-    answers: Mapping[ItemKey, Answer | None]
-    """None for an open label: nobody could decide, or people are evenly split."""
-    sample: SampleState
-
-    @property
-    def gold(self) -> dict[ItemKey, Label]:
-        return {
-            key: Label(answer, _notes(self.opinions[key]))
-            for key, answer in self.answers.items()
-            if isinstance(answer, bool)
-        }
-
-    @property
-    def open(self) -> int:
-        return sum(answer is None for answer in self.answers.values())
-
-
 def labelling_of(
     rows: Sequence[LabelRow],
     dataset: Dataset,
@@ -102,7 +107,7 @@ def labelling_of(
             return not (case.label_hash or dataset.is_release)
         return case.id in edited
 
-    rows = rows_for(rows, dataset)
+    rows = [row for row in rows if row.is_about(dataset)]
     opinions: dict[ItemKey, dict[str, LabelRow]] = {}
     verified: set[ItemKey] = set()
     changed: set[str] = set()
@@ -129,9 +134,9 @@ def labelling_of(
     }
     started = changed | {dataset.by_id[case_id].task_id for case_id, _ in opinions}
     listed = {dataset.by_id[row.key[0]].task_id for row in rows if row.key[0] in dataset.by_id}
-    progress = Extent(listed, started, finished, changed)
+    extent = _Extent(listed, started, finished, changed)
     answers = {key: settled(given) for key, given in opinions.items()}
-    return Labelling(opinions, answers, sample_state(tasks, draws_of(rows, [dataset]), progress))
+    return Labelling(opinions, answers, _sample_state(tasks, draws_of(rows, [dataset]), extent))
 
 
 def settled(opinions: Opinions) -> Answer | None:
@@ -144,19 +149,6 @@ def settled(opinions: Opinions) -> Answer | None:
 def is_disputed(opinions: Opinions) -> bool:
     answers = {row.opinion for name, row in opinions.items() if name != RULING}
     return len(answers - {UNDECIDED}) > 1
-
-
-def rows_for(rows: Sequence[LabelRow], dataset: Dataset) -> list[LabelRow]:
-    return [row for row in rows if row.system in {None, dataset.system} or not dataset.system]
-
-
-def draws_of(rows: Sequence[LabelRow], datasets: Sequence[Dataset]) -> list[Draw]:
-    if draws := largest_draws(row.draw for row in rows):
-        return draws
-    tasks = {case.id: case.task_id for dataset in datasets for case in dataset.cases}
-    # Only `review` writes fingerprints.
-    listed = dict.fromkeys(tasks.get(row.key[0], row.key[0]) for row in rows if row.fingerprint)
-    return largest_draws([recognised_draw(list(listed), set(tasks.values()))])
 
 
 def _scored_items(cases: Sequence[Case]) -> Iterator[ItemKey]:
@@ -185,7 +177,7 @@ def _placed(
                 problems.append(Problem(row.where, f"label ignored: {message}", False))
             else:
                 problems.append(Problem(row.where, f"{message}; did a spreadsheet change the id?"))
-        elif criterion := criterion_of(row, case):
+        elif criterion := row.criterion_in(case):
             yield row, case, criterion
         elif any(criterion.id == name for criterion in case.criteria):
             message = "label ignored: the output or criterion has changed since"
@@ -196,10 +188,31 @@ def _placed(
             problems.append(Problem(row.where, message, False))
 
 
-def criterion_of(row: LabelRow, case: Case) -> Criterion | None:
-    """A label stays with its text, though the criterion's id has changed."""
-    named = next((criterion for criterion in case.criteria if criterion.id == row.key[1]), None)
-    if not row.fingerprint or not case.label_hash:
-        return named
-    candidates = [named, *case.criteria] if named else case.criteria
-    return next((c for c in candidates if label_fingerprint(case, c) == row.fingerprint), None)
+def _sample_state(tasks: Sequence[str], draws: Sequence[Draw], extent: _Extent) -> SampleState:
+    """Whether the labels still cover a random sample of the tasks."""
+    if draws:
+        states = [_of_draw(tasks, draw, extent) for draw in draws]
+        return min(states, key=lambda state: (state.needed, -len(state.tasks)))
+    # Labels that survive a change are those on outputs that stayed the same: no random sample.
+    lost = extent.changed - extent.finished
+    unfinished = extent.listed - extent.finished
+    cause = _changed(len(lost)) if lost else ""
+    return SampleState(frozenset(extent.finished), None, len(lost), len(unfinished), cause)
+
+
+def _of_draw(tasks: Sequence[str], draw: Draw, extent: _Extent) -> SampleState:
+    wanted = Draw(draw.seed, max(draw.size, MIN_LABELLED_TASKS)).of(tasks)
+    # Whoever stops early, having gone in order, has labelled a smaller draw.
+    while len(wanted) > MIN_LABELLED_TASKS and wanted[-1] not in extent.started:
+        wanted.pop()
+    lacking = set(wanted) - extent.finished
+    cause = ""
+    if changed := lacking & extent.changed:
+        cause = _changed(len(changed))
+    elif unlisted := lacking - extent.listed:
+        cause = f"the tasks have changed, and the labels lack {len(unlisted):,} of their sample"
+    return SampleState(frozenset(wanted) - lacking, draw, len(lacking), len(lacking), cause)
+
+
+def _changed(count: int) -> str:
+    return f"the labels of {count:,} of the tasks are not known to be about today's text"

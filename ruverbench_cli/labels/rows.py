@@ -1,13 +1,16 @@
-"""The rows of a label file: people's answers on some criteria."""
+"""The rows of a label file: each is one person's answer on one criterion of one output."""
 
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple, Self
 
 from ruverbench_cli.core.errors import FieldError, Problem
 from ruverbench_cli.core.files.read import is_sheet, read_records
 from ruverbench_cli.core.files.sheets import unguard_id
-from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, ItemKey
+from ruverbench_cli.core.identities import digest, label_fingerprint
+from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Dataset, ItemKey
 from ruverbench_cli.inputs.fields import (
     as_flag,
     as_text,
@@ -17,7 +20,6 @@ from ruverbench_cli.inputs.fields import (
     reporting,
     required,
 )
-from ruverbench_cli.labels.sample import Draw
 
 COLUMNS = ("case_id", "criterion_id", "label")
 _TEXT_COLUMNS = ("system", "fingerprint", "annotator", "note", "ruled_by", "draw", "journal_id")
@@ -75,6 +77,29 @@ class LabelMark:
         return _CONFLICT + words if self.is_conflict else words
 
 
+@dataclass(frozen=True, order=True, slots=True)
+class Draw:
+    """The random sample that a row is part of: the first tasks, by a hash of the seed and their id.
+
+    So it is a random sample of any set of tasks, and most of it stays when tasks are added or the
+    size grows.
+    """
+
+    seed: int
+    size: int
+
+    def __str__(self) -> str:
+        return f"seed {self.seed} size {self.size}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        match = re.fullmatch(r"seed (-?\d{1,18}) size (\d{1,9})", text, re.IGNORECASE)
+        return cls(int(match[1]), int(match[2])) if match else None
+
+    def of(self, tasks: Iterable[str]) -> list[str]:
+        return sorted(tasks, key=lambda task_id: digest(self.seed, task_id))[: self.size]
+
+
 @dataclass(frozen=True, slots=True)
 class LabelRow:
     where: str
@@ -108,22 +133,16 @@ class LabelRow:
     def note(self) -> str:
         return self.mark.note
 
+    def is_about(self, dataset: Dataset) -> bool:
+        return self.system in {None, dataset.system} or not dataset.system
 
-def as_opinion(value: object) -> Opinion | None:
-    word = str(value).strip().casefold().replace("_", " ").replace("’", "'")
-    try:
-        return _WORDS[word] if word in _WORDS else as_flag(value, "label")
-    except FieldError as error:
-        raise FieldError(f"{error}; or n/a, or cannot decide") from None
-
-
-def as_word(opinion: Opinion | None) -> str:
-    words = {True: "yes", False: "no", NOT_APPLICABLE: "n/a", UNDECIDED: "cannot decide", None: ""}
-    return words[opinion]
-
-
-def as_annotator(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    def criterion_in(self, case: Case) -> Criterion | None:
+        """A label stays with its text, though the criterion's id has changed."""
+        named = next((c for c in case.criteria if c.id == self.slot.criterion_id), None)
+        if not self.fingerprint or not case.label_hash:
+            return named
+        candidates = [named, *case.criteria] if named else case.criteria
+        return next((c for c in candidates if label_fingerprint(case, c) == self.fingerprint), None)
 
 
 def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:
@@ -149,8 +168,40 @@ def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:
     return rows
 
 
+def contradictions(rows: Sequence[LabelRow]) -> Iterator[Problem]:
+    labelled: dict[LabelSlot, LabelRow] = {}
+    for row in rows:
+        if row.opinion is not None:
+            first = labelled.setdefault(row.slot, row)
+            # Within a file, a later ruling replaces an earlier; the order of files must not matter.
+            is_overruled = row.annotator == RULING and _file(first) == _file(row)
+            if first.opinion != row.opinion and not is_overruled:
+                yield Problem(row.where, f"contradicts the label at {first.where}")
+
+
+def as_word(opinion: Opinion | None) -> str:
+    words = {True: "yes", False: "no", NOT_APPLICABLE: "n/a", UNDECIDED: "cannot decide", None: ""}
+    return words[opinion]
+
+
+def as_annotator(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
 def as_labels(cell: object) -> tuple[Opinion, ...]:
     words = [cell]
     if isinstance(cell, str) and cell.casefold().startswith(_CONFLICT):
         words = [*cell[len(_CONFLICT) :].split(_OR)]
-    return tuple(dict.fromkeys(label for label in map(as_opinion, words) if label is not None))
+    return tuple(dict.fromkeys(label for label in map(_as_opinion, words) if label is not None))
+
+
+def _as_opinion(value: object) -> Opinion | None:
+    word = str(value).strip().casefold().replace("_", " ").replace("’", "'")
+    try:
+        return _WORDS[word] if word in _WORDS else as_flag(value, "label")
+    except FieldError as error:
+        raise FieldError(f"{error}; or n/a, or cannot decide") from None
+
+
+def _file(row: LabelRow) -> str:
+    return row.where.rpartition(":")[0]

@@ -1,18 +1,14 @@
-"""The random sample of tasks that people label, and whether their labels still cover it.
-
-A draw orders the tasks by a hash of its seed and their ids, and takes the first. So it is a random
-sample of any set of tasks, and most of it stays when tasks are added or the size grows.
-"""
+"""What people are asked to label: a random sample of tasks, and every item of those tasks."""
 
 import math
-import re
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Self
 
-from ruverbench_cli.core.identities import digest
-from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.core.identities import digest, label_fingerprint
+from ruverbench_cli.core.records import Case, Criterion, Dataset
+from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot
 
 MIN_LABELLED_TASKS = 20
 _SHARE = 0.1
@@ -20,33 +16,72 @@ _SEEDS_TRIED = 1000
 _TASKS_TO_RECOGNISE = 12
 
 
-@dataclass(frozen=True, order=True, slots=True)
-class Draw:
+@dataclass(frozen=True)
+class ReviewItem:
+    dataset: Dataset
+    case: Case
+    criterion: Criterion
+
+    @cached_property
+    def slot(self) -> LabelSlot:
+        """Without an annotator. It changes with the text, so it also identifies the item."""
+        fingerprint = label_fingerprint(self.case, self.criterion)
+        return LabelSlot(
+            self.dataset.system or "", self.case.id, self.criterion.id, fingerprint, ""
+        )
+
+
+@dataclass(frozen=True)
+class Sampling:
+    datasets: Sequence[Dataset]
+    size: int | None
     seed: int
-    size: int
+    find_edited: Callable[[], Collection[tuple[str | None, str]]]
+    """The systems' cases that have had several texts. It reads the log, which few sheets need."""
 
-    def __str__(self) -> str:
-        return f"seed {self.seed} size {self.size}"
+    @cached_property
+    def _edited(self) -> Collection[tuple[str | None, str]]:
+        return self.find_edited()
 
-    @classmethod
-    def parse(cls, text: str) -> Self | None:
-        match = re.fullmatch(r"seed (-?\d{1,18}) size (\d{1,9})", text, re.IGNORECASE)
-        return cls(int(match[1]), int(match[2])) if match else None
+    def tasks_in(self, rows: Sequence[LabelRow]) -> list[str]:
+        tasks = {case.id: case.task_id for dataset in self.datasets for case in dataset.cases}
+        return list(dict.fromkeys(tasks[row.key[0]] for row in rows if row.key[0] in tasks))
 
-    def of(self, tasks: Iterable[str]) -> list[str]:
-        return sorted(tasks, key=lambda task_id: digest(self.seed, task_id))[: self.size]
+    def draw_for(self, rows: Sequence[LabelRow]) -> Draw | None:
+        """None for a sheet from elsewhere, whose own tasks are labelled unless a size is given."""
+        if held := draws_of(rows, self.datasets):
+            return Draw(held[0].seed, max(held[0].size, self.size or MIN_LABELLED_TASKS))
+        if not self.size and len({row.key[0] for row in rows}) >= MIN_LABELLED_TASKS:
+            return None
+        tasks = {task for dataset in self.datasets for task in population(dataset)}
+        return Draw(self.seed, self.size or max(MIN_LABELLED_TASKS, math.ceil(_SHARE * len(tasks))))
 
+    def items(self, draw: Draw | None, rows: Sequence[LabelRow]) -> list[ReviewItem]:
+        if draw:
+            drawn = {task for dataset in self.datasets for task in draw.of(population(dataset))}
+            seed, tasks = draw.seed, Draw(draw.seed, len(drawn)).of(drawn)
+        else:
+            seed, tasks = self.seed, self.tasks_in(rows)
+        return [
+            ReviewItem(dataset, case, criterion)
+            for task_id in tasks
+            # Shuffled, so that position does not give the system away.
+            for dataset in sorted(self.datasets, key=lambda d: digest(seed, task_id, d.system))
+            for case in dataset.tasks.get(task_id, ())
+            if case.output_hash
+            for criterion in case.criteria
+        ]
 
-@dataclass(frozen=True, slots=True)
-class SampleState:
-    tasks: frozenset[str]
-    """The tasks whose labels correct the score."""
-    draw: Draw | None
-    """None for labels from elsewhere, which can only be assumed to be a random sample."""
-    needed: int = 0
-    """Tasks to label before there is a corrected score."""
-    unfinished: int = 0
-    cause: str = ""
+    def item_of(self, row: LabelRow) -> ReviewItem | None:
+        """None for a row about text that has changed or gone, or may have."""
+        if not row.system and len(self.datasets) > 1:
+            return None
+        for dataset in self.datasets:
+            case = dataset.by_id.get(row.key[0]) if row.is_about(dataset) else None
+            if case and (criterion := row.criterion_in(case)):
+                is_known = row.fingerprint or (dataset.system, case.id) not in self._edited
+                return ReviewItem(dataset, case, criterion) if is_known else None
+        return None
 
 
 def population(dataset: Dataset) -> list[str]:
@@ -55,16 +90,18 @@ def population(dataset: Dataset) -> list[str]:
     return list(with_output or dataset.tasks)
 
 
-def default_size(tasks: int) -> int:
-    return max(MIN_LABELLED_TASKS, math.ceil(_SHARE * tasks))
+def draws_of(rows: Sequence[LabelRow], datasets: Sequence[Dataset]) -> list[Draw]:
+    """The largest draw of each seed that the rows are part of."""
+    if named := sorted(row.draw for row in rows if row.draw):
+        return list({draw.seed: draw for draw in named}.values())
+    tasks = {case.id: case.task_id for dataset in datasets for case in dataset.cases}
+    # Only `review` writes fingerprints.
+    listed = dict.fromkeys(tasks.get(row.key[0], row.key[0]) for row in rows if row.fingerprint)
+    draw = _recognised_draw(list(listed), set(tasks.values()))
+    return [draw] if draw else []
 
 
-def largest_draws(draws: Iterable[Draw | None]) -> list[Draw]:
-    """One for each seed."""
-    return list({draw.seed: draw for draw in sorted(filter(None, draws))}.values())
-
-
-def recognised_draw(listed: Sequence[str], tasks: Collection[str]) -> Draw | None:
+def _recognised_draw(listed: Sequence[str], tasks: Collection[str]) -> Draw | None:
     """Of a sheet that lacks its `draw` column, by the order of its tasks or by which they are."""
     if len(listed) < _TASKS_TO_RECOGNISE:
         return None
@@ -77,43 +114,3 @@ def recognised_draw(listed: Sequence[str], tasks: Collection[str]) -> Draw | Non
         if all(digest(seed, task_id) > last for task_id in others):
             return Draw(seed, len(listed))
     return None
-
-
-@dataclass(frozen=True)
-class Extent:
-    """How far the labels go, in sets of task ids."""
-
-    listed: Set[str]
-    started: Set[str]
-    finished: Set[str]
-    changed: Set[str]
-    """Labelled, but on text that is not known to be today's."""
-
-
-def sample_state(tasks: Sequence[str], draws: Sequence[Draw], progress: Extent) -> SampleState:
-    if draws:
-        states = [_of_draw(tasks, draw, progress) for draw in draws]
-        return min(states, key=lambda state: (state.needed, -len(state.tasks)))
-    # Labels that survive a change are those on outputs that stayed the same: no random sample.
-    lost = progress.changed - progress.finished
-    unfinished = progress.listed - progress.finished
-    cause = _changed(len(lost)) if lost else ""
-    return SampleState(frozenset(progress.finished), None, len(lost), len(unfinished), cause)
-
-
-def _of_draw(tasks: Sequence[str], draw: Draw, progress: Extent) -> SampleState:
-    wanted = Draw(draw.seed, max(draw.size, MIN_LABELLED_TASKS)).of(tasks)
-    # Whoever stops early, having gone in order, has labelled a smaller draw.
-    while len(wanted) > MIN_LABELLED_TASKS and wanted[-1] not in progress.started:
-        wanted.pop()
-    lacking = set(wanted) - progress.finished
-    cause = ""
-    if changed := lacking & progress.changed:
-        cause = _changed(len(changed))
-    elif unlisted := lacking - progress.listed:
-        cause = f"the tasks have changed, and the labels lack {len(unlisted):,} of their sample"
-    return SampleState(frozenset(wanted) - lacking, draw, len(lacking), len(lacking), cause)
-
-
-def _changed(count: int) -> str:
-    return f"the labels of {count:,} of the tasks are not known to be about today's text"

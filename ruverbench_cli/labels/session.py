@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ruverbench_cli.core.errors import InputError, Problem, RuverbenchError, raise_fatal
 from ruverbench_cli.core.files.text import stamp
-from ruverbench_cli.labels.items import ReviewItem, Sampling
 from ruverbench_cli.labels.journal import Edit, Journal, JournalEntry, journal_path, merged
 from ruverbench_cli.labels.labelling import Opinions, is_disputed, owners_of, rows_of
 from ruverbench_cli.labels.rows import RULING, LabelMark, LabelRow, LabelSlot
-from ruverbench_cli.labels.sheet import LabelStore
+from ruverbench_cli.labels.sample import ReviewItem, Sampling
+from ruverbench_cli.labels.sheet import LabelSheet
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,16 @@ class ReviewSession:
         """Why the sheet or the tasks cannot be kept up with at the moment."""
         self._numbers: dict[LabelSlot, int] = {}
         self._read(_read_inputs(load, self._other_files))
-        self.added = self.store.added
-        self.store.save()
+        self.added = self._sheet.added
+        self._sheet.save()
 
     @property
     def remarks(self) -> list[str]:
-        return self.store.remarks
+        return self._sheet.remarks
 
     @property
     def items(self) -> list[ReviewItem]:
-        return self.store.items
+        return self._sheet.items
 
     @property
     def outputs(self) -> list[list[ReviewItem]]:
@@ -73,7 +73,7 @@ class ReviewSession:
 
     def row(self, item: ReviewItem, person: str) -> LabelRow | None:
         """Of a person's rows in this sheet, the one that scoring would use."""
-        rows = [row for row in self.store.sheet.rows_about(item) if self._person(row) == person]
+        rows = [row for row in self._sheet.rows_about(item) if self._person(row) == person]
         rows.sort(key=lambda row: (bool(row.mark.labels), bool(row.note)))
         return rows[-1] if rows else None
 
@@ -82,13 +82,13 @@ class ReviewSession:
         return row.mark if row else LabelMark()
 
     def opinions(self, item: ReviewItem) -> Opinions:
-        rows = [*self._inputs.others.get(item.slot, ()), *self.store.sheet.rows_about(item)]
+        rows = [*self._inputs.others.get(item.slot, ()), *self._sheet.rows_about(item)]
         return {self._person(row): row for row in rows if row.mark.labels}
 
     @property
     def people(self) -> list[str]:
         """Those who have a label in this sheet, or rows with their name."""
-        rows = (row for item in self.items for row in self.store.sheet.rows_about(item))
+        rows = (row for item in self.items for row in self._sheet.rows_about(item))
         return sorted({self._person(row) for row in rows if row.annotator or row.mark.labels})
 
     @property
@@ -99,7 +99,7 @@ class ReviewSession:
 
     @property
     def conflicts(self) -> int:
-        rows = (row for item in self.items for row in self.store.sheet.rows_about(item))
+        rows = (row for item in self.items for row in self._sheet.rows_about(item))
         return len({row.slot for row in rows if row.mark.is_conflict})
 
     def needs_ruling(self, item: ReviewItem) -> bool:
@@ -116,9 +116,9 @@ class ReviewSession:
         except RuverbenchError as error:
             problem = f"The page still shows the earlier text. {error}"
         try:
-            if self.store.is_outdated:
+            if self._sheet.is_outdated:
                 self._read(self._inputs)
-            self.store.save()
+            self._sheet.save()
         except RuverbenchError as error:
             problem = f"Labels are safe in {self.journal.path}, and the sheet will follow. {error}"
         if problem != self.problem:
@@ -161,12 +161,12 @@ class ReviewSession:
         held = self.journal.row(slot)
         base = held.journal_id if seen is None else seen
         mark = merged(self.journal.mark_at(slot, base), held.mark, edit)
-        self.journal.add(JournalEntry(slot, mark, self.store.draw, base))
+        self.journal.add(JournalEntry(slot, mark, self._sheet.draw, base))
         return slot
 
     def _show(self, slots: Sequence[LabelSlot]) -> None:
         for slot in slots:
-            self.store.sheet.put(self.journal.row(slot))
+            self._sheet.put(self.journal.row(slot))
         self.version += 1
         self.sync()
 
@@ -176,7 +176,7 @@ class ReviewSession:
     def _read(self, inputs: _Inputs) -> None:
         journal = self.journal if self._keeps_journal else None
         others = [row for rows in inputs.others.values() for row in rows]
-        self.store = LabelStore(self.path, journal, inputs.sampling, others)
+        self._sheet = LabelSheet(self.path, journal, inputs.sampling, others)
         self._inputs = inputs
         for item in self.items:
             self._numbers.setdefault(item.slot, len(self._numbers))

@@ -1,4 +1,7 @@
-"""A sheet and its journal on disk, kept in step while other programs save the sheet too."""
+"""The sheet that people fill in: a row for each item and person, among whatever else it holds.
+
+It is kept in step with its journal, while other programs may save it too.
+"""
 
 import csv
 import io
@@ -17,17 +20,137 @@ from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.passages import head_and_tail
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.labels.items import ReviewItem, Sampling
 from ruverbench_cli.labels.journal import Journal, SheetMerge, journal_path, merge_sheet
-from ruverbench_cli.labels.labelling import contradictions
-from ruverbench_cli.labels.rows import ALIASES, COLUMNS, LabelMark, LabelRow, LabelSlot, read_rows
-from ruverbench_cli.labels.sample import Draw
+from ruverbench_cli.labels.rows import (
+    ALIASES,
+    COLUMNS,
+    LabelMark,
+    LabelRow,
+    LabelSlot,
+    contradictions,
+    read_rows,
+)
+from ruverbench_cli.labels.sample import ReviewItem, Sampling
 
 Cells = list[str]
+_CELL_CHARS = 30_000
+"""Under Excel's limit of 32,767, past which it spills a cell into the next rows."""
+_COLUMNS = ("case_id", "criterion_id", "input", "output", "criterion", "label", "note")
+_SETTLE_SECONDS = 0.3
+"""A file that has changed more recently may be half written."""
 
 
 @dataclass
-class Grid:
+class _SheetRow:
+    row: LabelRow
+    cells: Cells
+
+
+class LabelSheet:
+    """The caller holds the sheet's lock, of which a spreadsheet knows nothing."""
+
+    def __init__(
+        self, path: Path, journal: Journal | None, sampling: Sampling, others: Sequence[LabelRow]
+    ) -> None:
+        """Reads the sheet, merges it with the journal, and gives it a row for every item.
+
+        The sample is the sheet's own; a new sheet takes that of the `others`.
+        """
+        self._path, self._sampling = path, sampling
+        self._stamp = _settled_stamp(path)
+        rows, self._grid = _read(path, sampling)
+        self._require_unchanged()
+        merge = self._merge(rows, journal)
+        self.remarks = [f"{path}: {remark}" for remark in merge.remarks]
+        held = [*merge.rows, *merge.lost_rows] or others
+        self.draw = sampling.draw_for(held)
+        self.items = sampling.items(self.draw, held)
+        self._by_item: dict[LabelSlot | None, list[_SheetRow]] = {}
+        for typed, merged in zip(rows, merge.rows, strict=True):
+            line = _SheetRow(typed, self._grid.by_line[_line_number(typed)])
+            self._write(line, merged)
+            self._lines_of(sampling.item_of(merged)).append(line)
+        self.added = self._cover_items()
+        for row in merge.lost_rows:
+            self.put(row)
+
+    @property
+    def is_outdated(self) -> bool:
+        return _stamp(self._path) != self._stamp
+
+    def save(self) -> None:
+        if self._grid.is_changed:
+            text = self._grid.text
+            self._require_unchanged()
+            write_file(self._path, text)
+            self._stamp, self._grid.is_changed = _stamp(self._path), False
+
+    def rows_about(self, item: ReviewItem) -> list[LabelRow]:
+        return [line.row for line in self._lines_of(item)]
+
+    def put(self, row: LabelRow) -> None:
+        """Into every copy of its row; else into a row that is free, or a new one."""
+        item = self._sampling.item_of(row)
+        lines = self._lines_of(item)
+        own = [line for line in lines if line.row.slot == row.slot]
+        blank = [line for line in lines if item and line.row.mark.is_blank]
+        reserved = [line for line in blank if line.row.annotator == row.annotator]
+        free = [line for line in blank if not line.row.annotator]
+        for line in own or reserved or free[:1] or [self._add(row.slot, item)]:
+            self._write(line, row)
+            if draw := row.draw if item is None else self.draw:
+                self._grid.set(line.cells, "draw", str(draw))
+
+    def _require_unchanged(self) -> None:
+        if self.is_outdated:
+            raise StorageError(f"{self._path}: another program is writing it")
+
+    def _merge(self, rows: list[LabelRow], journal: Journal | None) -> SheetMerge:
+        """The journal takes nothing from a sheet of other tasks."""
+        if journal is None:
+            raise_fatal(list(contradictions(rows)))
+        with journal.saving() if journal else nullcontext():
+            merge = merge_sheet(rows, journal) if journal else SheetMerge(rows, [], [])
+            if (held := rows or merge.lost_rows) and not self._sampling.tasks_in(held):
+                file = self._path if rows else journal_path(self._path)
+                raise UsageError(f"{file}: holds other tasks; choose another --out")
+        return merge
+
+    def _cover_items(self) -> int:
+        """Hold a row for every item, and return how many that has added."""
+        lacking = [item for item in self.items if not self._lines_of(item)]
+        for item in lacking:
+            self._add(item.slot, item)
+        for item in self.items if self.draw else ():
+            for line in self._lines_of(item):
+                self._grid.set(line.cells, "draw", str(self.draw))
+        return len(lacking)
+
+    def _lines_of(self, item: ReviewItem | None) -> list[_SheetRow]:
+        return self._by_item.setdefault(item.slot if item else None, [])
+
+    def _add(self, slot: LabelSlot, item: ReviewItem | None) -> _SheetRow:
+        unwritten = LabelRow("", LabelSlot("", "", "", "", ""), LabelMark(), None)
+        line = _SheetRow(unwritten, self._grid.add_row())
+        for name, text in (_texts(item) if item else {}).items():
+            self._grid.set(line.cells, name, guard(head_and_tail(text, _CELL_CHARS)))
+        self._write(line, replace(unwritten, slot=slot))
+        self._lines_of(item).append(line)
+        return line
+
+    def _write(self, line: _SheetRow, row: LabelRow) -> None:
+        """Only the cells that differ, so that the others stay as they were typed."""
+        before = _cells(line.row)
+        for name, value in _cells(row).items():
+            if value != before[name]:
+                self._grid.set(line.cells, name, guard_id(value))
+        line.row = row
+
+
+@dataclass
+class _Grid:
+    """A sheet as its owner laid it out: the title, the separator, and the columns' own names."""
+
     delimiter: str
     header: Cells
     title: str = ""
@@ -80,84 +203,16 @@ class Grid:
         return "\ufeff" + self.title + to_csv([self.header, *rows], self.delimiter)
 
 
-_CELL_CHARS = 30_000
-"""Under Excel's limit of 32,767, past which it spills a cell into the next rows."""
-_COLUMNS = ("case_id", "criterion_id", "input", "output", "criterion", "label", "note")
-
-
-def new_grid(path: Path, sampling: Sampling) -> Grid:
-    system = ["system"] if any(dataset.system for dataset in sampling.datasets) else []
-    return Grid("\t" if path.suffix.lower() == ".tsv" else ",", [*system, *_COLUMNS])
-
-
-@dataclass
-class _SheetRow:
-    row: LabelRow
-    cells: Cells
-
-
-class LabelSheet:
-    def __init__(self, grid: Grid, rows: Sequence[LabelRow], sampling: Sampling) -> None:
-        """`rows` were read from the same file as `grid`."""
-        self.grid, self._sampling = grid, sampling
-        self._lines = [_SheetRow(row, grid.by_line[_line_number(row)]) for row in rows]
-        self._by_item: dict[LabelSlot | None, list[_SheetRow]] = {}
-        self._draw: Draw | None = None
-
-    def update(self, rows: Sequence[LabelRow]) -> None:
-        """A newer version of each row that was read, in the same order."""
-        for line, row in zip(self._lines, rows, strict=True):
-            self._write(line, row)
-
-    def cover(self, items: Sequence[ReviewItem], draw: Draw | None) -> int:
-        """Hold a row for every item, and return how many that has added."""
-        self._draw, self._by_item = draw, {}
-        for line in self._lines:
-            self._lines_of(self._sampling.item_of(line.row)).append(line)
-        lacking = [item for item in items if not self._lines_of(item)]
-        for item in lacking:
-            self._add(item.slot, item)
-        for item in items if draw else ():
-            for line in self._lines_of(item):
-                self.grid.set(line.cells, "draw", str(draw))
-        return len(lacking)
-
-    def rows_about(self, item: ReviewItem) -> list[LabelRow]:
-        return [line.row for line in self._lines_of(item)]
-
-    def put(self, row: LabelRow) -> None:
-        """Into every copy of its row; else into a row that is free, or a new one."""
-        item = self._sampling.item_of(row)
-        lines = self._lines_of(item)
-        own = [line for line in lines if line.row.slot == row.slot]
-        blank = [line for line in lines if item and line.row.mark.is_blank]
-        reserved = [line for line in blank if line.row.annotator == row.annotator]
-        free = [line for line in blank if not line.row.annotator]
-        for line in own or reserved or free[:1] or [self._add(row.slot, item)]:
-            self._write(line, row)
-            if draw := row.draw if item is None else self._draw:
-                self.grid.set(line.cells, "draw", str(draw))
-
-    def _lines_of(self, item: ReviewItem | None) -> list[_SheetRow]:
-        return self._by_item.setdefault(item.slot if item else None, [])
-
-    def _add(self, slot: LabelSlot, item: ReviewItem | None) -> _SheetRow:
-        unwritten = LabelRow("", LabelSlot("", "", "", "", ""), LabelMark(), None)
-        line = _SheetRow(unwritten, self.grid.add_row())
-        for name, text in (_texts(item) if item else {}).items():
-            self.grid.set(line.cells, name, guard(head_and_tail(text, _CELL_CHARS)))
-        self._write(line, replace(unwritten, slot=slot))
-        self._lines.append(line)
-        self._lines_of(item).append(line)
-        return line
-
-    def _write(self, line: _SheetRow, row: LabelRow) -> None:
-        """Only the cells that differ, so that the others stay as they were typed."""
-        before = _cells(line.row)
-        for name, value in _cells(row).items():
-            if value != before[name]:
-                self.grid.set(line.cells, name, guard_id(value))
-        line.row = row
+def _read(path: Path, sampling: Sampling) -> tuple[list[LabelRow], _Grid]:
+    if not is_sheet(path):
+        raise UsageError(f"{path}: the label sheet must be a .csv or .tsv file")
+    if not (path.exists() and path.stat().st_size):
+        system = ["system"] if any(dataset.system for dataset in sampling.datasets) else []
+        return [], _Grid("\t" if path.suffix.lower() == ".tsv" else ",", [*system, *_COLUMNS])
+    problems: list[Problem] = []
+    rows = read_rows(path, problems)
+    raise_fatal(problems)
+    return rows, _Grid.read(path)
 
 
 def _line_number(row: LabelRow) -> int:
@@ -180,71 +235,6 @@ def _texts(item: ReviewItem) -> dict[str, str]:
 def _described(criterion: Criterion) -> str:
     notes = {"Only when (else n/a)": criterion.when, "Guidance": criterion.guidance}
     return "\n".join([criterion.text, *(f"{name}: {text}" for name, text in notes.items() if text)])
-
-
-_SETTLE_SECONDS = 0.3
-"""A file that has changed more recently may be half written."""
-
-
-class LabelStore:
-    """The caller holds the sheet's lock, of which a spreadsheet knows nothing."""
-
-    def __init__(
-        self, path: Path, journal: Journal | None, sampling: Sampling, others: Sequence[LabelRow]
-    ) -> None:
-        """Reads the sheet, merges it with the journal, and gives it a row for every item.
-
-        The sample is the sheet's own; a new sheet takes that of the `others`.
-        """
-        self.path = path
-        self._stamp = _settled_stamp(path)
-        rows, grid = _read(path) or ([], new_grid(path, sampling))
-        self._require_unchanged()
-        with journal.saving() if journal else nullcontext():
-            merge = merge_sheet(rows, journal) if journal else _unmerged(rows)
-            held = [*merge.rows, *merge.lost_rows]
-            if held and not sampling.tasks_in(rows or held):
-                file = path if rows else journal_path(path)
-                raise UsageError(f"{file}: holds other tasks; choose another --out")
-        self.remarks = [f"{path}: {remark}" for remark in merge.remarks]
-        self.draw = sampling.draw_for(held or others)
-        self.items = sampling.items(self.draw, held or others)
-        self.sheet = LabelSheet(grid, rows, sampling)
-        self.sheet.update(merge.rows)
-        self.added = self.sheet.cover(self.items, self.draw)
-        for row in merge.lost_rows:
-            self.sheet.put(row)
-
-    @property
-    def is_outdated(self) -> bool:
-        return _stamp(self.path) != self._stamp
-
-    def save(self) -> None:
-        if self.sheet.grid.is_changed:
-            text = self.sheet.grid.text
-            self._require_unchanged()
-            write_file(self.path, text)
-            self._stamp, self.sheet.grid.is_changed = _stamp(self.path), False
-
-    def _require_unchanged(self) -> None:
-        if self.is_outdated:
-            raise StorageError(f"{self.path}: another program is writing it")
-
-
-def _read(path: Path) -> tuple[list[LabelRow], Grid] | None:
-    if not is_sheet(path):
-        raise UsageError(f"{path}: the label sheet must be a .csv or .tsv file")
-    if not (path.exists() and path.stat().st_size):
-        return None
-    problems: list[Problem] = []
-    rows = read_rows(path, problems)
-    raise_fatal(problems)
-    return rows, Grid.read(path)
-
-
-def _unmerged(rows: list[LabelRow]) -> SheetMerge:
-    raise_fatal(list(contradictions(rows)))
-    return SheetMerge(rows, [], [])
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Backend, ChatRequest
-from ruverbench_cli.models.wire.batches import BatchClient
+from ruverbench_cli.models.wire.format import BatchClient
 
 _WHAT_IS_ASKED = {"prompt_style", "template", "guidance", "batch_size", "votes", "temperature"}
 

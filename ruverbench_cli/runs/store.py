@@ -28,12 +28,9 @@ from ruverbench_cli.core.records import (
     Run,
 )
 from ruverbench_cli.judges.combining import combine
-from ruverbench_cli.runs.evaluations import (
-    FILE_FIELDS,
-    Evaluation,
-    Files,
+from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
+from ruverbench_cli.runs.evaluations_file import (
     evaluations_path,
-    find_files,
     read_evaluations,
     record_evaluation,
 )

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from ruverbench_cli import api
-from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.core.settings import OPTIONS, VERDICT_SETTINGS
 from tests.conftest import ROOT
 from tests.support.files import gold_answer, labelled_tasks, write_jsonl
 from tests.support.server import error, verdicts
@@ -48,7 +48,7 @@ def test_problems_are_one_kind_of_exception(server):
 
 
 def test_the_typed_settings_are_real_settings():
-    assert get_type_hints(api.JudgeSettings).keys() <= Settings.model_fields.keys()
+    assert get_type_hints(api.JudgeSettings).keys() == {*OPTIONS, *VERDICT_SETTINGS}
 
 
 @pytest.mark.parametrize("holder", [list, iter, pl.DataFrame])

@@ -175,7 +175,7 @@ def test_the_server_guards_the_sheet(cli, serve, tasks):
     assert urlsplit(url).hostname == "127.0.0.1"
     yes = {"method": "PUT", "json": {"met": True}}
     for wrong in (url[:-1], url.partition("token")[0], url + "é"):
-        assert {ask(wrong, path).status_code for path in ("", "sample", "outputs/0")} == {403}
+        assert {ask(wrong, path).status_code for path in ("", "state", "items/0/output")} == {403}
         assert ask(wrong, "labels/0", **yes).status_code == 403
     assert ask(url, "labels/0", **yes, headers={"Host": "other.invalid"}).status_code == 400
     assert ask(url, "labels/12", **yes).status_code == 404
@@ -191,7 +191,7 @@ def test_the_sample_domain_in_the_users_browser(cli, spawn, monkeypatch):
     process = spawn("review", "--domain", "sample", "--serve")
     url = process.stdout.readline().strip()
     assert process.stdout.readline().split() == ["opened", url]
-    criteria = [c for output in ask(url, "sample").json() for c in output["criteria"]]
+    criteria = [c for output in ask(url, "state").json()["outputs"] for c in output["criteria"]]
     assert {c["label"] for c in criteria} == {None}, "the sample's own labels stay hidden"
     assert len(criteria) == len(read_jsonl())
     for item in range(len(criteria)):

@@ -36,7 +36,7 @@ def put(url, item, **change):
 
 
 def shown(url, field="label"):
-    return [c[field] for output in ask(url, "sample").json() for c in output["criteria"]]
+    return [c[field] for output in ask(url, "state").json()["outputs"] for c in output["criteria"]]
 
 
 def saved(column="label"):

@@ -14,8 +14,7 @@ from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.claims import Claim, equivalent_claim
 from ruverbench_cli.judges.embedded import Assessment, Briefing, CannotReadError
 from ruverbench_cli.judges.local import questions
-from ruverbench_cli.judges.local.engine import Engine, TooLongError
-from ruverbench_cli.judges.local.gguf_header import read_header
+from ruverbench_cli.judges.local.engine import Engine, TooLongError, read_header
 from ruverbench_cli.judges.local.hub import Repository, find_source
 from ruverbench_cli.judges.local.weights import Checkpoint, Weights, published_weights
 

@@ -61,7 +61,7 @@ class Dispatcher:
     def restarted(self) -> Self:
         """A dispatcher that tries the same backend afresh, while this one's last calls end."""
         fresh = copy.copy(self)
-        fresh._start(has_worked=False)
+        fresh._start(has_worked=False)  # noqa: SLF001
         return fresh
 
     async def close(self) -> None:

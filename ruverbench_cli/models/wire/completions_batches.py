@@ -8,10 +8,15 @@ import openai
 from socksio import SOCKSError
 
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.models.wire.batches import JOBS_SEARCHED, JobState, batch_error
 from ruverbench_cli.models.wire.failures import read_failure
-from ruverbench_cli.models.wire.format import parse_body, redacted
-from ruverbench_cli.models.wire.openai_client import open_client
+from ruverbench_cli.models.wire.format import (
+    JOBS_SEARCHED,
+    JobState,
+    batch_error,
+    parse_body,
+    redacted,
+)
+from ruverbench_cli.models.wire.transport import openai_client
 
 _QUEUE_FULL = "token_limit_exceeded"
 _ENDED = {"completed", "failed", "expired", "cancelled"}
@@ -20,7 +25,7 @@ _ENDED = {"completed", "failed", "expired", "cancelled"}
 class CompletionBatches:
     def __init__(self, settings: Settings) -> None:
         self._secrets = settings.secrets
-        self._once = open_client(settings)
+        self._once = openai_client(settings)
         # Everything but creating a job is safe to repeat.
         self._client = self._once.with_options(max_retries=min(settings.retries, 4))
 

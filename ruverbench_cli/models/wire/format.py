@@ -1,11 +1,12 @@
-"""What a provider's wire format supplies. Everything else about a call is shared."""
+"""What a provider's wire format and its Batch API supply. Everything else is shared."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import orjson
 
+from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.core.files.json_records import loads
 from ruverbench_cli.models.calls import ChatRequest, Reply
 
@@ -80,3 +81,47 @@ class WireFormat(Protocol):
 
     def batch_result(self, line: Mapping[str, Any]) -> tuple[int, Any] | None:
         """The status and body that a live call would have got. None if it is not a result."""
+
+
+JOBS_SEARCHED = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class JobState:
+    id: str
+    status: str
+    """In the provider's words."""
+    answered: int
+    has_ended: bool
+    results: tuple[str, ...] = ()
+    """What there is to download. Even a job that has completed may have nothing."""
+    is_certain: bool = True
+    """False for one of the `candidates` that only looks like the job that is sought."""
+    was_cancelled: bool = False
+    is_queue_full: bool = False
+    error: str = ""
+    """Why the job as a whole failed."""
+
+
+class BatchClient(Protocol):
+    async def stage(self, lines: Sequence[bytes]) -> str:
+        """Prepare a job at no cost. With the result, `candidates` finds it after a crash."""
+
+    async def create(self, staged: str, lines: Sequence[bytes]) -> str | None:
+        """The job's id; None if the account's queue has no room for it."""
+
+    async def candidates(self, staged: str, requests: int) -> list[JobState]:
+        """The jobs that may be this one, if the request to create it got through."""
+
+    async def state(self, job_id: str) -> JobState: ...
+
+    async def download(self, results: str) -> bytes: ...
+
+    async def close(self) -> None: ...
+
+
+def batch_error(action: str, cause: str) -> EndpointError:
+    return EndpointError(
+        f"Could not {action} ({cause[:300]}). Does this endpoint have a Batch API? "
+        "Jobs already submitted are remembered; the same command collects them."
+    )

@@ -9,10 +9,18 @@ from urllib.parse import quote
 from ruverbench_cli.core.proxies import HTTP_ERRORS
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Reply, Retry
-from ruverbench_cli.models.wire.batches import JOBS_SEARCHED, JobState, batch_error
 from ruverbench_cli.models.wire.failures import read_failure
-from ruverbench_cli.models.wire.format import as_count, as_object, brief, parse_body, redacted
-from ruverbench_cli.models.wire.transport import open_client
+from ruverbench_cli.models.wire.format import (
+    JOBS_SEARCHED,
+    JobState,
+    as_count,
+    as_object,
+    batch_error,
+    brief,
+    parse_body,
+    redacted,
+)
+from ruverbench_cli.models.wire.transport import anthropic_client
 
 _PATH = "/messages/batches"
 _PAGE = 100
@@ -22,7 +30,7 @@ _FIRST_BACKOFF = 0.5
 class MessageBatches:
     def __init__(self, settings: Settings) -> None:
         self._secrets, self._retries = settings.secrets, min(settings.retries, 4)
-        self._client = open_client(settings)
+        self._client = anthropic_client(settings)
 
     async def close(self) -> None:
         await self._client.aclose()

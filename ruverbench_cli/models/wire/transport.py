@@ -1,6 +1,7 @@
-"""An endpoint that speaks Anthropic's Messages API, over plain HTTP."""
+"""Requests to an endpoint over plain HTTP, with the key that is meant for it."""
 
-from typing import Any, Protocol
+import os
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl
 
 import httpx2
@@ -9,6 +10,10 @@ from ruverbench_cli import __version__
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.proxies import explaining_proxies
 from ruverbench_cli.core.settings import ANTHROPIC_URL, OPENAI_URL, Settings
+
+if TYPE_CHECKING:
+    import openai
+
 
 _CONNECT_SECONDS = 5.0
 
@@ -74,9 +79,7 @@ class CompletionsTransport:
 
 def _openai_headers(settings: Settings) -> dict[str, str]:
     """The organisation, project and custom headers, which the package reads from `OPENAI_*`."""
-    from ruverbench_cli.models.wire.openai_client import open_client  # slow to import
-
-    headers = open_client(settings).default_headers.items()
+    headers = openai_client(settings).default_headers.items()
     return {
         name: value
         for name, value in headers
@@ -88,7 +91,7 @@ def _openai_headers(settings: Settings) -> dict[str, str]:
 _API_VERSION = "2023-06-01"
 
 
-def open_client(settings: Settings) -> httpx2.AsyncClient:
+def anthropic_client(settings: Settings) -> httpx2.AsyncClient:
     headers = {"anthropic-version": _API_VERSION, "content-type": "application/json"}
     if key := checked_key(settings):
         headers["x-api-key"] = key
@@ -104,10 +107,34 @@ def open_client(settings: Settings) -> httpx2.AsyncClient:
 
 class MessagesTransport:
     def __init__(self, settings: Settings) -> None:
-        self._client = open_client(settings)
+        self._client = anthropic_client(settings)
 
     async def post(self, path: str, content: bytes) -> httpx2.Response:
         return await self._client.post(path, content=content)
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+def openai_client(settings: Settings) -> "openai.AsyncOpenAI":
+    """For the Batch API, and for OpenAI's credentials."""
+    import openai  # slow to import
+
+    key, options = checked_key(settings), client_options(settings)
+    with explaining_proxies():
+        http_client = openai.DefaultAsyncHttpxClient(**options)
+    # The package reads OPENAI_* credentials as it starts, and would send them to any host.
+    private = [name for name in os.environ if name.startswith("OPENAI_")]
+    hidden = {} if settings.is_openai else {name: os.environ.pop(name) for name in private}
+    url, _, query = settings.endpoint.partition("?")
+    try:
+        return openai.AsyncOpenAI(
+            api_key=key or "none",
+            base_url=url,
+            default_query=dict(parse_qsl(query)),
+            max_retries=0,
+            timeout=options["timeout"],
+            http_client=http_client,
+        )
+    finally:
+        os.environ.update(hidden)

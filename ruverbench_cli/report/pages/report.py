@@ -28,7 +28,7 @@ from ruverbench_cli.report.pages import sections
 from ruverbench_cli.report.pages.explorer import Addresses, explorer_data
 from ruverbench_cli.report.pages.shell import READER_SCRIPTS, packed, render
 from ruverbench_cli.report.pages.transcript import work_data
-from ruverbench_cli.report.tuned_judge import tuned_judge_blocks
+from ruverbench_cli.report.tuning import tuned_judge_blocks
 
 _SCRIPTS = ("items.js", "opinions.js", "detail.js", "address.js", "explorer.js", "tables.js")
 _MOST_CARDS = 8

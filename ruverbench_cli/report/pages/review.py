@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any
 
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion
-from ruverbench_cli.labels.items import ReviewItem
 from ruverbench_cli.labels.labelling import settled
 from ruverbench_cli.labels.rows import RULING, LabelMark
+from ruverbench_cli.labels.sample import ReviewItem
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import NextSteps, Table
 from ruverbench_cli.report.pages.shell import READER_SCRIPTS, readable, render

@@ -1,0 +1,186 @@
+"""What each `judge` evaluated, in a file beside the log. `docs/formats.md` describes it.
+
+The log cannot say this: an evaluation whose verdicts are all stored adds no line to it.
+"""
+
+import subprocess
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ruverbench_cli.core.errors import InputError, expecting_shape
+from ruverbench_cli.core.files.json_records import parse
+from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, decode, first_line, opened
+from ruverbench_cli.core.files.write import Appender, is_torn
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Label, Run
+from ruverbench_cli.runs.evaluations import (
+    FILE_FIELDS,
+    Evaluation,
+    Files,
+    dataset_fields,
+    find_files,
+)
+from ruverbench_cli.runs.lines import FORMAT_VERSION
+
+_LINE_START = b'{"v":%d,"id":' % FORMAT_VERSION
+_SHAPE = "a record of evaluations"
+
+
+def evaluations_path(log_path: Path) -> Path:
+    return log_path.with_name(f"{log_path.name}.evaluations")
+
+
+def record_evaluation(
+    log_path: Path, runs: Sequence[tuple[Run, Dataset]], name: str, is_study: bool
+) -> str:
+    """Returns its id. Call this while holding the log, before the first call is sent."""
+    path = evaluations_path(log_path)
+    earlier, known = _read(path)
+    new_parts: dict[str, object] = {}
+
+    def part(value: object) -> str:
+        """Most of an evaluation is the same as the one before, and is stored only once."""
+        key = digest(value)
+        if key not in known:
+            new_parts[key] = value
+        return key
+
+    with expecting_shape(path, _SHAPE):
+        last = [datetime.fromisoformat(line["id"]) for line in earlier[-1:]]
+        time = max([datetime.now(UTC), *(each + timedelta(microseconds=1) for each in last)])
+    line = {
+        "v": FORMAT_VERSION,
+        "id": time.isoformat(timespec="microseconds"),
+        "name": name,
+        "commit": _commit(),
+        "is_study": is_study,
+        "log": _mark(log_path),
+        "runs": [_run_record(run, dataset, log_path, part) for run, dataset in runs],
+        "parts": new_parts,
+    }
+    with closing(Appender(path, _LINE_START)) as file:
+        file.append([line])
+    return str(line["id"])
+
+
+def read_evaluations(log_path: Path, ids_in_log: Collection[str]) -> list[Evaluation]:
+    """Oldest first, and without those of an earlier log that had the same name."""
+    path, mark = evaluations_path(log_path), _mark(log_path)
+    lines, parts = _read(path)
+    found: list[Evaluation] = []
+    with expecting_shape(path, _SHAPE):
+        for line in lines:
+            if found or line["id"] in ids_in_log or (mark and line["log"] == mark):
+                time, about = line["id"], (line["name"], line["commit"], line["is_study"])
+                for position, record in enumerate(line["runs"]):
+                    files = find_files(log_path, *(record[name] for name in FILE_FIELDS))
+                    read = partial(_dataset, record, files, parts, path)
+                    run = Run(**record["run"])
+                    found.append(
+                        Evaluation(
+                            run,
+                            log_path,
+                            files,
+                            time,
+                            (time, position),
+                            *about,
+                            record["cases"],
+                            read,
+                        )
+                    )
+    return found
+
+
+def _read(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    if not path.is_file():
+        return [], {}
+    with opened(path, MAX_STREAMED_BYTES) as file:
+        lines = [
+            parse(decode(line, path, number), path, number)
+            for number, line in enumerate(file, 1)
+            if line.strip() and (line.endswith(b"\n") or not is_torn(line, _LINE_START))
+        ]
+    with expecting_shape(path, _SHAPE):
+        if any(line["v"] != FORMAT_VERSION for line in lines):
+            raise InputError(f"{path}: has a newer format; upgrade ruverbench to read it")
+        return lines, {key: part for line in lines for key, part in line["parts"].items()}
+
+
+def _mark(log_path: Path) -> str:
+    start = first_line(log_path)
+    return digest(start.hex()) if start else ""
+
+
+def _commit() -> str:
+    try:
+        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    except OSError:
+        return ""
+
+
+def _run_record(
+    run: Run, dataset: Dataset, log_path: Path, part: Callable[[object], str]
+) -> dict[str, Any]:
+    # The release's criteria and labels are not ours to copy, and never change.
+    own = not dataset.is_release
+    cases = [
+        {
+            "id": case.id,
+            "attempt": case.attempt,
+            "tags": case.tags,
+            "output_hash": case.output_hash,
+            "label_hash": case.label_hash,
+            "criteria": part(list(map(asdict, case.criteria)) if own else []),
+        }
+        for case in dataset.cases
+    ]
+    labels = [[*key, label.met] for key, label in dataset.gold.items()] if own else []
+    return {
+        "run": asdict(run),
+        **dataset_fields(dataset, log_path),
+        "left_out": dataset.left_out,
+        "cases": part({"cases": cases, "labels": labels}),
+    }
+
+
+def _dataset(
+    record: Mapping[str, Any], files: Files, parts: Mapping[str, Any], path: Path
+) -> Dataset:
+    with expecting_shape(path, _SHAPE):
+        stored = parts[record["cases"]]
+        rubrics = {
+            key: tuple(Criterion(**fields) for fields in parts[key])
+            for key in {case["criteria"] for case in stored["cases"]}
+        }
+        cases = tuple(
+            Case(
+                case["id"],
+                rubrics[case["criteria"]],
+                output_hash=case["output_hash"],
+                attempt=case["attempt"],
+                label_hash=case["label_hash"],
+                tags=tuple(case["tags"]),
+            )
+            for case in stored["cases"]
+        )
+        return Dataset(
+            name=record["run"]["dataset"],
+            cases=cases,
+            gold={(case_id, name): Label(met) for case_id, name, met in stored["labels"]},
+            categories=tuple(dict.fromkeys(c.category for case in cases for c in case.criteria)),
+            system=record["run"]["system"] or None,
+            scope=record["scope"],
+            left_out=record["left_out"],
+            outputs_loaded=False,
+            rubric_version=record["rubric_version"] or None,
+            rubric_digest=record["rubric_digest"],
+            tasks_path=files.tasks,
+            responses_path=files.responses,
+            checklist_path=files.checklist,
+        )
