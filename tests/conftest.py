@@ -122,7 +122,7 @@ def tasks():
 
 @pytest.fixture(scope="session")
 def shared():
-    need(SHARED.is_dir(), "needs the third-party data; see docs/architecture.md")
+    need(SHARED.is_dir(), "needs the third-party data; see CONTRIBUTING.md")
     return SHARED
 
 
