@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/ruverbench demo
 
+# A worker has a core, so threads would only contend. Many tests start the command, hence compileall.
 test: .venv/.developer
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/python -m compileall -q ruverbench_cli
+	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/.developer
 	$(BIN)/ruff check .

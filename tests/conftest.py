@@ -104,7 +104,10 @@ def spawn():
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch, tmp_path):
+    # It speaks plain HTTP, and loading the usual certificates takes longer than most tests.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     with Server() as running:
         yield running
 

@@ -116,6 +116,7 @@ def test_a_few_missing_verdicts_do_not_hide_a_panels_best_member(cli, shared):
 
 @pytest.mark.parametrize("fault_rate", [0, 0.2])
 @pytest.mark.parametrize(("domain", "total"), [("deepresearch", 1615), ("agenticcoding", 843)])
+@pytest.mark.usefixtures("no_backoff")
 def test_gold_answers_score_100(cli, server, filled_release, release, domain, total, fault_rate):
     answer, dice, lock = oracle(release), random.Random(0), threading.Lock()
 
