@@ -7,7 +7,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from operator import itemgetter
@@ -109,15 +109,18 @@ class Plan:
         self.stop_cause: RuverbenchError | None = None
         """Why calls were left unmade."""
         self.runs = {judge.key: judge.run(self.dataset) for judge in self.judge.family}
-        self.keys = {_run_of(asdict(run)): key for key, run in self.runs.items()}
         shared = dataset_fields(self.dataset, store.path) if store.path else {}
         self._fields: dict[str, dict[str, Any]] = {
-            key: asdict(run)
-            | shared
-            | {"evaluation": evaluation}
-            | {"part_of": "" if key == self.judge.key else self.judge.prompt_hash}
+            key: {
+                **{name: getattr(run, name) for name in RUN_FIELDS},
+                **shared,
+                "evaluation": evaluation,
+                "part_of": "" if key == self.judge.key else self.judge.prompt_hash,
+            }
             for key, run in self.runs.items()
         }
+        self.keys = {_run_of(fields): key for key, fields in self._fields.items()}
+        """The judge that each run in the log belongs to."""
         cases = self.dataset.cases if cases is None else cases
         self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
         self.refresh()
@@ -210,7 +213,7 @@ class Hearing:
 
     def calls(self, view: View) -> list[Call]:
         """Those to pay for now. What needs no payment is stored first: rulings, and reuse."""
-        while True:
+        while self.open:
             calls: dict[object, Call] = {}
             free: list[Line] = []
             for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
@@ -228,6 +231,7 @@ class Hearing:
                 return self._marked(list(calls.values()))
             self.store(free)
             self._hear(free)
+        return []
 
     def foreseen(self, view: View, at_worst: bool) -> list[Call]:
         """The calls of a whole run, as far as they can be told without any answer."""
