@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from ruverbench_cli import api
+from ruverbench_cli.runs.store import read_predictions
 from tests.conftest import ROOT
 from tests.support import tuning
 from tests.support.batch_server import BatchProvider, answer
@@ -172,3 +173,11 @@ def test_a_parameter_that_was_refused_is_not_tried_again(cli, server, waiting):
     cli(*waiting["command"].split(), "--out", "new.jsonl")
     sent = server.respond.files[server.respond.jobs[-1]["input_file_id"]]
     assert ["temperature" in line["body"] for line in sent] == [False] * 6
+
+
+def test_members_answers_are_found_in_lines_that_have_no_field_for_them(stored):
+    stored("tuned")
+    lines = read_predictions([LOG], [], text=True).lines
+    answers = [json.loads(each) for each in lines["members"] if each]
+    assert (len(answers), sum("dear" in each for each in answers)) == (40, 12)
+    assert all(isinstance(each["cheap"], bool) for each in answers)
