@@ -24,13 +24,14 @@ from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 _IDLE_SESSIONS = 16
+_Locks = WeakValueDictionary[object, asyncio.Lock]
 _Result = TypeVar("_Result")
 
 
 class Session:
     """One judge's connections, pace and budget."""
 
-    def __init__(self, judge: Judge, store: Store | None) -> None:
+    def __init__(self, judge: Judge, store: Store | None, same_text: _Locks) -> None:
         """Without `store`, nothing is remembered from one grading to the next."""
         self.judge, self.tally, self.budget = judge, Tally(), budget_of([judge])
         self.gradings, self._is_idle = 0, asyncio.Event()
@@ -39,7 +40,7 @@ class Session:
         slots = max((each.model.concurrency or DEFAULT_CEILING for each in judge.askers), default=1)
         # Enough to fill every slot; the rest wait without a plan or a prompt in memory.
         self._turns = asyncio.Semaphore(2 * slots)
-        self._same_text: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._same_text = same_text
 
     async def grade(self, dataset: Dataset) -> Grade:
         (case,) = dataset.cases
@@ -71,7 +72,7 @@ class Session:
         """With a log, a second grading of one text waits, and finds the first one's verdicts."""
         if self._store is None:
             return nullcontext()
-        return self._same_text.setdefault(case.id, asyncio.Lock())
+        return self._same_text.setdefault((self._store, self.judge.key, case.id), asyncio.Lock())
 
 
 def _grade(case: Case, verdicts: Sequence[Verdict | None], why_missing: str) -> Grade:
@@ -89,6 +90,7 @@ class Worker:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+        self._same_text: _Locks = WeakValueDictionary()
         self._shared: dict[object, Session] = {}
         threading.Thread(target=self._loop.run_forever, name="ruverbench", daemon=True).start()
 
@@ -96,7 +98,9 @@ class Worker:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def new_session(self, judge: Judge, out: Path | None) -> Session:
-        return Session(judge, self._stores.setdefault(out, Store(out)) if out else None)
+        return Session(
+            judge, self._stores.setdefault(out, Store(out)) if out else None, self._same_text
+        )
 
     def shared_session(self, judge: Judge, out: Path | None) -> Session:
         """One for the same settings. One that is long unused is closed, unless it has a limit."""

@@ -29,7 +29,7 @@ class Model:
     @cached_property
     def key(self) -> str:
         """Equal where only the questions differ, so that they share a connection and a pace."""
-        return self.settings.model_dump_json(exclude=_WHAT_IS_ASKED)
+        return self.settings.model_dump_json(exclude={*_WHAT_IS_ASKED, "origins"})
 
 
 def chat_model(settings: Settings) -> Model:

@@ -3,9 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from functools import cache
 from pathlib import Path
 
 import orjson
@@ -21,7 +21,7 @@ from ruverbench_cli.core.errors import (
 )
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest, run_hash
-from ruverbench_cli.core.records import ANSWERED, Case
+from ruverbench_cli.core.records import ANSWERED, RUN_FIELDS, Case, Run
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
@@ -41,6 +41,8 @@ MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 _SUBMISSIONS = 3
 _ID_CHARS = 64
+_RequestKey = tuple[str, int]
+"""A request's hash, and its sample."""
 _CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
 
 
@@ -54,8 +56,12 @@ class Ticket:
     sent: Sent
 
     @property
-    def request(self) -> tuple[str, int]:
+    def request(self) -> _RequestKey:
         return self.blanks[0].request_hash, self.blanks[0].sample
+
+    @property
+    def run(self) -> Run:
+        return Run(*(getattr(self.blanks[0], name) for name in RUN_FIELDS))
 
 
 @dataclass
@@ -71,18 +77,18 @@ class Batch:
     def __init__(self, plans: Sequence[Plan], tally: Tally) -> None:
         self._plans, self._tally = plans, tally
         self._budget = budget_of(plan.judge for plan in plans)
-        groups: dict[tuple[str, str], dict[Plan, ModelJudge]] = {}
+        groups: dict[str, dict[Plan, ModelJudge]] = {}
         for plan in plans:
             asked = [asker for asker in plan.judge.askers if asker.model.endpoint]
             if plan.judge.askers and not asked and not plan.judge.is_composite:
                 raise UsageError("a batch needs an endpoint's model; give --model")
             for asker in asked:
-                groups.setdefault((asker.key, asker.model.key), {})[plan] = asker
+                groups.setdefault(asker.key, {}).setdefault(plan, asker)
         self.exchanges = [BatchExchange(askers, self._budget) for askers in groups.values()]
 
     async def advance(self) -> None:
         """Does all that needs no endpoint."""
-        own = Tally()
+        own, calls_before = Tally(), self._budget.calls
         runner = Runner(self._budget, own)
         for plan in self._plans:
             plan.stop_cause = self._tally.stop_cause
@@ -92,6 +98,9 @@ class Batch:
         finally:
             await runner.close()
         self._tally.stop_cause = self._tally.stop_cause or own.stop_cause
+        self._tally.calls += self._budget.calls - calls_before
+        self._tally.usage += self._budget.usage
+        self._budget.usage = Usage()
 
 
 class BatchExchange:
@@ -115,10 +124,6 @@ class BatchExchange:
         self._expected_costs: dict[str, float] = {}
         self._unreadable: set[str] = set()
 
-    @property
-    def has_calls(self) -> bool:
-        return any(self._calls())
-
     def request_files(self, max_requests: int | None = None) -> Iterator[RequestFile]:
         """The calls that are needed now, within a provider's limits on a file and the budget."""
         max_requests = max_requests or MAX_REQUESTS
@@ -141,9 +146,8 @@ class BatchExchange:
         if file.lines:
             yield file
 
-    def wants_any(self, names: Iterable[str]) -> bool:
-        found = (pair for name in names for pair in self._resolve(name))
-        return any(hearing.lacks(call) for hearing, call in found)
+    def due_requests(self) -> set[_RequestKey]:
+        return {(call.request_hash, call.sample) for _, _, call in self._calls()}
 
     def refund(self, names: Iterable[str]) -> None:
         """Requests that the provider turned away unread count as never sent."""
@@ -161,26 +165,31 @@ class BatchExchange:
         """
         skipped: set[str] = set()
         dialect_then = Dialect(self.settings, known_then)
-        stored = self._answered(tickets.values())
+        answered, due = cache(self._answered), cache(_due_requests)
         problems: list[Problem] = []
         for record in read_json_records(path, problems):
             result = record.value if isinstance(record.value, dict) else {}
             name, response = str(result.get("custom_id")), self._dialect.format.batch_result(result)
             if response is None or not _CUSTOM_ID.fullmatch(name):
                 raise InputError(f"{record.where}: is not a result of a ruverbench batch request")
-            found, ticket = list(self._resolve(name)), tickets.get(name)
-            if not found and not ticket:
-                skipped.add(name)
-                continue
-            # Any other run that wants this answer then reuses it from the log.
-            if wanted := next((pair for pair in found if pair[0].lacks(pair[1])), None):
+            ticket = tickets.get(name)
+            found = list(self._resolve(name))
+            lacking = [(hearing, call) for hearing, call in found if hearing.lacks(call)]
+            if wanted := next((p for p in lacking if self._is_own(*p, ticket, due)), None):
                 hearing, call = wanted
-                request, excerpt = build(call, View(call.case))
-                sent = ticket.sent if ticket else dialect_then.prepare(_as_chat(request))[1]
-                if outcome := self._read(name, sent, response, request):
-                    self._take(hearing, call, excerpt, name, outcome)
-            elif ticket and ticket.request not in stored:
-                self._store_for_later(name, ticket, response)
+                # Another run may have stored this very answer. This one then reuses it.
+                stored = answered(call.case.id, call.case.output_hash or "")
+                if stored[call.request_hash, call.sample] < len(call.criteria):
+                    request, excerpt = build(call, View(call.case))
+                    sent = ticket.sent if ticket else dialect_then.prepare(_as_chat(request))[1]
+                    if outcome := self._read(name, sent, response, request):
+                        self._take(hearing, call, excerpt, name, outcome)
+            elif ticket:
+                first = ticket.blanks[0]
+                if not answered(first.case_id, first.output_hash)[ticket.request]:
+                    self._store_for_later(name, ticket, response)
+            elif lacking or not found:
+                skipped.add(name)
         report([replace(problem, fatal=False) for problem in problems])
         self._save_lessons()
         for plan in self._askers:
@@ -188,12 +197,34 @@ class BatchExchange:
             plan.catch_up()
         return skipped
 
-    def _answered(self, tickets: Iterable[Ticket]) -> set[tuple[str, int]]:
-        """Which of their requests have a verdict in the log."""
-        texts = {(each.blanks[0].case_id, each.blanks[0].output_hash) for each in tickets}
-        cases = [Case(case_id, (), output_hash=output_hash) for case_id, output_hash in texts]
-        rows = chain.from_iterable(self._store.lines_about(cases).values())
-        return {(row["request_hash"], row["sample"]) for row in rows if row["status"] in ANSWERED}
+    def _answered(self, case_id: str, output_hash: str) -> Counter[_RequestKey]:
+        """For each request on that text, how many of its criteria have a verdict in the log."""
+        rows = self._store.lines_about([Case(case_id, (), output_hash=output_hash)])[case_id]
+        items = {
+            (row["request_hash"], row["sample"], row["criterion_id"])
+            for row in rows
+            if row["status"] in ANSWERED
+        }
+        return Counter(item[:2] for item in items)
+
+    def _is_own(
+        self,
+        hearing: Hearing,
+        call: Call,
+        ticket: Ticket | None,
+        due_at_first: Callable[[Hearing], set[_RequestKey]],
+    ) -> bool:
+        """A request's hash leaves out the batch size, so it may be one that another run asked."""
+        request = call.request_hash, call.sample
+        if ticket:
+            return ticket.run == hearing.plan.runs[call.judge.key] or request in due_at_first(
+                hearing
+            )
+        return (
+            request in due_at_first(hearing)
+            or len(call.criteria) == self.settings.batch_size
+            or request in _due_requests(hearing)
+        )
 
     def _calls(self) -> Iterator[tuple[Hearing, View, Call]]:
         for plan in self._askers:
@@ -232,7 +263,7 @@ class BatchExchange:
         return True
 
     def _resolve(self, name: str) -> Iterator[tuple[Hearing, Call]]:
-        """The calls of this command that would send this very request."""
+        """The calls of this command that could send this very request."""
         request_hash, case_digest, sample, mask = name.split("-")
         chosen = int(mask, 16)
         for plan, judge in self._askers.items():
@@ -245,7 +276,10 @@ class BatchExchange:
                 [Call(judge, case, criteria, int(sample))] if chosen else hearing.calls(View(case))
             )
             for call in calls:
-                if (call.request_hash, call.sample) == (request_hash, int(sample)):
+                fits = (
+                    call.judge.key == judge.key and len(call.criteria) <= self.settings.batch_size
+                )
+                if fits and (call.request_hash, call.sample) == (request_hash, int(sample)):
                     yield hearing, call
 
     def _read(
@@ -305,6 +339,10 @@ class BatchExchange:
         by_judge = self._store.read_side("refusals", {})
         if self.lessons.refused or self.lessons.trials or self._lessons_key in by_judge:
             self._store.write_side("refusals", by_judge | {self._lessons_key: self.lessons})
+
+
+def _due_requests(hearing: Hearing) -> set[_RequestKey]:
+    return {(call.request_hash, call.sample) for call in hearing.calls(View(hearing.case))}
 
 
 def _as_chat(request: Request) -> ChatRequest:

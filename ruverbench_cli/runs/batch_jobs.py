@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -55,8 +55,7 @@ class Ledger:
         self._store.write_side("batches", list(map(_packed, self.jobs)))
 
     def remove(self, job: Job) -> None:
-        # Two members of a tuned judge may both have waited for it.
-        self.jobs = [each for each in self.jobs if each is not job]
+        self.jobs.remove(job)
         self.save()
 
 
@@ -94,23 +93,28 @@ async def run_batch_jobs(
             return store
         batch = Batch(plans, tally)
         store.check_writable()
-        each_rounds = [_Rounds(exchange, ledger, tally) for exchange in batch.exchanges]
-        if others := sum(not any(r.is_ours(job) for r in each_rounds) for job in ledger.jobs):
-            log.info("%d batch jobs of other runs wait for the commands that began them.", others)
+        unclaimed = list(ledger.jobs)
+        each_rounds = [_Rounds(exchange, ledger, unclaimed, tally) for exchange in batch.exchanges]
         # One model's answers can give another more to do.
         await batch.advance()
         while not tally.stop_cause and (due := [each for each in each_rounds if each.is_due]):
             await asyncio.gather(*(each.run(wait) for each in due))
             await batch.advance()
+        if others := len(unclaimed):
+            log.info("%d batch jobs of other runs wait for the commands that began them.", others)
     return store
 
 
 class _Rounds:
     """The jobs of one exchange."""
 
-    def __init__(self, exchange: BatchExchange, ledger: Ledger, tally: Tally) -> None:
+    def __init__(
+        self, exchange: BatchExchange, ledger: Ledger, unclaimed: list[Job], tally: Tally
+    ) -> None:
+        """`unclaimed` are the jobs of earlier commands. Each is collected by one exchange alone."""
         self._exchange, self._ledger, self._tally = exchange, ledger, tally
-        self._inherited = list(filter(self.is_ours, ledger.jobs))
+        self._unclaimed = unclaimed
+        self._inherited = self._claim(lambda job: not set(job.runs).isdisjoint(exchange.runs))
         self._queue_cap: int | None = None
         self._was_cancelled = self._is_left_running = False
 
@@ -118,14 +122,19 @@ class _Rounds:
     def is_due(self) -> bool:
         if self._was_cancelled or self._is_left_running:
             return False
-        return bool(self._inherited) or self._exchange.has_calls
+        return bool(self._inherited or self._exchange.due_requests())
 
-    def is_ours(self, job: Job) -> bool:
-        exchange = self._exchange
-        return bool(set(job.runs) & set(exchange.runs)) or exchange.wants_any(job.tickets)
+    def _claim(self, is_ours: Callable[[Job], bool]) -> list[Job]:
+        ours = list(filter(is_ours, self._unclaimed))
+        for job in ours:
+            self._unclaimed.remove(job)
+        return ours
 
     async def run(self, wait: bool) -> None:
-        jobs: list[Job] | None = self._inherited
+        # Another run's job may already be asking what this one is about to.
+        due = self._exchange.due_requests() if self._unclaimed else set()
+        wanted = self._claim(lambda job: any(t.request in due for t in job.tickets.values()))
+        jobs: list[Job] | None = self._inherited + wanted
         self._inherited, self._client = [], open_batch_client(self._exchange.settings)
         try:
             while jobs is not None:

@@ -318,9 +318,11 @@ class Hearing:
         }
         if heard := ruling.heard:
             said = {name: member.verdict(criterion, self.answers) for name, member in heard.items()}
+            # Two members that are one run have one bill.
+            names = {member.key: name for name, member in heard.items()}
             fields |= members_fields(
                 {name: v.answer for name, v in said.items() if v and v.answer is not None},
-                {name: self._rows.get((m.key, criterion.id), []) for name, m in heard.items()},
+                {name: self._rows.get((key, criterion.id), []) for key, name in names.items()},
             )
         return self.plan.line(judge, self.case, criterion, **fields)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher, together
+from ruverbench_cli.models.model import Model
 from ruverbench_cli.runs.lines import NO_ROOM_REPLY
 from ruverbench_cli.runs.plan import (
     Assignment,
@@ -27,7 +29,14 @@ from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
 
-_Work = dict[Plan, list[Hearing]]
+
+@dataclass(frozen=True)
+class _Work:
+    """The cases of one plan that have calls for one model."""
+
+    plan: Plan
+    model: Model
+    hearings: list[Hearing]
 
 
 async def run_assignments(
@@ -67,29 +76,30 @@ class Runner:
         """
         while due := _due(plans, with_endpoints):
             # Every key is checked, and the log too, before anything is paid for.
-            dispatchers = {key: self._dispatcher(key, work) for key, work in due.items()}
+            turns = [[(self._dispatcher(work, queue), work) for work in queue] for queue in due]
             for plan in plans if with_endpoints else ():
                 for model in (asker.model for asker in plan.judge.askers if plan.hearings):
                     if model.endpoint and model.key not in self._dispatchers:
                         self._dispatchers[model.key] = Dispatcher(model, self._budget)
             plans[0].store.check_writable()
             try:
-                await together([self._in_turn(dispatchers[key], due[key]) for key in due])
+                await together(list(map(self._in_turn, turns)))
             finally:
                 self._sync()
+            for plan in plans:
+                plan.catch_up()
 
     async def close(self) -> None:
         dispatchers, self._dispatchers = self._dispatchers, {}
         for dispatcher in dispatchers.values():
             await dispatcher.close()
 
-    def _dispatcher(self, key: str, work: _Work) -> Dispatcher:
+    def _dispatcher(self, work: _Work, queue: Sequence[_Work]) -> Dispatcher:
+        key = work.model.key
         dispatcher = self._dispatchers.get(key)
         if dispatcher is None:
-            askers = next(iter(work)).judge.askers
-            model = next(asker.model for asker in askers if asker.model.key == key)
-            is_resuming = any(plan.is_resuming for plan in work)
-            dispatcher = Dispatcher(model, self._budget, is_resuming=is_resuming)
+            is_resuming = any(each.plan.is_resuming for each in queue)
+            dispatcher = Dispatcher(work.model, self._budget, is_resuming=is_resuming)
             if not self._budget.calls:
                 # Loading a model is no part of the rate.
                 self._tally.started = time.monotonic()
@@ -98,14 +108,14 @@ class Runner:
         self._dispatchers[key] = dispatcher
         return dispatcher
 
-    async def _in_turn(self, dispatcher: Dispatcher, work: _Work) -> None:
+    async def _in_turn(self, turns: Sequence[tuple[Dispatcher, _Work]]) -> None:
         """One plan after another, so that each can reuse the calls of those before it."""
-        for number, (plan, hearings) in enumerate(work.items()):
+        for number, (dispatcher, work) in enumerate(turns):
             if not dispatcher.stop_cause:
                 if number:
-                    plan.catch_up()
-                await dispatcher.for_each(hearings, partial(self._hear, dispatcher))
-            plan.stop_cause = plan.stop_cause or dispatcher.stop_cause
+                    work.plan.catch_up()
+                await dispatcher.for_each(work.hearings, partial(self._hear, dispatcher))
+            work.plan.stop_cause = work.plan.stop_cause or dispatcher.stop_cause
 
     async def _hear(self, dispatcher: Dispatcher, hearing: Hearing, priority: int) -> None:
         """The first call on a prefix goes alone to fill the cache; the rest jump the queue."""
@@ -148,13 +158,15 @@ class Runner:
         self._tally.sync(*self._dispatchers.values())
 
 
-def _due(plans: Sequence[Plan], with_endpoints: bool) -> dict[str, _Work]:
-    """By model. Cases with the most calls go first, so that a run does not end on one long case."""
-    due: dict[str, _Work] = {}
+def _due(plans: Sequence[Plan], with_endpoints: bool) -> list[list[_Work]]:
+    """A queue for each model's name, since judges that share one may want the same calls."""
+    queues: dict[str, dict[tuple[Plan, str], _Work]] = {}
     for plan in plans:
         found = [(hearing, hearing.calls(View(hearing.case))) for hearing in plan.hearings]
+        # Cases with the most calls go first, so that a run does not end on one long case.
         for hearing, calls in () if plan.stop_cause else sorted(found, key=lambda f: -len(f[1])):
-            models = (call.judge.model for call in calls)
-            for key in dict.fromkeys(m.key for m in models if with_endpoints or not m.endpoint):
-                due.setdefault(key, {}).setdefault(plan, []).append(hearing)
-    return due
+            for key, model in {call.judge.model.key: call.judge.model for call in calls}.items():
+                if with_endpoints or not model.endpoint:
+                    queue = queues.setdefault(model.name, {})
+                    queue.setdefault((plan, key), _Work(plan, model, [])).hearings.append(hearing)
+    return [list(queue.values()) for queue in queues.values()]
