@@ -21,10 +21,10 @@ from ruverbench_cli.api.grader import Grader, agrade, grade
 from ruverbench_cli.api.scoring import Grade
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import BudgetError, RuverbenchError, UsageError
 from ruverbench_cli.core.files.json_records import Held, Record, as_records
 from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.core.settings import load_settings
 from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments

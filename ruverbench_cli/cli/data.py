@@ -7,9 +7,9 @@ from ruverbench_cli.benchmark.release import OUTPUT_FILES, PACKAGED_DATA, Releas
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
+from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
-from ruverbench_cli.core.settings import load_settings
 
 app = new_app("Download the RuVerBench release, or copy the example eval.", "data fetch")
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 import typer
 
-from ruverbench_cli.core.settings import OPTIONS, Role, Settings, load_settings
+from ruverbench_cli.core.config import Role, load_settings
+from ruverbench_cli.core.settings import OPTIONS, Settings
 
 _Group = TypeVar("_Group", bound=type)
 DEFAULT_LOG = Path("predictions.jsonl")

@@ -14,7 +14,8 @@ from ruverbench_cli.analysis.stats.rubric import Clip
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.cli.output import say
-from ruverbench_cli.core.settings import Settings, load_settings
+from ruverbench_cli.core.config import load_settings
+from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.report.history import evaluations_text
 
 

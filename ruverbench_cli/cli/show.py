@@ -6,8 +6,8 @@ import typer
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.output import Output, say
+from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.settings import load_settings
 from ruverbench_cli.inputs.logs.reading import format_names
 from ruverbench_cli.inputs.outputs import printable
 from ruverbench_cli.inputs.previews import preview

@@ -11,9 +11,9 @@ from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.cli.trials import Trials, Trying, default_log
+from ruverbench_cli.core.config import is_judge_file
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
-from ruverbench_cli.core.settings import is_judge_file
 from ruverbench_cli.judges.judge_file import is_unedited, judge_file_text
 from ruverbench_cli.report.figures.canvas import FORMATS
 from ruverbench_cli.report.figures.cost import tuning_chart

@@ -18,8 +18,8 @@ from ruverbench_cli.benchmark.release import Release, manifest
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.output import Output
+from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import InputError, UsageError
-from ruverbench_cli.core.settings import load_settings
 from ruverbench_cli.report.validation import validation_document
 
 app = new_app()

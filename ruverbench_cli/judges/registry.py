@@ -7,8 +7,9 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from ruverbench_cli.core.config import is_judge_file
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings, is_judge_file
+from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings
 from ruverbench_cli.judges.chat import ChatJudge
 from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, EmbeddedJudge
 from ruverbench_cli.judges.judge import Judge

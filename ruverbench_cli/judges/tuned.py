@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import (
     EDITED,
@@ -22,7 +23,7 @@ from ruverbench_cli.core.records import (
     Run,
     Verdict,
 )
-from ruverbench_cli.core.settings import Settings, load_settings
+from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges import combining
 from ruverbench_cli.judges.combining import Reads
 from ruverbench_cli.judges.judge import Answers, Judge, Ruling, Step, as_params

@@ -2,13 +2,12 @@
 
 import struct
 import tracemalloc
-import zipfile
 
 import pytest
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files import text as limits
-from ruverbench_cli.core.files.archives import read_json_members
+from ruverbench_cli.core.files.archives import read_json_members, zipfile
 
 METHODS = [zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD]
 

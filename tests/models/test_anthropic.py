@@ -8,7 +8,8 @@ from anthropic.types import ErrorResponse, Message
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming as Params
 from anthropic.types.messages import MessageBatch, MessageBatchIndividualResponse
 
-from ruverbench_cli.core.settings import ANTHROPIC_URL, load_settings
+from ruverbench_cli.core.config import load_settings
+from ruverbench_cli.core.settings import ANTHROPIC_URL
 from tests.support.claude import MODEL, Claude, failure, message, verdict_text
 from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
 from tests.support.sdk_types import conforms, unknown_fields

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ruverbench_cli.core.settings import load_settings
+from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.models.calls import Usage
 from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import find_pricing
