@@ -15,8 +15,9 @@ from benchmarks.performance.workloads import filled
 from ruverbench_cli.benchmark.catalog import load_judgeable
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.chat import ChatJudge
 from ruverbench_cli.judges.judge import Call
-from ruverbench_cli.judges.registry import plain_judge
+from ruverbench_cli.judges.view import View
 
 CONCURRENCY = 32
 HERE = Path(__file__).parent
@@ -26,11 +27,11 @@ Attempt = tuple[Measured, Counts]
 def write_prompts(data: Path, path: Path) -> int:
     """The other clients get the very prompts that `judge` builds. Returns how many there are."""
     (dataset,) = load_judgeable(Release(data), "agenticcoding", None, (), False)
-    judge = plain_judge(Settings(model="scripted"))
+    judge = ChatJudge(Settings(model="scripted"))
     with path.open("wb") as file:
         for case in dataset.cases:
-            builder = judge.requests(case)
-            requests = [builder.build(Call(case, (criterion,))) for criterion in case.criteria]
+            view = View(case)
+            requests = [judge.request(view, Call(judge, case, (c,)))[0] for c in case.criteria]
             split = requests[0].shared_chars
             endings = [request.texts[0][split:] for request in requests]
             record = {"shared": requests[0].texts[0][:split], "endings": endings}
