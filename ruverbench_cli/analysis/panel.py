@@ -13,7 +13,7 @@ from ruverbench_cli.analysis.stats.paired import Difference, adjusted, agreement
 from ruverbench_cli.analysis.tuning.search import FittedPanel, fitted_panel
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import NOT_APPLICABLE, PANEL, TUNED, Run
-from ruverbench_cli.judges.combining import combine, winner
+from ruverbench_cli.judges.combining import has_winner, winner
 from ruverbench_cli.runs.evaluations import dataset_fields
 from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.store import Store
@@ -68,13 +68,12 @@ def _panel(members: list[RunResult]) -> Panel:
         na=pl.col("met_na").sum().cast(pl.Int32),
     )
     items = first.items.with_columns(counts).with_columns(**winner(quorum=len(members) / 2))
-    has_lead = pl.any_horizontal(combine(*map(pl.col, ("yes", "no", "na"))))
     items = items.with_columns(
         status=pl.when("met_na")
         .then(pl.lit(NOT_APPLICABLE))
         .when(pl.col("met").is_not_null())
         .then(pl.lit("ok"))
-        .when((pl.sum_horizontal("yes", "no", "na") > 0) & ~has_lead)
+        .when((pl.sum_horizontal("yes", "no", "na") > 0) & ~has_winner())
         .then(pl.lit("tie"))
         .otherwise(pl.lit("not_judged")),
         clipped_turns=0,

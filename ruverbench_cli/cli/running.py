@@ -38,7 +38,7 @@ def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -
     by_model: dict[str, list[Judge]] = {}
     for top in (each.judge for each in assignments):
         for judge in top.askers or top.family[:1]:
-            by_model.setdefault(judge.identity.alias or judge.identity.judge, []).append(judge)
+            by_model.setdefault(judge.identity.judge_name, []).append(judge)
     for judges in by_model.values():
         _announce_model(judges, out)
     for dataset in {
@@ -76,7 +76,7 @@ def print_estimate(
         say("For a cascade this is the most that it can cost, with every criterion escalated.")
     documents = {}
     for name, estimate in estimate_costs(assignments, store, batch=batch).items():
-        own = [each for each in assignments if name == (each.run.alias or each.run.judge)]
+        own = [each for each in assignments if name == each.run.judge_name]
         cheaper = alternatives(own, store, estimate) if with_savings and not is_composite else []
         document = estimate_document(estimate)
         documents[name] = with_alternatives(document, estimate, cheaper)

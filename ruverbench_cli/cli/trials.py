@@ -160,7 +160,7 @@ class Trials:
         paths, selection = reading.paths, reading.selection(with_outdated=True)
         if self._has_run:
             paths = [*filter(Path.exists, paths), self._log]
-            tried = [judge.identity.alias or judge.identity.judge for judge in self.members.tried]
+            tried = [judge.identity.judge_name for judge in self.members.tried]
             selection = replace(selection, only=[*selection.only, *tried] if selection.only else ())
         results = load_results(paths, selection, reading.settings, text=self._is_learning)
         # Guidance that is not at hand may have been drafted from these very labels.

@@ -243,6 +243,11 @@ class Run:
     params: str = ""
 
     @property
+    def judge_name(self) -> str:
+        """As the user gave it, which may be a name from the config."""
+        return self.alias or self.judge
+
+    @property
     def source_file(self) -> str:
         """For another tool's predictions, the file: nothing else says which lines are one run."""
         is_foreign = self.prompt_hash.startswith(FOREIGN)

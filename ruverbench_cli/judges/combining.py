@@ -23,6 +23,7 @@ Samples = Mapping[int, records.Answer | None]
 """The samples drawn so far, by index; None is one that failed."""
 
 NO, YES, NOT_APPLICABLE, MISSING = range(4)
+_COUNTS = pl.col("yes"), pl.col("no"), pl.col("na")
 _SUREST = 1 - 1e-6
 _NEARLY_ZERO = 1e-12
 
@@ -45,8 +46,12 @@ def combine(
 
 def winner(**conditions: Any) -> dict[str, pl.Expr]:
     """`combine` on the columns `yes`, `no` and `na`, as the columns `met` and `met_na`."""
-    yes, no, na = combine(*map(pl.col, ("yes", "no", "na")), **conditions)
+    yes, no, na = combine(*_COUNTS, **conditions)
     return {"met": pl.when(yes | no).then(yes), "met_na": na.fill_null(False)}
+
+
+def has_winner(**conditions: Any) -> pl.Expr:
+    return pl.any_horizontal(combine(*_COUNTS, **conditions)).fill_null(False)
 
 
 def majority(drawn: Samples, votes: int) -> records.Answer | None:

@@ -27,7 +27,7 @@ _HEEDED = {"seed", "max_turn_chars", "guidance"}
 class CannotReadError(Exception):
     """An embedded judge could only guess at this text."""
 
-    def __init__(self, message: str, status: Status = "refused") -> None:
+    def __init__(self, message: str, status: Status) -> None:
         super().__init__(message)
         self.status = status
 

@@ -17,6 +17,9 @@ from ruverbench_cli.judges.view import Excerpt, Policy, View
 from ruverbench_cli.models.calls import Reply, Request
 from ruverbench_cli.models.model import Model
 
+RequestKey = tuple[str, int]
+"""A request's hash and its sample. Equal where one answer serves both."""
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -40,6 +43,10 @@ class Call:
     @property
     def request_hash(self) -> str:
         return identities.request_hash(self.judge.identity, self.case, self.criteria)
+
+    @property
+    def request_key(self) -> RequestKey:
+        return self.request_hash, self.sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +177,7 @@ class Judge(ABC):
         """Those of its family that make the calls."""
         return [judge for judge in self.family if isinstance(judge, ModelJudge)]
 
-    @property
+    @cached_property
     def is_composite(self) -> bool:
         """Whether its members' verdicts are stored as runs of their own."""
         return any(judge.key != self.key for judge in self.family)

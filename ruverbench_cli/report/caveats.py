@@ -16,7 +16,7 @@ from ruverbench_cli.analysis.results.result import (
 from ruverbench_cli.analysis.stats.correction import labels_for_width
 from ruverbench_cli.benchmark.catalog import SAMPLE
 from ruverbench_cli.core.records import EDITED
-from ruverbench_cli.judges.combining import combine
+from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.report.document import Note, Table, counted, listed, percent
 
 _WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
@@ -243,8 +243,7 @@ def _thin_votes(result: RunResult) -> int:
     if result.run.votes == 1:
         return 0
     failed = result.run.votes - pl.sum_horizontal("yes", "no", "na")
-    could_change = ~pl.any_horizontal(combine(*map(pl.col, ("yes", "no", "na")), pending=failed))
-    return result.items.filter(~IS_MISSING, could_change).height
+    return result.items.filter(~IS_MISSING, ~has_winner(pending=failed)).height
 
 
 def _causes(result: RunResult) -> str:

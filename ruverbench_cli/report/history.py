@@ -102,10 +102,8 @@ def history_document(results: Sequence[RunResult]) -> Document:
 
 def evaluations_text(results: Sequence[RunResult]) -> str:
     """Empty for a log that records none."""
-    found = [
-        each
-        for _, each in sorted({r.recorded.time: r.recorded for r in results if r.recorded}.items())
-    ]
+    by_time = {result.recorded.time: result.recorded for result in results if result.recorded}
+    found = [by_time[time] for time in sorted(by_time)]
     if len(found) > _NAMED_UP_TO:
         return f"The latest evaluation of each run, up to {found[-1].title}."
     if len(found) > 1:

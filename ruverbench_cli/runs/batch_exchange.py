@@ -22,7 +22,7 @@ from ruverbench_cli.core.errors import (
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest, run_hash
 from ruverbench_cli.core.records import ANSWERED, RUN_FIELDS, Case, Run
-from ruverbench_cli.judges.judge import Call, ModelJudge
+from ruverbench_cli.judges.judge import Call, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget, Forecast
@@ -41,8 +41,6 @@ MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 _SUBMISSIONS = 3
 _ID_CHARS = 64
-_RequestKey = tuple[str, int]
-"""A request's hash, and its sample."""
 _CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
 
 
@@ -56,7 +54,7 @@ class Ticket:
     sent: Sent
 
     @property
-    def request(self) -> _RequestKey:
+    def request(self) -> RequestKey:
         return self.blanks[0].request_hash, self.blanks[0].sample
 
     @property
@@ -146,8 +144,8 @@ class BatchExchange:
         if file.lines:
             yield file
 
-    def due_requests(self) -> set[_RequestKey]:
-        return {(call.request_hash, call.sample) for _, _, call in self._calls()}
+    def due_requests(self) -> set[RequestKey]:
+        return {call.request_key for _, _, call in self._calls()}
 
     def refund(self, names: Iterable[str]) -> None:
         """Requests that the provider turned away unread count as never sent."""
@@ -179,7 +177,7 @@ class BatchExchange:
                 hearing, call = wanted
                 # Another run may have stored this very answer. This one then reuses it.
                 stored = answered(call.case.id, call.case.output_hash or "")
-                if stored[call.request_hash, call.sample] < len(call.criteria):
+                if stored[call.request_key] < len(call.criteria):
                     request, excerpt = build(call, View(call.case))
                     sent = ticket.sent if ticket else dialect_then.prepare(_as_chat(request))[1]
                     if outcome := self._read(name, sent, response, request):
@@ -197,7 +195,7 @@ class BatchExchange:
             plan.catch_up()
         return skipped
 
-    def _answered(self, case_id: str, output_hash: str) -> Counter[_RequestKey]:
+    def _answered(self, case_id: str, output_hash: str) -> Counter[RequestKey]:
         """For each request on that text, how many of its criteria have a verdict in the log."""
         rows = self._store.lines_about([Case(case_id, (), output_hash=output_hash)])[case_id]
         items = {
@@ -212,19 +210,14 @@ class BatchExchange:
         hearing: Hearing,
         call: Call,
         ticket: Ticket | None,
-        due_at_first: Callable[[Hearing], set[_RequestKey]],
+        due_at_first: Callable[[Hearing], set[RequestKey]],
     ) -> bool:
         """A request's hash leaves out the batch size, so it may be one that another run asked."""
-        request = call.request_hash, call.sample
+        key = call.request_key
         if ticket:
-            return ticket.run == hearing.plan.runs[call.judge.key] or request in due_at_first(
-                hearing
-            )
-        return (
-            request in due_at_first(hearing)
-            or len(call.criteria) == self.settings.batch_size
-            or request in _due_requests(hearing)
-        )
+            return ticket.run == hearing.plan.runs[call.judge.key] or key in due_at_first(hearing)
+        is_full = len(call.criteria) == self.settings.batch_size
+        return key in due_at_first(hearing) or is_full or key in _due_requests(hearing)
 
     def _calls(self) -> Iterator[tuple[Hearing, View, Call]]:
         for plan in self._askers:
@@ -279,7 +272,7 @@ class BatchExchange:
                 fits = (
                     call.judge.key == judge.key and len(call.criteria) <= self.settings.batch_size
                 )
-                if fits and (call.request_hash, call.sample) == (request_hash, int(sample)):
+                if fits and call.request_key == (request_hash, int(sample)):
                     yield hearing, call
 
     def _read(
@@ -341,8 +334,8 @@ class BatchExchange:
             self._store.write_side("refusals", by_judge | {self._lessons_key: self.lessons})
 
 
-def _due_requests(hearing: Hearing) -> set[_RequestKey]:
-    return {(call.request_hash, call.sample) for call in hearing.calls(View(hearing.case))}
+def _due_requests(hearing: Hearing) -> set[RequestKey]:
+    return {call.request_key for call in hearing.calls(View(hearing.case))}
 
 
 def _as_chat(request: Request) -> ChatRequest:

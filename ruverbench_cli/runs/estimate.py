@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ruverbench_cli.judges.judge import Call
+from ruverbench_cli.judges.judge import Call, RequestKey
 from ruverbench_cli.judges.registry import plain_judge
 from ruverbench_cli.judges.view import NoRoomError, View
 from ruverbench_cli.models.calls import Request, Usage, estimate_tokens
@@ -59,25 +59,26 @@ def estimate_costs(
 ) -> dict[str, Estimate]:
     """By the name of the model. A judge that asks none has an empty estimate under its own."""
     estimates: dict[str, Estimate] = {}
-    counted: set[tuple[str, int]] = set()
-    possible: defaultdict[str, set[tuple[str, int]]] = defaultdict(set)
+    counted: set[RequestKey] = set()
+    possible: defaultdict[str, set[RequestKey]] = defaultdict(set)
     for assignment in assignments:
         plan = foreseen_plan(assignment, store)
         if not plan.judge.askers:
             estimates.setdefault(assignment.run.judge, Estimate(assignment.run.judge, None))
         for model in (asker.model for asker in plan.judge.askers):
-            pricing = find_pricing(model, batch=batch)
-            estimates.setdefault(model.name, Estimate(model.settings.model or "", pricing))
+            if model.name not in estimates:
+                pricing = find_pricing(model, batch=batch)
+                estimates[model.name] = Estimate(model.settings.model or "", pricing)
         may_draw_more = any(run.votes > 1 for run in plan.runs.values())
         for hearing in plan.hearings:
             view, prefixes = View(hearing.case), set[object]()
             for call in hearing.foreseen(view, at_worst=False):
-                if (name := (call.request_hash, call.sample)) not in counted:
+                if (name := call.request_key) not in counted:
                     counted.add(name)
                     _add(estimates[call.judge.model.name], call, view, call.prefix not in prefixes)
                     prefixes.add(call.prefix)
             for call in hearing.foreseen(view, at_worst=True) if may_draw_more else ():
-                possible[call.judge.model.name].add((call.request_hash, call.sample))
+                possible[call.judge.model.name].add(call.request_key)
     for model_name, estimate in estimates.items():
         estimate.max_calls = max(estimate.calls, len(possible[model_name]))
     return estimates

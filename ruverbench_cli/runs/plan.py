@@ -28,7 +28,7 @@ from ruverbench_cli.core.records import (
     Verdict,
 )
 from ruverbench_cli.judges.evidence import is_found
-from ruverbench_cli.judges.judge import Answers, Call, Judge, ModelJudge, Ruling
+from ruverbench_cli.judges.judge import Answers, Call, Judge, ModelJudge, RequestKey, Ruling
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Request
 from ruverbench_cli.runs.evaluations import dataset_fields
@@ -123,7 +123,7 @@ class Plan:
         """The judge that each run in the log belongs to."""
         cases = self.dataset.cases if cases is None else cases
         self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
-        self.refresh()
+        self._refresh()
         tally.total += sum(len(hearing.open) for hearing in self._hearings.values())
         self.is_resuming = len(cases) < len(self.dataset.cases) or any(
             hearing.answers.said for hearing in self._hearings.values()
@@ -140,14 +140,14 @@ class Plan:
             hearing.recall(self.store.lines_about([case])[case.id])
         return self._hearings[case.id]
 
-    def refresh(self) -> int:
+    def _refresh(self) -> int:
         """Takes in what others have stored since. Returns how many criteria that has decided."""
         hearings = self.hearings
         rows = self.store.lines_about([hearing.case for hearing in hearings])
         return sum(hearing.recall(rows[hearing.case.id]) for hearing in hearings)
 
     def catch_up(self) -> None:
-        self.tally.done += self.refresh()
+        self.tally.done += self._refresh()
 
     def verdicts(self, case: Case) -> list[Verdict | None]:
         """By criterion: the last word, which may be a failure. None if calls were left unmade."""
@@ -179,7 +179,7 @@ class Hearing:
         self.answers, self.open = Answers(), set(case.criteria)
         self._rows: dict[tuple[str, str], list[Row]] = {}
         """By a judge's key and a criterion's id, failures included."""
-        self._paid: dict[tuple[str, int], dict[str, Row]] = {}
+        self._paid: dict[RequestKey, dict[str, Row]] = {}
         """Any run's verdicts, by request and sample and then by criterion id."""
         self._reused_prefixes: set[object] = set()
 
@@ -214,21 +214,19 @@ class Hearing:
     def calls(self, view: View) -> list[Call]:
         """Those to pay for now. What needs no payment is stored first: rulings, and reuse."""
         while self.open:
-            calls: dict[object, Call] = {}
+            calls: list[Call] = []
             free: list[Line] = []
             for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
                 if isinstance(step, Ruling):
                     free.append(self._ruling_line(step))
-                elif reused := self._reused_lines(step):
-                    self.plan.tally.reused += len(reused)
-                    free += reused
+                elif self._is_reusable(step):
+                    self.plan.tally.reused += len(step.criteria)
+                    free += self._reused_lines(step)
                 elif self.lacks(step):
-                    # Two members may want the same request. The second reuses the answer.
-                    is_composite = self.plan.judge.is_composite
-                    name = (step.request_hash, step.sample) if is_composite else len(calls)
-                    calls.setdefault(name, step)
+                    calls.append(step)
             if not free:
-                return self._marked(list(calls.values()))
+                # Only members can want the same request, and telling costs a hash for each call.
+                return self._marked(_distinct(calls) if self.plan.judge.is_composite else calls)
             self.store(free)
             self._hear(free)
         return []
@@ -237,7 +235,7 @@ class Hearing:
         """The calls of a whole run, as far as they can be told without any answer."""
         self.calls(view)
         calls = self.plan.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
-        return self._marked([call for call in calls if not self._reused_lines(call)])
+        return self._marked([call for call in calls if not self._is_reusable(call)])
 
     def lacks(self, call: Call) -> bool:
         return any(call.sample not in self.answers.samples(call.judge, c) for c in call.criteria)
@@ -293,11 +291,13 @@ class Hearing:
             self._rows, self._paid = {}, {}
         return before - len(self.open)
 
+    def _is_reusable(self, call: Call) -> bool:
+        """Whether another run has already paid for this very request."""
+        paid = self._paid.get(call.request_key, {}) if self._paid else {}
+        return len(paid) >= len(call.criteria) and self.lacks(call)
+
     def _reused_lines(self, call: Call) -> list[Line]:
-        """The answer that another run already paid for, if it made this very request."""
-        paid = self._paid and self._paid.get((call.request_hash, call.sample))
-        if not paid or len(paid) < len(call.criteria) or not self.lacks(call):
-            return []
+        paid = self._paid[call.request_key]
         copies = [{name: paid[c.id][name] for name in REUSED_FIELDS} for c in call.criteria]
         return self._call_lines(call, [{"reused": True, **copy} for copy in copies])
 
@@ -332,6 +332,14 @@ class Hearing:
         reused = self._reused_prefixes
         reused.update(prefix for prefix, count in uses.items() if count > 1)
         return [replace(c, is_prefix_reused=True) if c.prefix in reused else c for c in calls]
+
+
+def _distinct(calls: Sequence[Call]) -> list[Call]:
+    """The first call for each request. The others reuse its answer."""
+    firsts: dict[RequestKey, Call] = {}
+    for call in calls:
+        firsts.setdefault(call.request_key, call)
+    return list(firsts.values())
 
 
 def build(call: Call, view: View) -> tuple[Request, Excerpt]:

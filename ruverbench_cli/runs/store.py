@@ -27,7 +27,7 @@ from ruverbench_cli.core.records import (
     Dataset,
     Run,
 )
-from ruverbench_cli.judges.combining import combine
+from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
 from ruverbench_cli.runs.evaluations_file import (
     evaluations_path,
@@ -150,7 +150,6 @@ class Store:
         It lets a large run resume without going through its lines one by one.
         """
         met, drawn = pl.col("met"), pl.col("drawn")
-        won = combine(pl.col("yes"), pl.col("no"), pl.col("na"), pending=run.votes - drawn)
         items = (
             self._all()
             .lazy()
@@ -158,7 +157,7 @@ class Store:
             .unique([*_ITEM, "sample"], keep="last")
             .group_by(_ITEM)
             .agg(yes=met.sum(), no=(~met).sum(), na=met.null_count(), drawn=pl.len())
-            .filter(drawn == run.votes if draws_all else pl.any_horizontal(won))
+            .filter(drawn == run.votes if draws_all else has_winner(pending=run.votes - drawn))
         )
         return set(items.select(_ITEM).collect().iter_rows())
 

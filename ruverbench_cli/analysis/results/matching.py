@@ -15,7 +15,7 @@ from ruverbench_cli.analysis.results.result import (
 )
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset, Run
-from ruverbench_cli.judges.combining import winner
+from ruverbench_cli.judges.combining import has_winner, winner
 from ruverbench_cli.runs.foreign import point_ids
 from ruverbench_cli.runs.lines import SERVED_SEPARATOR
 
@@ -233,8 +233,8 @@ def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.
     )
     items = pl.LazyFrame({"item": pl.int_range(size, dtype=pl.UInt32, eager=True)})
     drawn, votes = pl.col("drawn"), pl.col("votes")
-    won = winner(pending=(votes - drawn).clip(lower_bound=0))
-    is_settled = won["met"].is_not_null() | won["met_na"]
+    pending = (votes - drawn).clip(lower_bound=0)
+    is_settled = has_winner(pending=pending)
     status = (
         pl.when(drawn.is_null())
         .then(pl.lit("not_judged"))
@@ -249,7 +249,7 @@ def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.
         .join(_counted(attempts), on=_RUN_ITEM, how="left", maintain_order="left")
         .with_columns(pl.col(*_TALLIES, "clipped_turns").fill_null(0))
         .with_columns(
-            **won,
+            **winner(pending=pending),
             status=status.cast(pl.Categorical),
             probability=pl.when(is_settled, pl.col("status") == "ok").then("probability"),
             shortened=pl.col("shortened").fill_null(False) & is_settled,

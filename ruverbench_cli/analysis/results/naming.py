@@ -20,7 +20,7 @@ def judge_label(run: Run) -> str:
         *(f"{name}={value}" for name, value in run.parameters.items()),
     ]
     shown = ", ".join(filter(None, settings))
-    return (run.alias or run.judge) + (f" ({shown})" if shown else "")
+    return run.judge_name + (f" ({shown})" if shown else "")
 
 
 def named(results: Sequence[RunResult]) -> list[RunResult]:

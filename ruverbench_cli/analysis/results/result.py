@@ -179,7 +179,7 @@ class RunResult:
 
     @property
     def judge(self) -> str:
-        return self.run.alias or self.run.judge
+        return self.run.judge_name
 
     @property
     def judged(self) -> int:

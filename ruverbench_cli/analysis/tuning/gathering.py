@@ -207,10 +207,10 @@ def _by_judge(results: Sequence[RunResult]) -> dict[str, list[RunResult]]:
         seen[place] += 1
         groups.setdefault((result.run.grader, seen[place]), []).append(result)
     labels = Counter(judge_label(grader) for grader, _ in groups)
-    models = Counter(grader.alias or grader.judge for grader, _ in groups)
+    models = Counter(grader.judge_name for grader, _ in groups)
     named: dict[str, list[RunResult]] = {}
     for (grader, _), own in groups.items():
-        name = grader.alias or grader.judge
+        name = grader.judge_name
         if models[name] > 1:
             name = judge_label(grader)
         if labels[judge_label(grader)] > 1:

@@ -52,7 +52,7 @@ class Members:
         if own.keys().isdisjoint(OF_ENDPOINT):
             own = self._earlier_endpoint(run) | own
         return MemberTable(
-            model=run.alias or run.judge,
+            model=run.judge_name,
             reads=stored.reads,
             all_votes=stored.draws_all,
             **own,
@@ -71,7 +71,7 @@ class Members:
     def _open(self, run: Run, own: Mapping[str, Any]) -> Judge:
         fixed = {*VERDICT_SETTINGS, "extra_body"}
         flags = {name: value for name, value in self.general.flags.items() if name not in fixed}
-        table = MemberTable(model=run.alias or run.judge, **own)
+        table = MemberTable(model=run.judge_name, **own)
         return plain_judge(member_settings(table, table.model, self.path, flags))
 
     def _settings(self, run: Run) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Members:
     def _earlier_endpoint(self, run: Run) -> dict[str, Any]:
         """From the file that is being replaced, which may be the only record of it."""
         tables = read_judge_file(self.path).members.values() if self.path.exists() else ()
-        own = next((t.model_dump() for t in tables if t.model == (run.alias or run.judge)), {})
+        own = next((t.model_dump() for t in tables if t.model == run.judge_name), {})
         return {name: own[name] for name in OF_ENDPOINT if name in own}
 
 
