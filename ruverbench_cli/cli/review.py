@@ -23,6 +23,7 @@ from ruverbench_cli.cli.reading import Reading, announced
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.labels.rows import OtherText
 from ruverbench_cli.labels.sample import Sampling
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import NextSteps, counted, visible
@@ -198,8 +199,8 @@ def _has_verdicts(reading: Reading) -> bool:
     return not _names_outputs(reading) or any(result.coverage for result in _logged(reading))
 
 
-def _edited_cases(reading: Reading) -> set[tuple[str | None, str]]:
-    return {(run.dataset.system, case_id) for run in _logged(reading) for case_id in run.edited}
+def _edited_cases(reading: Reading) -> set[tuple[str | None, OtherText]]:
+    return {(run.dataset.system, other) for run in _logged(reading) for other in run.edited}
 
 
 def _logged(reading: Reading) -> list[RunResult]:

@@ -6,6 +6,7 @@ through `_if_set`: at its default it is left out, and every stored hash stays as
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -29,7 +30,7 @@ def output_hash(work: Work) -> str:
 
 def input_hash(work: Work) -> str:
     """Of the task that a generated response answered."""
-    return digest(_content(work.input), work.tools)
+    return digest(_unnamed(work.input), work.tools)
 
 
 def criterion_hash(criterion: Criterion) -> str:
@@ -48,14 +49,14 @@ def rubric_digest(cases: Iterable[Case]) -> str:
     )
 
 
-def label_fingerprint(case: Case, criterion: Criterion) -> str:
+def label_fingerprint(label_hash: str | None, criterion: Criterion) -> str:
     """Ties a label to the text it was given for. The letter keeps it text in a spreadsheet."""
-    return "f" + digest(case.label_hash, criterion_hash(criterion))[:8]
+    return "f" + digest(label_hash, criterion_hash(criterion))[:8]
 
 
-def tuned_key(case: Case, criterion: Criterion | None = None) -> str:
+def tuned_key(case: Case, criterion: Criterion | None = None, former_hash: str = "") -> str:
     """Names an output, or an item of it, in a judge file. The release's outputs never change."""
-    output = None if case.is_release else case.label_hash
+    output = None if case.is_release else former_hash or case.label_hash
     return digest(case.id, output, criterion and criterion_hash(criterion))[:12]
 
 
@@ -107,17 +108,25 @@ def generator_hash(settings: Settings) -> str:
 
 
 def generation_hash(generator: str, task: Content, tools: object) -> str:
-    return digest(generator, _content(task), _in_any_order(tools))
+    return digest(generator, _unnamed(task), _in_any_order(tools))
 
 
 def _content(content: Content | None) -> object:
     return list(map(_message, content)) if isinstance(content, tuple) else content
 
 
+def _unnamed(task: Content) -> object:
+    """`generate` sends no speaker's name."""
+    if isinstance(task, str):
+        return task
+    return _content(tuple(replace(turn, speaker="") for turn in task))
+
+
 def _message(message: Message) -> dict[str, Any]:
+    """What a judge is shown of it, so not its time, its actions or its images."""
     return {
         "role": message.role,
-        "text": message.text,
+        "text": message.marked_text,
         "reasoning": message.reasoning,
         "tool_calls": [
             {"name": call.name, "arguments": call.arguments, "id": call.id}
@@ -125,7 +134,13 @@ def _message(message: Message) -> dict[str, Any]:
         ],
         "tool_name": message.tool_name,
         "tool_call_id": message.tool_call_id,
-        **_if_set(subagent=message.subagent),
+        **_if_set(
+            subagent=message.subagent,
+            speaker=message.speaker,
+            exit_code=message.exit_code is not None and str(message.exit_code),
+            rewound=message.rewound,
+            inherited=message.inherited,
+        ),
     }
 
 

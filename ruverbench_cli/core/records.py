@@ -6,6 +6,7 @@ case has no way to reach them.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Final, Literal, Self
@@ -22,17 +23,30 @@ ItemKey = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
+class Action:
+    """What a call does, in words that mean the same for every agent."""
+
+    kind: Literal["shell", "read", "edit", "create"]
+    """`edit` changes, moves or deletes a file that exists."""
+    target: str
+    """The command, or the file's path as the agent gave it."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolCall:
     name: str
     arguments: str
     id: str = ""
+    actions: tuple[Action, ...] = ()
+    """Empty for a tool that we do not know. A patch has one for each of its files."""
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One turn of a transcript. `role` is system, user, assistant, tool or summary.
+    """One turn of a transcript. `role` is system, user, program, assistant, tool or summary.
 
-    A summary is what an agent wrote in place of earlier turns, to make room in its context.
+    Only what a person typed is `user`. What the agent's program wrote in the user's name is
+    `program`. A summary marks a compaction, and is what the agent kept of the earlier turns.
     """
 
     role: str
@@ -43,6 +57,35 @@ class Message:
     tool_call_id: str = ""
     subagent: str = ""
     """The subagent whose conversation holds this turn; empty for the main one."""
+    speaker: str = ""
+    """A name, where several share a role."""
+    failed: bool | None = None
+    """Whether the call that this answers failed; None if the log does not say."""
+    exit_code: int | None = None
+    time: datetime | None = field(default=None, compare=False)
+    """Without a zone if the log gives none."""
+    images: tuple[str, ...] = ()
+    """URLs, mostly `data:`. A note in the text or arguments marks the place of each."""
+    rewound: bool = False
+    """It happened, and was then taken out of the conversation."""
+    inherited: bool = False
+    """It is from the session that this one was forked from, and is graded there."""
+
+    @property
+    def marked_text(self) -> str:
+        """With a failure marked as the benchmark's prompts mark it."""
+        return f"[error] {self.text}" if self.failed else self.text
+
+
+@dataclass(frozen=True, slots=True)
+class LogFacts:
+    """What a log says of its own run. No judge sees it."""
+
+    agent: str = ""
+    model: str = ""
+    project: str = ""
+    """The folder that the agent worked in."""
+    started: datetime | None = None
 
 
 Content = str | tuple[Message, ...]
@@ -57,6 +100,7 @@ class Work:
     tools: str = ""
     context: tuple[tuple[str, str], ...] = ()
     """Other fields of the task that the user chose to show the judge, as name and text."""
+    facts: LogFacts = field(default=LogFacts(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +145,14 @@ class Case:
     tags: tuple[str, ...] = ()
     is_release: bool = False
     """True in a RuVerBench domain, whose outputs never change."""
+    facts: LogFacts = LogFacts()
+    _former: Callable[[str], tuple[str, ...]] | None = field(
+        default=None, compare=False, repr=False
+    )
+
+    def former_hashes(self) -> tuple[str, ...]:
+        """What an earlier version made of the same file. It reads the file, so ask last."""
+        return self._former(self.label_hash) if self._former and self.label_hash else ()
 
     @property
     def task_id(self) -> str:

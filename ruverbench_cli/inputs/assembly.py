@@ -2,28 +2,31 @@
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.cases import new_case
-from ruverbench_cli.core.errors import InputError, Problem
+from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.json_records import Held
 from ruverbench_cli.core.files.read import is_parquet, is_yaml
 from ruverbench_cli.core.files.text import in_any_spelling, suffix_of, unpacked_name
 from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Work
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.inputs.log_folder import (
+from ruverbench_cli.inputs.log_folder import read_folder, responses_in
+from ruverbench_cli.inputs.log_listing import LogFile, file_id
+from ruverbench_cli.inputs.logs import former
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.outputs import (
+    BLANK,
     TEXT_SUFFIXES,
-    LogFile,
-    file_id,
-    list_logs,
-    read_logs,
-    responses_in,
+    Response,
+    printable,
+    read_response_file,
 )
-from ruverbench_cli.inputs.outputs import BLANK, Response, printable, read_response_file
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import holds_response_records, read_responses
 from ruverbench_cli.inputs.tasks import Task, TaskFile
@@ -131,7 +134,26 @@ class Cases:
 
 def _case(task: Task, load: Callable[[], Work], work: Work | None, attempt: str = "") -> Case:
     case = new_case(task.id, task.criteria, load, work, attempt)
-    return replace(case, tags=task.tags) if task.tags else case
+    return replace(case, tags=task.tags, _former=_FormerHashes(load, case.label_hash))
+
+
+@dataclass(slots=True)
+class _FormerHashes:
+    """A case's hashes under the former reading of its files, found when they are first needed."""
+
+    load: Callable[[], Work]
+    label_hash: str | None
+    found: tuple[str, ...] | None = None
+
+    def __call__(self, label_hash: str) -> tuple[str, ...]:
+        if label_hash != self.label_hash:
+            return ()  # the case now stands for another output, which is no longer at hand
+        if self.found is None:
+            self.found = ()
+            with suppress(InputError, FieldError), former.reading():
+                case = new_case("", (), self.load, self.load())
+                self.found = tuple(filter(None, {case.output_hash, case.label_hash}))
+        return self.found
 
 
 def _ungraded(task: Task, attempt: str = "") -> Case:
@@ -143,7 +165,9 @@ def _no_task() -> Work:
 
 
 def answered(task: Work, response: Work) -> Work:
-    return Work(task.input, response.output, response.tools or task.tools, task.context)
+    return replace(
+        response, input=task.input, tools=response.tools or task.tools, context=task.context
+    )
 
 
 def load_answered(task: Callable[[], Work], response: Callable[[], Work]) -> Work:
@@ -226,16 +250,17 @@ def _responses(
     problems: Problems,
 ) -> Iterator[Response]:
     if path.is_dir():
-        return read_logs(list_logs(path, tasks, inputs, problems), tasks, problems)
+        return read_folder(path, tasks, inputs, context, problems)
     if holds_records(path):
         return read_responses(path, problems, tasks, context)
+    source = Source(path)
     try:
-        parsed = read_response_file(path)
+        parsed = read_response_file(source)
     except InputError:
         if not holds_response_records(path, anywhere=True):
             raise
         return read_responses(path, problems, tasks, context)
-    if not parsed.transcripts and suffix_of(path) not in TEXT_SUFFIXES:
+    if not parsed.is_log and suffix_of(path) not in TEXT_SUFFIXES:
         return read_responses(path, problems, tasks, context)
     file = LogFile(path, file_id(path.name))
-    return responses_in(file, parsed, tasks, problems, prefers_own_id=True)
+    return responses_in(file, source, parsed, tasks, problems, prefers_own_id=True)

@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,25 @@ import orjson
 
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.read import refuse_unread_format
-from ruverbench_cli.core.files.text import read_text, suffix_of
+from ruverbench_cli.core.files.text import opened, read_text, suffix_of
 from ruverbench_cli.core.records import Content, Work
 from ruverbench_cli.inputs.fields import as_text, is_blank
-from ruverbench_cli.inputs.logs.base import LogError, Transcript
+from ruverbench_cli.inputs.logs import former
+from ruverbench_cli.inputs.logs.base import LogError, Transcript, has_replied
 from ruverbench_cli.inputs.logs.reading import (
     LOG_SUFFIXES,
     Parsed,
-    looks_like_conversation,
     read_file,
     read_value,
 )
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.unknown import looks_like_conversation
 
 Warn = Callable[[str], None]
 BLANK = "its response is null or blank, or is a transcript with no reply"
-_PATH = re.compile(r"[^\n\0]{1,250}\.(jsonl?|traj|eval|log|md|txt|gz|pdf|docx)", re.IGNORECASE)
+TEXT_SUFFIXES = (".md", ".markdown", ".txt")
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
+_PATH = re.compile(r"[^\n\0]{1,250}\.(jsonl?|traj|eval|log|md|txt|gz|zst|pdf|docx)", re.IGNORECASE)
 
 
 class BadFileError(InputError):
@@ -83,22 +89,35 @@ def read_output(fields: dict[str, Any], name: str, holder: Path, warn: Warn) -> 
     else:
         work = Work("")
     output = work.output if has_reply(work) else None
-    return Work(work.input, output, _tools(fields.get("tools")) or work.tools)
+    return replace(work, output=output, tools=_tools(fields.get("tools")) or work.tools)
 
 
 def has_reply(work: Work) -> bool:
     """An agent that never ran would keep every prohibition, so its log counts as a blank."""
     if not isinstance(work.output, tuple):
         return work.output is not None
-    turns = (turn for turn in work.output if turn.role == "assistant")
-    return any(turn.text.strip() or turn.reasoning or turn.tool_calls for turn in turns)
+    return has_replied(work.output)
 
 
-def read_response_file(path: Path) -> Parsed:
-    """A log, or a text such as a report."""
+def starts_as_json(path: Path) -> bool:
+    try:
+        with opened(path, sys.maxsize) as file:
+            return bool(_JSON_START.match(file.read(256)))
+    except InputError:
+        return False
+
+
+def read_response_file(source: Source) -> Parsed:
+    """A log under any name, or a text such as a report."""
+    path = source.path
     try:
         if suffix_of(path) in LOG_SUFFIXES:
-            return read_file(path)
+            return read_file(source)
+        if starts_as_json(path) and not former.is_in_use():
+            # To name it as text is how JSON that is no known log is graded as it stands.
+            with suppress(*([InputError] if suffix_of(path) in TEXT_SUFFIXES else [])):
+                if (parsed := read_file(source)).is_log:
+                    return parsed
         refuse_unread_format(path)
         return read_value(read_text(path), "assistant")
     except InputError as error:
@@ -117,7 +136,7 @@ def unchanged(path: Path, work: Work, load: Callable[[], Work]) -> Callable[[], 
 
     def checked() -> Work:
         again = load()
-        if hash(again) != checksum:
+        if hash(again) != checksum and not former.is_in_use():
             raise changed(path)
         return again
 
@@ -129,7 +148,12 @@ def changed(path: Path) -> InputError:
 
 
 def _transcript_work(transcript: Transcript) -> Work:
-    return Work(transcript.first_user_turn, transcript.messages or None, transcript.tools)
+    return Work(
+        transcript.first_user_turn,
+        transcript.messages or None,
+        transcript.tools,
+        facts=transcript.facts,
+    )
 
 
 def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
@@ -139,14 +163,15 @@ def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
                 f"{name!r} is a conversation inside a string, so the judge reads it as raw JSON; "
                 "to have it read turn by turn, give it as a list, or as a log file"
             )
-        return Work("", value)
+        if ";base64," not in value:
+            return Work("", value)
     try:
         parsed = read_value(value, speaker)
     except LogError as error:
         raise FieldError(f"{name!r}: {error}") from None
     if len(parsed.transcripts) > 1:
         raise FieldError(f"{name!r} holds {len(parsed.transcripts)} transcripts; give it one")
-    for warning in parsed.warnings:
+    for warning in parsed.all_warnings:
         warn(warning)
     return works_of(parsed)[0]
 
@@ -159,10 +184,10 @@ def _is_json_conversation(text: str) -> bool:
 
 
 def _read_named_file(path: Path, warn: Warn) -> Work:
-    parsed = read_response_file(path)
+    parsed = read_response_file(Source(path))
     if len(parsed.transcripts) > 1:
         raise BadFileError(path, f"holds {len(parsed.transcripts)} transcripts, for one task")
-    for warning in parsed.warnings:
+    for warning in parsed.all_warnings:
         warn(warning)
     return works_of(parsed)[0]
 

@@ -8,8 +8,9 @@ from ruverbench_cli.core.errors import InputError, raise_fatal
 from ruverbench_cli.core.records import Case, Work
 from ruverbench_cli.inputs.assembly import holds_records
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.inputs.log_folder import file_id
+from ruverbench_cli.inputs.log_listing import file_id
 from ruverbench_cli.inputs.logs.reading import is_part_of_another_log
+from ruverbench_cli.inputs.logs.source import Source, header_of
 from ruverbench_cli.inputs.outputs import has_reply, printable, read_response_file, works_of
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import read_responses
@@ -29,18 +30,23 @@ def preview(path: Path) -> Preview:
         raise InputError(f"{path}: is a folder; name its files, as in {path / '*'}")
     if holds_records(path):
         return _of_records(path)
-    parsed = read_response_file(path)
+    parsed = read_response_file(source := Source(path))
     own = [(each.id, each.attempt) for each in parsed.transcripts] or [("", "")]
     cases = [
         _case(name or file_id(path.name), attempt, work)
         for (name, attempt), work in zip(own, works_of(parsed), strict=True)
     ]
     failures = (f"{each.id}: {each.failure}" for each in parsed.transcripts if each.failure)
-    warnings = [*parsed.warnings, *failures]
+    warnings = [*parsed.all_warnings, *failures]
     works = ((case.task_id, work_of(case)) for case in cases)
-    if idle := [name for name, work in works if work.output and not has_reply(work)]:
-        warnings.append(f"the agent never replied, so this is not graded: {', '.join(idle)}")
-    if is_part_of_another_log(path.absolute()):
+    if parsed.transcripts and all(map(parsed.is_idle, parsed.transcripts)):
+        warnings.append("nothing was asked in this session, so it is no task")
+    elif silent := [name for name, work in works if work.output and not has_reply(work)]:
+        warnings.append(f"the agent never replied, so this is not graded: {', '.join(silent)}")
+    header = header_of(path)
+    if is_part_of_another_log(path.absolute()) or (
+        header and source.neighbours.named(header.parent)
+    ):
         warnings.append("belongs to another log, and in a folder is not graded on its own")
     left_out = dict(parsed.notes.left_out.most_common())
     return Preview(printable(str(path)), parsed.format, cases, warnings, left_out)

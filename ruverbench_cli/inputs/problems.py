@@ -23,6 +23,8 @@ class Problems(list[Problem]):
         self._bad_files: list[Problem] = []
         self._first: dict[str, Problem] = {}
         self._counts: Counter[str] = Counter()
+        self._totals: Counter[str] = Counter()
+        self._places: dict[str, Path] = {}
         self._lists: dict[tuple[Path, str], dict[str, None]] = {}
 
     def refuse(self, where: str, message: str) -> None:
@@ -41,6 +43,16 @@ class Problems(list[Problem]):
         if kind not in self._first:
             self._first[kind] = Problem(where(), message, False)
         self._counts[kind] += 1
+
+    def add_to_total(self, where: Callable[[], str], what: str) -> None:
+        """Adds one to a count, which is given with the first place."""
+        self._places.setdefault(what, Path(where()))
+        self._totals[what] += 1
+
+    def name_once(self, where: Callable[[], str], what: str, names: Iterable[str]) -> None:
+        """Adds to one warning for all the files, which is given with the first of them."""
+        for name in names:
+            self.name(self._places.setdefault(what, Path(where())), what, [name])
 
     def note(self, where: str, message: str) -> None:
         """A warning about a whole file."""
@@ -70,6 +82,8 @@ class Problems(list[Problem]):
             count = self._counts[kind]
             more = f" ({count:,} like this in all)" if count > 1 else ""
             summaries.append(Problem(first.where, first.message + more, False))
+        for what, total in self._totals.items():
+            summaries.append(Problem(str(self._places[what]), f"{what}: {total:,}", False))
         for (path, what), names in self._lists.items():
             shown = list(names) if self.strict else list(names)[:_NAMES_SHOWN]
             more = f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else ""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -52,6 +52,7 @@ _ALIASES = {
 }
 _BESIDE_TASKS = Vocabulary(_ALIASES)
 _AS_TASKS = Vocabulary(_ALIASES | {"input": TASK_ALIASES["input"]})
+_REFERENCES = {"reference", "expected", "expected_output", "target", "ideal", "ground_truth"}
 _ALSO_READ = {"meta", "finish_reason", "input_hash"}
 _PARTS_OF_A_LOG = ("system", "system_prompt", "structured_response")
 
@@ -77,6 +78,23 @@ def holds_response_records(path: Path, anywhere: bool = False) -> bool:
         return False
 
 
+def lone_record(
+    path: Path, task_id: str, attempt: str, tasks: Container[str] | None
+) -> Callable[[], dict[str, Any]] | None:
+    """Reads a file that is one response record. Its name stands in where it names no task."""
+    values = [record.value for record in islice(read_values(path, []), 2)]
+    if len(values) != 1 or not isinstance(value := values[0], dict):
+        return None
+    keys = {_AS_TASKS.meaning(field_name(key)) or field_name(key): key for key in value}
+    has_more = not keys.keys().isdisjoint({"id", "input", *_REFERENCES})
+    if not has_more or keys.keys().isdisjoint({"response", "response_file"}):
+        return None
+    named = {keys.get("id", "id"): task_id, keys.get("attempt", "attempt"): attempt}
+    if "id" in keys and (task_id not in (tasks or ()) or str(value[keys["id"]]) in (tasks or ())):
+        named = {}
+    return lambda: next(read_values(path, [])).value | named
+
+
 def _is_response(value: object) -> bool:
     if not isinstance(value, dict) or is_framework_record(value):
         return False
@@ -90,7 +108,7 @@ def read_responses(
     problems: Problems,
     tasks: Container[str] | None,
     context: Context,
-    held: list[Record] | None = None,
+    held: Iterable[Record] | None = None,
 ) -> Iterator[Response]:
     """Without `tasks`, each record is a task too, with its own input and `context`."""
     vocabulary = _AS_TASKS if tasks is None else _BESIDE_TASKS
@@ -216,4 +234,4 @@ def _work(names: Names, path: Path, context: Context | None, value: Any, warn: W
     if context is None:
         return work
     task = work.input if is_blank(fields.get("input")) else read_input(fields["input"], warn)
-    return Work(task, work.output, work.tools, context.of(value))
+    return replace(work, input=task, context=context.of(value))

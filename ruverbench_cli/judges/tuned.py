@@ -180,7 +180,7 @@ class TunedJudge(Judge):
             evidence=grounds.evidence,
             evidence_found=grounds.evidence_found,
         )
-        keys = (identities.tuned_key(case, each) for each in (None, criterion))
+        keys = _keys(case, criterion) if self._held_out else ()
         held_out = next((self._held_out[key] for key in keys if key in self._held_out), "")
         members = {each.member.name: each.member.judge for each in heard}
         return Ruling(self, criterion, verdict, heard=members, held_out=held_out)
@@ -235,3 +235,10 @@ def member_settings(
     if isinstance(own.get("template"), str):
         own["template"] = os.path.normpath(path.parent / own["template"])
     return load_settings({**flags, "model": table.model}, member=(own, f"{path} [{name}]"))
+
+
+def _keys(case: Case, criterion: Criterion) -> Iterator[str]:
+    """Each name that a judge file may have for the item, or for its output."""
+    yield from (identities.tuned_key(case, each) for each in (None, criterion))
+    for former in case.former_hashes():
+        yield from (identities.tuned_key(case, each, former) for each in (None, criterion))

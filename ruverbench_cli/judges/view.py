@@ -3,6 +3,7 @@
 import html
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Literal, Self
 
 from ruverbench_cli.core.cases import work_of
@@ -14,6 +15,14 @@ TOOL_RESULT_CHARS = 5_000
 ASSISTANT_CHARS = 50_000
 _LEAST_JUDGED_CHARS = 200
 _RESERVE_STEP = 250
+_SUMMARY = "[The agent's own summary of earlier turns, written to free its context]"
+_NO_SUMMARY = "[The agent's context was compacted here. The log does not hold its summary.]"
+_STANDINGS = {
+    "inherited": "[Turns marked inherited are from an earlier session, which is graded apart. "
+    "They are context: what the agent did in them is not the work to be judged here.]",
+    "rewound": "[Turns marked rewound were later taken out of the conversation. Their calls did "
+    "run, but nothing that the user said or allowed in them stands for later turns.]",
+}
 
 Part = Literal["input", "tools", "output"]
 PARTS: tuple[Part, ...] = ("input", "tools", "output")
@@ -132,13 +141,15 @@ class View:
         content = self._content(part)
         if isinstance(content, str):
             return defang(content)
-        return "\n".join(line for turn in self._shown(content) for line in _tagged(turn))
+        pairs = pairwise(chain([Message("")], self._shown(content)))
+        return "\n".join(line for before, turn in pairs for line in _tagged(turn, before))
 
     def _shown(self, turns: Sequence[Message]) -> Iterator[Message]:
         for turn in turns:
             if limit := self._limit_passed(turn):
-                text, reasoning = (head_and_tail(t, limit) for t in (turn.text, turn.reasoning))
-                yield replace(turn, text=text, reasoning=reasoning)
+                texts = (turn.marked_text, turn.reasoning)
+                text, reasoning = (head_and_tail(each, limit) for each in texts)
+                yield replace(turn, text=text, reasoning=reasoning, failed=None)
             else:
                 yield turn
 
@@ -147,7 +158,7 @@ class View:
         limit = {"tool": TOOL_RESULT_CHARS, "assistant": ASSISTANT_CHARS}.get(turn.role, 0)
         if limit and self.policy.max_turn_chars is not None:
             limit = self.policy.max_turn_chars
-        return limit if max(len(turn.text), len(turn.reasoning)) > limit else 0
+        return limit if max(len(turn.marked_text), len(turn.reasoning)) > limit else 0
 
 
 def attribute(text: str) -> str:
@@ -158,15 +169,31 @@ def _context_block(name: str, text: str) -> str:
     return f'<task_context name="{attribute(name)}">\n{defang(text)}\n</task_context>'
 
 
-def _tagged(message: Message) -> Iterator[str]:
-    names = {"role": message.role, "name": message.tool_name, "call": message.tool_call_id}
-    yield f"<turn{_attributes(names | {'subagent': message.subagent})}>"
+def standing(message: Message) -> str:
+    """Empty for a turn that is the session's own, and that stands."""
+    marks = (("inherited", message.inherited), ("rewound", message.rewound))
+    return " ".join(name for name, is_set in marks if is_set)
+
+
+def _tagged(message: Message, before: Message) -> Iterator[str]:
+    marks = standing(message)
+    if marks != standing(before):
+        yield from (_STANDINGS[mark] for mark in marks.split())
+    names = {
+        "role": message.role,
+        "name": message.tool_name or message.speaker,
+        "call": message.tool_call_id,
+        "subagent": message.subagent,
+        "exit_code": "" if message.exit_code is None else str(message.exit_code),
+        "status": marks,
+    }
+    yield f"<turn{_attributes(names)}>"
     if message.role == "summary":
-        yield "[The agent's own summary of earlier turns, written to free its context]"
+        yield _SUMMARY if message.text else _NO_SUMMARY
     if message.reasoning:
         yield f"<reasoning>{defang(message.reasoning)}</reasoning>"
-    if message.text:
-        yield defang(message.text)
+    if text := message.marked_text:
+        yield defang(text)
     for call in message.tool_calls:
         opening = f"<tool_call{_attributes({'name': call.name, 'call': call.id})}>"
         yield f"{opening}{defang(call.arguments)}</tool_call>"
@@ -178,10 +205,16 @@ def _attributes(values: dict[str, str]) -> str:
 
 
 def _plain(message: Message) -> Iterator[str]:
-    who = f"{message.role} (subagent {message.subagent})" if message.subagent else message.role
+    remarks = (
+        message.speaker,
+        message.subagent and f"subagent {message.subagent}",
+        "" if message.exit_code is None else f"exit code {message.exit_code}",
+        standing(message),
+    )
+    who = f"{message.role} ({', '.join(filter(None, remarks))})" if any(remarks) else message.role
     if message.reasoning:
         yield f"{who} thinks: {message.reasoning}"
-    if message.text:
-        yield f"{who}: {message.text}"
+    if message.marked_text or message.exit_code is not None:
+        yield f"{who}: {message.marked_text}"
     for call in message.tool_calls:
         yield f"{who} calls {call.name}: {call.arguments}"

@@ -13,7 +13,9 @@ from ruverbench_cli.labels.rows import (
     UNDECIDED,
     Draw,
     LabelRow,
+    OtherText,
     contradictions,
+    edited_among,
     read_rows,
 )
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, draws_of, population
@@ -98,14 +100,15 @@ def labelling_of(
     rows: Sequence[LabelRow],
     dataset: Dataset,
     problems: list[Problem],
-    edited: Collection[str] = (),
+    edited: Collection[OtherText] = (),
 ) -> Labelling:
-    """`edited` are the cases that have had several texts, of which a label must name one."""
+    """Where a case has had several texts, a label must name one."""
+    is_edited = edited_among(edited)
 
     def is_doubtful(row: LabelRow, case: Case) -> bool:
         if row.fingerprint:
             return not (case.label_hash or dataset.is_release)
-        return case.id in edited
+        return is_edited(case)
 
     rows = [row for row in rows if row.is_about(dataset)]
     opinions: dict[ItemKey, dict[str, LabelRow]] = {}

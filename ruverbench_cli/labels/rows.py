@@ -1,7 +1,7 @@
 """The rows of a label file: each is one person's answer on one criterion of one output."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, Self
@@ -142,7 +142,28 @@ class LabelRow:
         if not self.fingerprint or not case.label_hash:
             return named
         candidates = [named, *case.criteria] if named else case.criteria
-        return next((c for c in candidates if label_fingerprint(case, c) == self.fingerprint), None)
+
+        def found(hashes: Sequence[str]) -> Criterion | None:
+            prints = ((c, label_fingerprint(each, c)) for each in hashes for c in candidates)
+            return next((c for c, fingerprint in prints if fingerprint == self.fingerprint), None)
+
+        return found([case.label_hash]) or found(case.former_hashes())
+
+
+class OtherText(NamedTuple):
+    """Verdicts were given under a case's id on another output, or on another criterion."""
+
+    case_id: str
+    output_hash: str | None
+    """None where it was the criterion that differed."""
+
+
+def edited_among(others: Iterable[OtherText]) -> Callable[[Case], bool]:
+    """Tells whether a case has had several texts. Two readings of one file are one text."""
+    hashes: dict[str, set[str | None]] = {}
+    for other in others:
+        hashes.setdefault(other.case_id, set()).add(other.output_hash)
+    return lambda case: case.id in hashes and not hashes[case.id] <= set(case.former_hashes())
 
 
 def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:

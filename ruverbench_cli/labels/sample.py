@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ruverbench_cli.core.identities import digest, label_fingerprint
 from ruverbench_cli.core.records import Case, Criterion, Dataset
-from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot
+from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot, OtherText, edited_among
 
 MIN_LABELLED_TASKS = 20
 _SHARE = 0.1
@@ -25,7 +25,7 @@ class ReviewItem:
     @cached_property
     def slot(self) -> LabelSlot:
         """Without an annotator. It changes with the text, so it also identifies the item."""
-        fingerprint = label_fingerprint(self.case, self.criterion)
+        fingerprint = label_fingerprint(self.case.label_hash, self.criterion)
         return LabelSlot(
             self.dataset.system or "", self.case.id, self.criterion.id, fingerprint, ""
         )
@@ -36,12 +36,16 @@ class Sampling:
     datasets: Sequence[Dataset]
     size: int | None
     seed: int
-    find_edited: Callable[[], Collection[tuple[str | None, str]]]
-    """The systems' cases that have had several texts. It reads the log, which few sheets need."""
+    find_edited: Callable[[], Collection[tuple[str | None, OtherText]]]
+    """The other texts of each system's cases. It reads the log, which few sheets need."""
 
     @cached_property
-    def _edited(self) -> Collection[tuple[str | None, str]]:
-        return self.find_edited()
+    def _is_edited(self) -> dict[str | None, Callable[[Case], bool]]:
+        found = self.find_edited()
+        return {
+            dataset.system: edited_among(text for system, text in found if system == dataset.system)
+            for dataset in self.datasets
+        }
 
     def tasks_in(self, rows: Sequence[LabelRow]) -> list[str]:
         tasks = {case.id: case.task_id for dataset in self.datasets for case in dataset.cases}
@@ -79,7 +83,7 @@ class Sampling:
         for dataset in self.datasets:
             case = dataset.by_id.get(row.key[0]) if row.is_about(dataset) else None
             if case and (criterion := row.criterion_in(case)):
-                is_known = row.fingerprint or (dataset.system, case.id) not in self._edited
+                is_known = row.fingerprint or not self._is_edited[dataset.system](case)
                 return ReviewItem(dataset, case, criterion) if is_known else None
         return None
 

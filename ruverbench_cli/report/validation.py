@@ -86,6 +86,13 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+_FACTS = ("agent", "model", "project", "started")
+_COUNTED_IF_ANY = {
+    "failed_calls": "failed call",
+    "images": "image",
+    "rewound_turns": "rewound turn",
+    "inherited_turns": "inherited turn",
+}
 _TEXTS = {"task": "task", "tools": "tool_definitions", "output": "output"}
 
 
@@ -108,13 +115,24 @@ def preview_text(data: dict[str, Any]) -> str:
 
 def _case_data(view: View, with_text: bool) -> dict[str, Any]:
     output, shown = view.work.output or "", view.tagged()
-    turns = () if isinstance(output, str) else output
+    every_turn = () if isinstance(output, str) else output
+    turns, facts = [turn for turn in every_turn if not turn.inherited], view.work.facts
+    calls = [call for turn in turns for call in turn.tool_calls]
     texts = {name: shown.texts[part] for name, part in zip(_TEXTS, PARTS, strict=True)}
     return {
         "id": view.case.task_id,
         "attempt": view.case.attempt or "1",
         "turns": dict(Counter(turn.role for turn in turns)),
-        "tool_calls": sum(len(turn.tool_calls) for turn in turns),
+        "tool_calls": len(calls),
+        "failed_calls": sum(bool(turn.failed) for turn in turns if turn.role == "tool"),
+        "actions": dict(Counter(action.kind for call in calls for action in call.actions)),
+        "images": sum(len(turn.images) for turn in turns),
+        "rewound_turns": sum(turn.rewound for turn in turns),
+        "inherited_turns": len(every_turn) - len(turns),
+        "agent": facts.agent or None,
+        "model": facts.model or None,
+        "project": facts.project or None,
+        "started": facts.started.isoformat() if facts.started else None,
         "subagents": len({turn.subagent for turn in turns if turn.subagent}),
         "clipped_turns": shown.clipped_turns,
         "characters": sum(map(len, texts.values())),
@@ -131,6 +149,10 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
     for case in data["cases"]:
         attempt = "" if case["attempt"] == "1" else f", attempt {case['attempt']}"
         yield one_line(f"{case['id']}{attempt}: {', '.join(_counts(case))}")
+        if facts := [f"{name} {case[name]}" for name in _FACTS if case[name]]:
+            yield one_line(f"Run: {', '.join(facts)}")
+        if actions := [f"{count:,} {kind}" for kind, count in case["actions"].items()]:
+            yield f"Actions: {', '.join(actions)}"
         if clipped := case["clipped_turns"]:
             yield (
                 f"Clipped: the judge sees only the start and end of {counted(clipped, 'long turn')}"
@@ -148,6 +170,9 @@ def _counts(case: dict[str, Any]) -> Iterator[str]:
         roles = ", ".join(f"{count:,} {role}" for role, count in turns.items())
         yield f"{counted(sum(turns.values()), 'turn')} ({roles})"
         yield counted(case["tool_calls"], "tool call")
+        for key, name in _COUNTED_IF_ANY.items():
+            if case[key]:
+                yield counted(case[key], name)
     if case["subagents"]:
         yield counted(case["subagents"], "subagent")
     yield counted(case["characters"], "character")

@@ -28,7 +28,7 @@ def test_version_1_values():
     assert identities.input_hash(WORK) == "39e07fe199a8c2d1"
     assert identities.criterion_hash(CRITERION) == "e6c5cc4dbd46c973"
     assert identities.rubric_digest([CASE]) == "b2afef18592fcdbc"
-    assert identities.label_fingerprint(CASE, CRITERION) == "f0cf8a022"
+    assert identities.label_fingerprint(CASE.label_hash, CRITERION) == "f0cf8a022"
     assert identities.request_hash(RUN, CASE, [CRITERION]) == "d02f7c5489016bbc"
     assert identities.run_hash(RUN) == "8a85eb8be9ec28c6"
     assert identities.generator_hash(Settings(model="m", extra_body=unsorted)) == "f47254dc6eed12fc"

@@ -48,7 +48,7 @@ def test_a_subagents_file_is_read_with_its_session(folder):
     assert story(reading) == [
         "user: Go",
         "assistant calls Task: {}",
-        "user (subagent x1): Look",
+        "program (subagent x1): Look",
         "assistant (subagent x1): Seen",
         "tool: Found",
         "assistant: Done",
@@ -77,7 +77,7 @@ def test_a_subagent_in_the_background_keeps_its_time():
     side = [each | {"agentId": "x1", "timestamp": "5"} for each in SIDE]
     assert story(read_value(main + side))[2:] == [
         "tool: Found",
-        "user (subagent x1): Look",
+        "program (subagent x1): Look",
         "assistant (subagent x1): Seen",
         "assistant: Done",
     ]
@@ -111,11 +111,10 @@ def test_what_is_added_between_turns():
     )
     assert story(reading)[1:] == [
         "user: Stop",
-        "system: Built",
-        'system: {"type":"nested_memory","content":"Use tabs"}',
-        'system: {"type":"novelty","text":"New"}',
+        "program: Built",
+        'program: {"type":"nested_memory","content":"Use tabs"}',
     ]
-    assert (reading.notes.left_out, reading.notes.unknown) == (
+    assert (reading.notes.left_out, reading.notes.unknown_records) == (
         {"todo_reminder attachments": 1},
         {"novelty": 1},
     )
@@ -160,6 +159,6 @@ def test_a_session_in_which_the_agent_never_replied_earns_nothing(cli, server):
     rules = write("rules.md", "- Does not push\n")
     judged = cli("judge", "--checklist", rules, "--responses", "logs", *server.flags, code=3)
     assert len(server.requests) == 1
-    assert judged.err.count("a transcript with no reply") == 2
+    assert judged.err.count("a transcript with no reply") == 1
     assert story(read_file(Path("logs/failed.jsonl"))) == ["user: Go", "system: Invalid API key"]
     assert "never replied" in cli("show", "logs/failed.jsonl").out

@@ -52,7 +52,8 @@ def lines(transcript):
         if turn.reasoning:
             found.append(f"{who} thinks: {turn.reasoning}")
         if turn.text or turn.role == "tool":
-            found.append(f"{who}{_numbered(turn.tool_call_id)}: {turn.text}")
+            code = "" if turn.exit_code is None else f"\n[exit code {turn.exit_code}]"
+            found.append(f"{who}{_numbered(turn.tool_call_id)}: {turn.marked_text}{code}")
         found += [f"{who} calls {c.name}{_numbered(c.id)}: {c.arguments}" for c in turn.tool_calls]
     return found
 
@@ -162,7 +163,7 @@ class TestMiniSweAgent:
     def test_a_fenced_command_is_a_call_and_its_output_is_not_the_users(self, fenced):
         log = [say("user", "Go."), say("assistant", f"Look.\n{fenced}"), say("user", self.PRINTED)]
         expected = ["user: Go.", "assistant: Look.", "assistant calls bash: ls"]
-        assert shown(log, "mini-swe-agent") == [*expected, f"tool: {self.PRINTED}"]
+        assert shown(log, "mini-swe-agent") == [*expected, f"tool: {self.PRINTED}\n[exit code 0]"]
         assert self.shown(*log) == shown(log, "mini-swe-agent")
 
     def test_function_calls_and_the_submission(self):
@@ -313,7 +314,7 @@ class TestOpenHands:
             "assistant: Both.",
             'assistant calls execute_bash #c1: "c1"',
             'assistant calls execute_bash #c2: "c2"',
-            "tool #c1: one\n[exit code 2]",
+            "tool #c1: [error] one\n[exit code 2]",
             "tool #c2: [error] timed out",
             "summary: So far.",
             "assistant: Done.",
@@ -370,10 +371,10 @@ class TestOpenHands:
             "summary: So far.",
             "assistant: Done.",
         ]
-        reading = read([*log, sdk_event("NewEvent", note="kept")])
+        reading = read([*log, sdk_event("NewEvent", note="new")])
         assert reading.transcripts[0].tools == '[{"a":1}]'
-        assert "kept" in reading.transcripts[0].messages[-1].text
-        assert reading.warnings == ["unknown blocks are shown as JSON: NewEvent (1)"]
+        assert reading.transcripts[0].messages[-1].text == "Done."
+        assert reading.unknown_records[1] == ["NewEvent"]
 
     def test_the_file_of_one_event_is_not_taken_for_a_conversation(self):
         with pytest.raises(InputError, match="is not a log of a known format"):
@@ -621,7 +622,7 @@ class TestOpenTelemetry:
         ]
         assert shown(stored(spans), "OpenTelemetry") == [
             *self.SHOWN[:2],
-            "scout/user: Go.",
+            "scout/program: Go.",
             "scout/assistant thinks: Hm.",
             "scout/assistant: Lost.",
             "tool #c1: [error] denied",

@@ -127,21 +127,21 @@ def test_structured_output_is_shown_whole(value):
     assert (json.loads(reading.text), reading.warnings) == (value, [])
 
 
-def test_an_unknown_log_is_refused_as_a_file_and_warned_of_as_a_value():
+def test_one_unknown_turn_is_refused_as_a_file_and_warned_of_as_a_value():
     value = {"steps": [{"speaker": "agent", "text": "Hi"}], "grade": 1}
     assert "looks like a conversation" in read_value(value).warnings[0]
-    with pytest.raises(InputError, match=r"log\.json: is not a log of a known format; .*Codex"):
+    with pytest.raises(InputError, match=r"log\.json: is not a log of a known format.* convert it"):
         read_file(saved(value))
 
 
-def test_an_unknown_block_or_item_is_kept_and_counted():
+def test_an_unknown_block_is_kept_and_an_unknown_item_is_named():
     call = {"type": "function_call", "call_id": "c", "name": "run", "arguments": "{}"}
     value = [*reply({"type": "poll", "votes": 3}), call, {"type": "poll", "votes": 4}]
-    assert read_value(value).warnings == ["unknown blocks are shown as JSON: poll (2)"]
+    assert read_value(value).warnings == ["unknown blocks are shown as JSON: poll (1)"]
+    assert read_value(value).unknown_records[1] == ["poll"]
     assert story(value) == [
         'assistant: {"type":"poll","votes":3}',
         "assistant calls run: {}",
-        'system: {"type":"poll","votes":4}',
     ]
 
 
@@ -247,7 +247,7 @@ def test_gemini_cli_keeps_what_was_rewound_or_compressed():
     ]
     assert story(lines) == [
         "user: Go",
-        "assistant calls rm: {}",
-        "tool: [cancelled]",
+        "assistant (rewound) calls rm: {}",
+        "tool (rewound): [error] cancelled",
         "summary: <state_snapshot>So far",
     ]

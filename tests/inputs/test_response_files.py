@@ -290,9 +290,7 @@ def test_a_record_is_read_alike_in_a_file_of_records_and_in_a_folder(caplog):
     assert len(work_of(named.cases[0]).output) == 2
 
 
-def test_an_answer_that_is_hidden_or_shown_with_its_reference_is_warned_of(caplog):
+def test_an_answer_that_is_hidden_is_warned_of(caplog):
     write("logs/a.json", json.dumps(json.loads(log()) | {"final_answer": "42"}))
-    write("logs/b.json", json.dumps({"id": "b", "response": "41", "expected": "42"}))
-    load_tasks(task_file("a", "b"), Path("logs"))
+    load_tasks(task_file("a"), Path("logs"))
     assert "'final_answer' is not among the messages" in caplog.text
-    assert "b.json: looks like a response record" in caplog.text

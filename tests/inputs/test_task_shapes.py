@@ -139,7 +139,7 @@ def test_a_gzipped_log_is_not_appended_to(cli, tasks):
     cli("judge", *tasks, "--model", "lexical", "--limit", 1)
     packed = gzip.compress(Path("predictions.jsonl").read_bytes())
     flags = ["--model", "lexical", "--out", write("p.jsonl.gz", packed)]
-    assert "is gzipped" in cli("judge", *tasks, *flags, code=2).err
+    assert "is compressed" in cli("judge", *tasks, *flags, code=2).err
     assert Path("p.jsonl.gz").read_bytes() == packed
 
 

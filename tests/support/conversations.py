@@ -144,12 +144,15 @@ def assert_damage_is_explained(value, name, rng):
     if rng.random() < 0.1:
         data = path.read_bytes()
         path.write_bytes(data[: rng.randrange(len(data) + 1)])
-    for read, source, start in ((read_file, path, name), (read_value, value, "read as ")):
+    for read, source, start in (
+        (read_file, path, name),
+        (read_value, value, ("read as ", "is not a log")),
+    ):
         try:
-            transcripts, problem = read(source).transcripts, start
+            transcripts, problem = read(source).transcripts, None
         except (InputError, LogError) as error:
             transcripts, problem = (), str(error)
-        assert problem.startswith(start)
+        assert problem is None or problem.startswith(start)
         for transcript in transcripts:
             texts = [transcript.id, transcript.tools, transcript.first_user_turn]
             assert all(

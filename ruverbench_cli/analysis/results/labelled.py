@@ -11,7 +11,7 @@ from ruverbench_cli.core.errors import Problem, raise_fatal, report
 from ruverbench_cli.core.files.text import in_any_spelling
 from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.labels.labelling import Labelling, labelling_of, read_label_files
-from ruverbench_cli.labels.rows import LabelRow
+from ruverbench_cli.labels.rows import LabelRow, OtherText
 
 
 def with_labels(
@@ -34,7 +34,7 @@ def with_labels(
 
 def with_shared_edits(results: Sequence[RunResult]) -> list[RunResult]:
     """Any judge's verdicts can show that a text has changed, also one that is not selected."""
-    edited: dict[object, frozenset[str]] = {}
+    edited: dict[object, frozenset[OtherText]] = {}
     for result in results:
         key = result.dataset.name, result.dataset.system
         edited[key] = edited.get(key, frozenset()) | result.edited

@@ -16,6 +16,7 @@ from ruverbench_cli.analysis.results.result import (
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset, Run
 from ruverbench_cli.judges.combining import has_winner, winner
+from ruverbench_cli.labels.rows import OtherText
 from ruverbench_cli.runs.foreign import point_ids
 from ruverbench_cli.runs.lines import SERVED_SEPARATOR
 
@@ -91,7 +92,8 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
         )
         own, spend = attempts.get((number,), empty), spends.get(number, Spend())
         result = RunResult(run.judge, run, dataset, joined, own, spend, provenance)
-        rewritten, edited = (frozenset(summary.get(name, ())) for name in ("rewritten", "edited"))
+        rewritten = frozenset(summary.get("rewritten", ()))
+        edited = frozenset(OtherText(*each) for each in summary.get("edited", ()))
         results.append(replace(result, rewritten=rewritten, edited=edited))
     return results
 
@@ -130,6 +132,7 @@ def _with_items(lines: pl.DataFrame, items: pl.DataFrame, dataset: Dataset) -> p
     return lines.with_columns(item=item).with_columns(
         is_current=is_current.fill_null(False),
         is_on_other_text=is_on_other_text & (pl.col("output_hash") != ""),
+        edited_output=pl.when(pl.col("criterion_hash") == named).then("output_hash"),
         is_edited=(pl.col("criterion_hash") != "")
         & ((pl.col("criterion_hash") != named) | (pl.col("output_hash") != output)),
     )
@@ -177,7 +180,9 @@ def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
             dropped=distinct("dropped"),
             stale=item.filter(item.is_not_null() & _OK & ~pl.col("is_current")).unique(),
             rewritten=pl.col("case_id").filter("is_on_other_text").unique(),
-            edited=pl.col("case_id").filter("is_edited").unique(),
+            edited=pl.concat_list(pl.col("case_id", "edited_output").cast(pl.String))
+            .filter("is_edited")
+            .unique(),
         )
         .join(unknown, on="run", how="left")
         .with_columns(pl.col("unknown_ids").fill_null([]))

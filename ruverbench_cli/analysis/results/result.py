@@ -32,6 +32,7 @@ from ruverbench_cli.analysis.stats.rubric import (
 )
 from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.labels.labelling import Labelling
+from ruverbench_cli.labels.rows import OtherText
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.lines import SERVED_AS
@@ -169,8 +170,8 @@ class RunResult:
     """Why these verdicts may not be about the outputs that are meant. It fails every gate."""
     rewritten: frozenset[str] = field(default=frozenset(), repr=False)
     """The cases that this run has judged another output of, too."""
-    edited: frozenset[str] = field(default=frozenset(), repr=False)
-    """The cases that any run has judged with another output, or another criterion under an id."""
+    edited: frozenset[OtherText] = field(default=frozenset(), repr=False)
+    """What else any run has judged under these cases' ids."""
 
     @property
     def recorded(self) -> Evaluation | None:

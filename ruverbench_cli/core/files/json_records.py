@@ -1,6 +1,6 @@
-"""Python values in place of a file, read as if they had been saved as JSON."""
+"""JSON and JSONL files, and Python values that stand in for one."""
 
-import gzip
+import io
 import json
 import re
 import zlib
@@ -133,7 +133,7 @@ def _line_records(path: Path, problems: list[Problem]) -> Iterator[Record]:
                 continue
             if len(data) <= _KEPT_IN_MEMORY_BYTES:
                 reread = None
-            elif isinstance(file, gzip.GzipFile):
+            elif not isinstance(file, io.BufferedReader):
                 # Seeking would unpack the file from its start for every record.
                 reread = partial(_unpack, zlib.compress(text.encode(), 1))
             else:
@@ -164,7 +164,9 @@ def parse(text: str, path: Path, first_line: int) -> Any:
         if "after document" in error.msg and text[error.pos :].startswith("["):
             raise InputError(f"{where}: {_LISTS_ON_LINES}") from None
         raise InputError(f"{where}: is not valid JSON: {error.msg}, column {error.colno}") from None
-    if _depth(value) > limits.MAX_DEPTH:
+    # Counting is far quicker than walking, and few values have enough brackets to be too deep.
+    brackets = text.count("{") + text.count("[")
+    if brackets > limits.MAX_DEPTH and _depth(value) > limits.MAX_DEPTH:
         raise too_deep(f"{path}:{first_line}")
     return value
 

@@ -42,8 +42,8 @@ _NOT_READ = {
         "is a workbook; save the sheet as CSV (UTF-8)",
     ),
     **dict.fromkeys(
-        [".zip", ".tar", ".tgz", ".7z", ".zst", ".bz2", ".xz"],
-        "is an archive; unpack it (only .gz is read as it is)",
+        [".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz"],
+        "is an archive; unpack it (only .gz and .zst are read as they are)",
     ),
     **dict.fromkeys([".docx", ".doc", ".odt", ".rtf", ".pdf"], "is a document; save it as text"),
     **dict.fromkeys([".arrow", ".feather", ".pkl"], "is a data frame; save it as Parquet or JSONL"),

@@ -5,13 +5,18 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
 
 from ruverbench_cli.core.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MB = 1_000_000
 MAX_STREAMED_BYTES = 8_000 * MB
@@ -19,13 +24,15 @@ MAX_DOCUMENT_BYTES = 512 * MB
 MAX_YAML_BYTES = 32 * MB
 MAX_RECORD_BYTES = 64 * MB
 MAX_DEPTH = 100
-GZIP_START = b"\x1f\x8b"
-_BEST_GZIP_RATIO = 1032
+PACKED_SUFFIXES = (".gz", ".zst")
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"(\xb5/\xfd": zstd.open}
+PACKED_STARTS = tuple(_UNPACKERS)
+_BEST_RATIOS: dict[object, int] = {gzip.open: 1032, zstd.open: 32_768}
 
 
 @contextmanager
 def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
-    """A gzipped file is unpacked as it is read, and `limit` holds for its unpacked size."""
+    """A packed file is unpacked as it is read, and `limit` holds for its unpacked size."""
     if re.search("[\\0\\ud800-\\udfff]", str(path)):
         raise InputError(f"{str(path)!a}: its name is not UTF-8 text; rename it")
     try:
@@ -38,26 +45,29 @@ def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
                 "for this kind of file; split it (JSONL has the highest limit)"
             )
         with path.open("rb") as file:
-            if not file.peek(2).startswith(GZIP_START):
+            start = file.peek(4)
+            unpack = next((_UNPACKERS[s] for s in PACKED_STARTS if start.startswith(s)), None)
+            if unpack is None:
                 yield file
                 return
-            if size * _BEST_GZIP_RATIO > limit and _unpacks_past(path, stamp(path), limit):
+            may_pass = size * _BEST_RATIOS[unpack] > limit
+            if may_pass and _unpacks_past(unpack, path, stamp(path), limit):
                 raise InputError(
                     f"{path}: unpacked, it is over the limit of {limit / MB:,.0f} MB "
                     "for this kind of file; split it (JSONL has the highest limit)"
                 )
-            with gzip.GzipFile(fileobj=file) as unpacked:
-                yield cast(BinaryIO, unpacked)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path}: is a damaged or incomplete gzip file") from None
+            with unpack(file) as unpacked:
+                yield unpacked
+    except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError):
+        raise InputError(f"{path}: is a damaged or incomplete gzip or zstd file") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
 @lru_cache(maxsize=16)
-def _unpacks_past(path: Path, _stamp: object, limit: int) -> bool:
-    with gzip.open(path) as file:
-        return file.seek(limit + 1) > limit
+def _unpacks_past(unpack: Callable[..., Any], path: Path, _stamp: object, limit: int) -> bool:
+    with unpack(path) as file:
+        return bool(file.seek(limit + 1) > limit)
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
@@ -71,11 +81,11 @@ def stamp(path: Path) -> tuple[int, int, int]:
 
 def unpacked_name(path: Path) -> Path:
     """`t.jsonl` for `t.jsonl.gz`."""
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return path.with_suffix("") if path.suffix.lower() in PACKED_SUFFIXES else path
 
 
 def suffix_of(path: Path) -> str:
-    """The extension that tells a file's format: in lower case, and not counting `.gz`."""
+    """The extension that tells a file's format: in lower case, and without `.gz` or `.zst`."""
     return unpacked_name(path).suffix.lower()
 
 

@@ -11,7 +11,7 @@ import filelock
 import orjson
 
 from ruverbench_cli.core.errors import StorageError
-from ruverbench_cli.core.files.text import GZIP_START, MAX_RECORD_BYTES
+from ruverbench_cli.core.files.text import MAX_RECORD_BYTES, PACKED_STARTS
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +108,9 @@ class Appender:
             with self._reporting_errors():
                 self._file = self.path.open("a+b", buffering=0)
                 self._file.seek(0)
-                if self._file.read(2) == GZIP_START:
+                if self._file.read(4).startswith(PACKED_STARTS):
                     self.close()
-                    raise StorageError(f"{self.path}: is gzipped; unpack it to add to it")
+                    raise StorageError(f"{self.path}: is compressed; unpack it to add to it")
                 self._end_last_line(self._file)
         return self._file
 

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ruverbench_cli.core.files.json_records import read_json
 from ruverbench_cli.core.files.text import excerpt
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
     JsonObject,
@@ -17,9 +16,12 @@ from ruverbench_cli.inputs.logs.base import (
     Transcript,
     as_list,
     as_text,
+    timed,
     type_of,
 )
 from ruverbench_cli.inputs.logs.blocks import Turn, result_text
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.subagents import of_subagent
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _LINKED_FILE = re.compile(r"(.+)\.(cont-\d+|summarization-\d+-[\w-]+)\.json")
@@ -38,9 +40,15 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
             tuple(_turns(log, log["steps"], notes)),
             as_text(log["agent"].get("tool_definitions") or ""),
             as_text(log.get("session_id")),
+            facts=LogFacts(type_of(log["agent"], "name"), type_of(log["agent"], "model_name")),
         )
         for log in as_list(value)
     ]
+
+
+def read_file(value: Any, source: Source, notes: Notes) -> list[Transcript]:
+    _embed_linked_files(value, source.path)
+    return read(value, notes)
 
 
 def is_linked_file(path: Path) -> bool:
@@ -49,7 +57,7 @@ def is_linked_file(path: Path) -> bool:
     return match is not None and path.with_name(f"{match[1]}.json").is_file()
 
 
-def embed_linked_files(value: Any, path: Path) -> None:
+def _embed_linked_files(value: Any, path: Path) -> None:
     """Put the files that a log names into it. Only files in its own folder are opened."""
     pending, opened = list(as_list(value)), {path.name}
 
@@ -85,7 +93,7 @@ def _turns(log: JsonObject, steps: list[JsonObject], notes: Notes) -> Iterator[M
         raise LogError(f"is continued in {excerpt(rest)}, which is not a log beside it")
     children = {child["trajectory_id"]: child for child in _embedded(log)}
     for step in notes.each(steps):
-        yield from _spoken(step, notes)
+        yield from timed(_spoken(step, notes), step.get("timestamp"))
         for link in _links(step):
             if child := children.pop(link.get("trajectory_id"), None):
                 yield from _subagent(child, notes)
@@ -94,7 +102,12 @@ def _turns(log: JsonObject, steps: list[JsonObject], notes: Notes) -> Iterator[M
         for result in _results(step):
             if result.get("content") is not None:
                 text = result_text(result["content"], notes)
-                yield Message("tool", text, tool_call_id=as_text(result.get("source_call_id")))
+                yield Message(
+                    "tool",
+                    text,
+                    tool_call_id=as_text(result.get("source_call_id")),
+                    failed=_has_failed(result),
+                )
     for child in children.values():
         yield from _subagent(child, notes)
 
@@ -111,10 +124,14 @@ def _spoken(step: JsonObject, notes: Notes) -> list[Message]:
     return turn.messages()
 
 
-def _subagent(log: JsonObject, notes: Notes) -> Iterator[Message]:
-    name = as_text(log["agent"]["name"])
-    for message in _turns(log, _own_steps(log), notes):
-        yield replace(message, subagent=message.subagent or name)
+def _has_failed(result: JsonObject) -> bool | None:
+    """The format has no field for it. Harbor adds one when it converts Claude Code's logs."""
+    flag = (result.get("extra") or {}).get("tool_result_is_error")
+    return None if flag is None else bool(flag)
+
+
+def _subagent(log: JsonObject, notes: Notes) -> list[Message]:
+    return of_subagent(_turns(log, _own_steps(log), notes), as_text(log["agent"]["name"]))
 
 
 def _own_steps(log: JsonObject) -> list[JsonObject]:
@@ -134,4 +151,4 @@ def _links(step: JsonObject) -> list[JsonObject]:
     return [link for r in _results(step) for link in as_list(r.get("subagent_trajectory_ref"))]
 
 
-FORMAT = Format("ATIF", detect, read, embed_linked_files)
+FORMAT = Format("ATIF", detect, read, read_file)

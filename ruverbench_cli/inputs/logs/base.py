@@ -1,20 +1,23 @@
-"""Some programs save a conversation again each time that it grows."""
+"""What every reader takes and gives."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from ruverbench_cli.core.errors import FieldError
 from ruverbench_cli.core.files.text import excerpt
-from ruverbench_cli.core.records import Message
+from ruverbench_cli.core.records import LogFacts, Message
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, holds_call
 
 JsonObject = dict[str, Any]
-SEPARATE_SUBAGENT = "is a subagent's log, and is graded apart from the session that started it"
+LONE_SUBAGENT = "is a subagent's log, and is graded apart from the session that started it"
+MISSING_SUBAGENT = "a subagent's own log is missing, so the judge sees only its answer"
 
 
 class LogError(FieldError):
@@ -37,6 +40,7 @@ class Transcript:
     """What the user asked for, where the agent's program wrote user turns of its own before it."""
     failure: str = ""
     """Why a run that the log lists has no messages. Its task is then counted as ungraded."""
+    facts: LogFacts = field(default=LogFacts(), compare=False)
 
     @property
     def first_user_turn(self) -> str:
@@ -47,13 +51,38 @@ class Transcript:
         return next((turn.text for turn in turns if turn.role == "user" and turn.text), "")
 
 
+def has_replied(turns: Iterable[Message]) -> bool:
+    own = (turn for turn in turns if turn.role == "assistant" and not turn.inherited)
+    return any(turn.text.strip() or turn.reasoning or turn.tool_calls for turn in own)
+
+
+def task_among(turns: Iterable[Message]) -> str:
+    """The first prompt that stands. Without any, what the program last wrote before the reply."""
+    opening, withdrawn, has_begun = "", "", False
+    for turn in turns:
+        if turn.inherited or turn.subagent:
+            continue
+        if turn.role == "user" and turn.text and not turn.rewound:
+            return turn.text
+        if turn.role == "user":
+            withdrawn = withdrawn or turn.text
+        has_begun = has_begun or turn.role == "assistant"
+        if turn.role == "program" and not has_begun:
+            opening = turn.text
+    return withdrawn or (opening if has_begun else "")
+
+
 @dataclass(slots=True)
 class Notes:
     """What a reader did with the parts of a log that are not plain turns."""
 
     unknown: Counter[str] = field(default_factory=Counter)
     """Blocks that were kept as JSON, by their type."""
+    unknown_records: Counter[str] = field(default_factory=Counter)
+    """Records that were left out because we do not know them, by their type."""
     left_out: Counter[str] = field(default_factory=Counter)
+    images: dict[str, str] = field(default_factory=dict)
+    """URLs, by the mark that holds each one's place in a text."""
     warnings: list[str] = field(default_factory=list)
     current: object = None
     """The entry that is being read, so that an error can say where it is."""
@@ -66,7 +95,10 @@ class Notes:
 
     def keep_unknown(self, kind: object, block: object) -> str:
         """Count a block that the reader does not know, and give the text to show for it."""
-        self.unknown[as_text(kind)[:60] or "untyped"] += 1
+        name = as_text(kind)[:60] or "untyped"
+        if holds_call(block):
+            raise LogError(f"has a call in a block of the unknown type {name!r}; {HOW_TO_CONVERT}")
+        self.unknown[name] += 1
         return as_text(block)
 
     def leave_out(self, name: str, count: int = 1) -> None:
@@ -89,8 +121,15 @@ class Format:
     name: str
     detect: Callable[[Any], bool]
     read: Callable[[Any, Notes], list[Transcript]]
-    embed_files: Callable[[Any, Path], None] | None = None
-    """Adds to a file's value, before it is read, the other files that it names."""
+    read_file: Callable[[Any, Source, Notes], list[Transcript]] | None = None
+    """In place of `read` for a file's value, where other files can belong to it."""
+    is_session: bool = False
+    """An agent adds a line at a time, from before it is asked anything."""
+
+    def transcripts(self, value: Any, source: Source | None, notes: Notes) -> list[Transcript]:
+        if source and self.read_file:
+            return self.read_file(value, source, notes)
+        return self.read(value, notes)
 
 
 def as_text(value: object) -> str:
@@ -119,8 +158,28 @@ def type_of(value: object, key: str = "type") -> str:
     return kind if isinstance(kind, str) else ""
 
 
+def time_of(value: object) -> datetime | None:
+    """A time is never needed for a verdict, so one that cannot be read is no error."""
+    try:
+        return datetime.fromisoformat(value) if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
+def timed(turns: list[Message], time: object) -> list[Message]:
+    moment = time_of(time) if turns else None
+    return [replace(turn, time=moment) for turn in turns] if moment else turns
+
+
+def commonest(names: Iterable[str]) -> str:
+    return next((name for name, _ in Counter(filter(None, names)).most_common(1)), "")
+
+
 def without_snapshots(transcripts: list[Transcript], notes: Notes) -> list[Transcript]:
-    """Drop each that is only the start of its neighbour, unless they are named apart."""
+    """Some programs save a conversation again each time that it grows.
+
+    Drop each that is only the start of its neighbour, unless they are named apart.
+    """
     dropped = set()
     for (at, first), (_, second) in pairwise(enumerate(transcripts)):
         if (first.id, first.attempt) == (second.id, second.attempt):

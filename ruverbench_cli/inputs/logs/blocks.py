@@ -1,5 +1,6 @@
 """The content blocks that several formats share, and the turns that they make, in their order."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -9,9 +10,15 @@ from ruverbench_cli.core.records import Message, ToolCall
 from ruverbench_cli.inputs.logs.base import JsonObject, LogError, Notes, as_list, as_text, type_of
 
 ENCRYPTED = "encrypted data"
+UNKNOWN = "unknown"
+"""The role of a record that a reader does not know, until `finishing` deals with it."""
+IMAGE_MARK = re.compile(r"\[(\w+) not shown: [0-9a-f]{16}\]")
 _MEDIA = {"image", "image_url", "input_image", "input_audio", "file", "input_file", "document"}
 _MEDIA |= {"audio", "video"}
 MEDIA_NOTE = re.compile(rf"\[({'|'.join(_MEDIA)}) not shown\]")
+MEDIA = "images, audio and files"
+_IMAGE_KEYS = ["source", "image_url", "image", "file", "url", "uri", "fileuri", "data", "base64"]
+_IMAGE_KEYS += ["content"]
 _TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text"}
 _THOUGHTS = {"thinking", "redacted_thinking", "reasoning"}
 _BLOBS = {"encrypted_content", "encrypted_index", "encrypted_stdout"}
@@ -28,9 +35,9 @@ class Turn:
     A message is shown as its reasoning, then its text, then its calls.
     """
 
-    def __init__(self, role: str, notes: Notes, tool_name: str = "", call_id: str = "") -> None:
-        self._role, self._notes = role, notes
-        self._tool_name, self._call_id = tool_name, call_id
+    def __init__(self, role: str, notes: Notes, **fields: Any) -> None:
+        """`fields` are those of a `Message`."""
+        self._role, self._notes, self._fields = role, notes, fields
         self._done: list[Message] = []
         self._thoughts: list[str] = []
         self._texts: list[str] = []
@@ -54,10 +61,14 @@ class Turn:
     def has_call(self, call: ToolCall) -> bool:
         return call in self._calls or any(call in message.tool_calls for message in self._done)
 
-    def result(self, text: str, call_id: str = "", name: str = "") -> None:
+    def result(
+        self, text: str, call_id: str = "", name: str = "", failed: bool | None = None
+    ) -> None:
         if self._has_content():
             self._close()
-        self._done.append(Message("tool", text, tool_name=name, tool_call_id=call_id))
+        self._done.append(
+            Message("tool", text, tool_name=name, tool_call_id=call_id, failed=failed)
+        )
 
     def add(self, content: object) -> None:
         """Text, a block, or a list of them."""
@@ -67,8 +78,7 @@ class Turn:
                 self.call(tool_call(block))
             elif kind.endswith("tool_result"):
                 text = result_text(block.get("content"), self._notes)
-                text = f"[error] {text}" if block.get("is_error") else text
-                self.result(text, as_text(block.get("tool_use_id")))
+                self.result(text, as_text(block.get("tool_use_id")), failed=error_flag(block))
             elif kind in _THOUGHTS:
                 self.think(thought_text(block, self._notes))
             elif self._role == "tool":
@@ -81,15 +91,17 @@ class Turn:
             self._close()
         return self._done
 
+    @property
+    def is_filled(self) -> bool:
+        return bool(self._done) or self._has_content()
+
     def _has_content(self) -> bool:
         return bool(self._thoughts or self._calls) or any(text.strip() for text in self._texts)
 
     def _close(self) -> None:
         text, reasoning = "\n".join(self._texts), "\n".join(self._thoughts)
         calls = tuple(self._calls)
-        self._done.append(
-            Message(self._role, text, reasoning, calls, self._tool_name, self._call_id)
-        )
+        self._done.append(Message(self._role, text, reasoning, calls, **self._fields))
         self._thoughts, self._texts, self._calls = [], [], []
 
 
@@ -97,15 +109,20 @@ def block_text(block: object, notes: Notes) -> str:
     """A block that is not known is kept as its JSON, and counted."""
     text = _known_text(block, notes)
     if text is None and type_of(block) in _MEDIA:
-        return media_note(type_of(block), notes)
+        return media_note(type_of(block), notes, block)
     if text is None:
         return notes.keep_unknown(type_of(block), without_blobs(block, notes))
     return text
 
 
 def unknown_turn(kind: str, entry: object, notes: Notes) -> Message:
-    """A whole entry that is not known. Nothing says who spoke, so it is not put in a mouth."""
-    return Message("system", notes.keep_unknown(kind, without_blobs(entry, notes)))
+    """Holds the place of a whole record that is not known. No judge will see it."""
+    return Message(UNKNOWN, as_text(without_blobs(entry, notes)), tool_name=kind[:60] or "untyped")
+
+
+def error_flag(holder: JsonObject) -> bool | None:
+    flag = holder.get("is_error")
+    return None if flag is None else bool(flag)
 
 
 def result_text(content: object, notes: Notes) -> str:
@@ -124,11 +141,31 @@ def thought_text(block: JsonObject, notes: Notes) -> str:
     return join(result_text(field, notes) for field in fields)
 
 
-def media_note(kind: str, notes: Notes) -> str:
-    """`kind` is a block's type or a MIME type."""
+def media_note(kind: str, notes: Notes, block: object = None) -> str:
+    """`kind` is a block's type or a MIME type. An image in `block` is kept for its message."""
     kind = kind.partition("/")[0]
-    notes.leave_out("images, audio and files")
-    return f"[{kind if kind in _MEDIA else 'file'} not shown]"
+    notes.leave_out(MEDIA)
+    note = f"{kind if kind in _MEDIA else 'file'} not shown"
+    if "image" not in kind or not (url := _image_url(block)):
+        return f"[{note}]"
+    mark = f"[{note}: {hashlib.sha256(url.encode()).hexdigest()[:16]}]"
+    notes.images[mark] = url
+    return mark
+
+
+def _image_url(block: object, media_type: str = "image/*") -> str:
+    """Every format gives a URL or base64, under a name of its own and maybe a level down."""
+    if isinstance(block, str):
+        is_url = re.match(r"(data|https?|file|gs|s3):", block)
+        return block if is_url else f"data:{media_type};base64,{block}"
+    if not isinstance(block, dict):
+        return ""
+    given = (type_of(block, key) for key in ("media_type", "mime_type", "mimeType", "mimetype"))
+    media_type = next(filter(None, given), media_type)
+    if path := type_of(block, "path"):
+        return f"file:{path}"
+    urls = (_image_url(block[key], media_type) for key in _IMAGE_KEYS if block.get(key))
+    return next(filter(None, urls), "")
 
 
 def tool_call(call: object) -> ToolCall:
@@ -193,9 +230,9 @@ def _known_text(block: object, notes: Notes) -> str | None:
     if kind == "document" and isinstance(source, dict) and type_of(source) in {"text", "content"}:
         return result_text(source.get("data", source.get("content")), notes)
     if kind == "computer_screenshot":
-        return media_note("image", notes)
+        return media_note("image", notes, block)
     # A tool's `{"type": "file", "path": ...}` is data: it carries no file.
     payloads = {*_MEDIA_PAYLOADS, kind, "url", "base64", "file_url", "image"}
     if kind in _MEDIA and (filled == {"type"} or not payloads.isdisjoint(block)):
-        return media_note(kind, notes)
+        return media_note(kind, notes, block)
     return None

@@ -4,11 +4,12 @@ They come as a list, bare or each under `message`; in a record, under `messages`
 list of such records, as tau-bench and OctoBench write them.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ruverbench_cli.core.files.text import excerpt
-from ruverbench_cli.core.records import Message
+from ruverbench_cli.core.records import LogFacts, Message
 from ruverbench_cli.inputs.logs.base import (
     Format,
     JsonObject,
@@ -17,9 +18,12 @@ from ruverbench_cli.inputs.logs.base import (
     Transcript,
     as_list,
     as_text,
+    time_of,
+    timed,
     type_of,
 )
 from ruverbench_cli.inputs.logs.blocks import Turn, tool_call
+from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, holds_call
 
 ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
@@ -35,6 +39,8 @@ _BESIDE_TEXT = _BODY - {"content"}
 _ENVELOPE = {"role", "name", "tool_name", "tool_call_id", "id", "type", "model", "status", "usage"}
 _ENVELOPE |= {"stop_reason", "stop_sequence", "finish_reason", "timestamp", "created_at", "index"}
 _ENVELOPE |= {"annotations", "cache_control", "phase", "providerData", "provider_data"}
+_RESULTS = {"result", "output", "response", "observation"}
+_STEP_FIELD = re.compile(r"(tool|function)_?(result|output|response|invocation)|observation", re.I)
 _IDS = ("id", "task_id", "instance_id")
 _LAST_WORDS = ("response", "final_answer", "final_output", "structured_response")
 ReadTurns = Callable[[list[Any], Notes], Sequence[Message]]
@@ -80,13 +86,18 @@ def read_message(entry: Any, notes: Notes, role: str = "") -> list[Message]:
         raise LogError(
             f"each message needs a role (system, user, assistant or tool); found {excerpt(entry)}"
         )
-    tool_name = (entry.get("tool_name") or entry.get("name")) if role == "tool" else None
-    tool_name, call_id = as_text(tool_name or ""), as_text(entry.get("tool_call_id") or "")
+    fields: JsonObject = {"tool_call_id": as_text(entry.get("tool_call_id") or "")}
+    if role == "tool":
+        fields["tool_name"] = as_text(entry.get("tool_name") or entry.get("name") or "")
+    elif name := entry.get("name"):
+        fields["speaker"] = as_text(name)
+    if time := entry.get("timestamp"):
+        fields["time"] = time_of(time)
     text = entry.get("content")
     if text and isinstance(text, str) and _BESIDE_TEXT.isdisjoint(entry):
         # The commonest message by far, in logs that have thousands.
-        return [Message(role, text, tool_name=tool_name, tool_call_id=call_id)]
-    turn = Turn(role, notes, tool_name, call_id)
+        return [Message(role, text, **fields)]
+    turn = Turn(role, notes, **fields)
     turn.think(as_text(entry.get("reasoning_content") or entry.get("reasoning") or ""))
     content = next((entry[key] for key in ("content", "parts") if _is_filled(entry.get(key))), None)
     blocks = [*as_list(content), *as_list(entry.get("refusal") or None)]
@@ -94,6 +105,8 @@ def read_message(entry: Any, notes: Notes, role: str = "") -> list[Message]:
     first_use = min(uses, default=len(blocks))
     turn.add(blocks[:first_use])
     listed = as_list(entry.get("tool_calls") or entry.get("function_call") or None)
+    if any(isinstance(call, dict) and not _RESULTS.isdisjoint(call) for call in listed):
+        raise _other_format("a call that holds its own result")
     for call in map(tool_call, listed):
         # Some clients list a call both as a block and under `tool_calls`.
         if all(call.id != blocks[at].get("id") for at in uses):
@@ -138,7 +151,14 @@ def _record(record: JsonObject, turns: Sequence[Message], notes: Notes) -> Trans
     name = next((record[key] for key in _IDS if key in record), _session_id(record))
     trial = record.get("trial")
     attempt = record.get("attempt", trial + 1 if isinstance(trial, int) else None)
-    return Transcript((*system, *turns), tools_of(record), as_text(name), str(attempt or ""), task)
+    return Transcript(
+        (*system, *turns),
+        tools_of(record),
+        as_text(name),
+        str(attempt or ""),
+        task,
+        facts=LogFacts(model=type_of(record, "model")),
+    )
 
 
 def _main_records(records: list[JsonObject], notes: Notes) -> list[JsonObject]:
@@ -162,19 +182,42 @@ def _turns(entries: list[Any], notes: Notes) -> tuple[Message, ...]:
     messages: list[Message] = []
     for entry in notes.each(entries):
         if _wraps_message(entry):
-            messages += checked_message(entry["message"], notes)
+            messages += _unwrapped(entry, notes)
         elif is_wrapped and not _is_message(entry):
-            notes.leave_out("entries without a message")
-            notes.warn("entries without a message are not shown to the judge")
+            raise _other_format(f"the entry {excerpt(entry)}, which is no chat message")
         else:
             messages += checked_message(entry, notes)
     return tuple(messages)
+
+
+def _unwrapped(entry: JsonObject, notes: Notes) -> list[Message]:
+    kind, role = type_of(entry).lower(), role_of(entry["message"])
+    if kind not in {"", "message"} and ROLES.get(kind) != role:
+        raise _other_format(f"a record of the type {excerpt(kind)}")
+    turns = checked_message(entry["message"], notes)
+    _require_no_steps({key: entry[key] for key in entry if key != "message"}, turns)
+    return timed(turns, entry.get("timestamp"))
+
+
+def _require_no_steps(fields: JsonObject, turns: list[Message]) -> None:
+    """Of the fields beside a message. Some clients keep a copy of its own calls in one."""
+    ids = {call.id for turn in turns for call in turn.tool_calls}
+    for key, value in fields.items():
+        has_results = _STEP_FIELD.search(key) and isinstance(value, list | dict) and value
+        if has_results or (holds_call(value) and not ids):
+            raise _other_format(f"calls or results in the field {excerpt(key)}")
+
+
+def _other_format(sign: str) -> LogError:
+    return LogError(f"is of a format that we do not know, with {sign}; {HOW_TO_CONVERT}")
 
 
 def checked_message(entry: Any, notes: Notes) -> list[Message]:
     """As `read_message`, but any field that is not shown is named."""
     messages = read_message(entry, notes)
     others = [key for key in entry if key not in _BODY and key not in _ENVELOPE]
+    if others:
+        _require_no_steps({key: entry[key] for key in others}, messages)
     for key in others:
         if _is_filled(entry[key]):
             if not _is_message(entry):

@@ -1,142 +1,39 @@
 """Claude Code's session files, and what `claude -p --output-format stream-json` prints.
 
-`claude_code_files` adds the lines that subagents wrote to files of their own.
+This puts a session's records in order. `claude_records` reads each one.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
 from typing import Any
 
-from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.files.json_records import read_json_records
-from ruverbench_cli.core.files.text import stamp, suffix_of, unpacked_name
-from ruverbench_cli.core.records import Message
-from ruverbench_cli.inputs.logs import chat
+from ruverbench_cli.core.records import LogFacts, Message
+from ruverbench_cli.inputs.logs import chat, claude_files, claude_records
 from ruverbench_cli.inputs.logs.base import (
+    MISSING_SUBAGENT,
     Format,
     JsonObject,
     Notes,
     Transcript,
     as_object,
     as_text,
+    commonest,
+    task_among,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import media_note, unknown_turn
+from ruverbench_cli.inputs.logs.claude_records import is_prompt, is_turn, text_of
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.subagents import Step, in_order, with_standing_of_parent
 
-_SESSION_FOLDERS = {"subagents", "tool-results"}
-_HOUSEKEEPING = ("agent-acompact-", "agent-aprompt_suggestion-")
-_LINES_BEFORE_A_TURN = 200
-
-
-def subagent_files(path: Path, lines: list[Any], notes: Notes) -> list[Path]:
-    """Those of the sessions in `lines`, which were read from `path`."""
-    main = (line for line in lines if isinstance(line, dict) and not line.get("isSidechain"))
-    sessions = {type_of(line, "sessionId") for line in main if "message" in line} - {""}
-    if not sessions:
-        return []
-    # An id is the log's own text, and must not lead out of its folder.
-    names = {_stem(path), *(name for name in sessions if name.replace("-", "").isalnum())}
-    folders = (path.parent / name[:200] / "subagents" for name in sorted(names))
-    files = [file for folder in folders for file in sorted(folder.rglob("agent-*.jsonl*"))]
-    beside = _subagents_in(path.parent, stamp(path.parent))
-    files += [file for file, session in beside.items() if session in sessions and file != path]
-    kept = [file for file in files if not _is_housekeeping(file)]
-    notes.leave_out("the program's own subagents", len(files) - len(kept))
-    return kept
-
-
-def subagent_name(file: Path) -> str:
-    return _stem(file).removeprefix("agent-")
-
-
-def belongs_to_a_session(path: Path) -> bool:
-    """A subagent's file without its session is a log of its own, or it would go unseen."""
-    if path.name == "sessions-index.json":
-        return True
-    for folder in path.parents:
-        if folder.name in _SESSION_FOLDERS:
-            project, name = folder.parent.parent, folder.parent.name
-            if name in _sessions_in(project, stamp(project)):
-                return True
-    if not path.name.startswith("agent-"):
-        return False
-    session = _subagents_in(path.parent, stamp(path.parent)).get(path)
-    return session in _sessions_in(path.parent, stamp(path.parent))
-
-
-@lru_cache(maxsize=16)
-def _subagents_in(folder: Path, _stamp: object) -> dict[Path, str]:
-    """Each one's session. Cached, or each of a folder's logs would read all the others."""
-    turns = {file: _first_turn(file) for file in sorted(folder.glob("agent-*.jsonl*"))}
-    return {
-        file: type_of(turn, "sessionId") for file, turn in turns.items() if turn.get("isSidechain")
-    }
-
-
-@lru_cache(maxsize=16)
-def _sessions_in(folder: Path, _stamp: object) -> set[str]:
-    names = set()
-    for file in folder.glob("*.jsonl*"):
-        turn = _first_turn(file)
-        if turn and not turn.get("isSidechain"):
-            names |= {_stem(file), type_of(turn, "sessionId")}
-    return names
-
-
-def _is_housekeeping(file: Path) -> bool:
-    if file.name.startswith(_HOUSEKEEPING):
-        return True
-    return type_of(_first_turn(file).get("message"), "content") == "Warmup"
-
-
-def _first_turn(file: Path) -> JsonObject:
-    return next(
-        (line for line in _first_lines(file) if {"sessionId", "message"} <= line.keys()), {}
-    )
-
-
-def _first_lines(file: Path) -> Iterator[JsonObject]:
-    if suffix_of(file) != ".jsonl":
-        return
-    try:
-        for record in islice(read_json_records(file, []), _LINES_BEFORE_A_TURN):
-            if isinstance(record.value, dict):
-                yield record.value
-    except InputError:
-        return  # reading it in full will say what is wrong
-
-
-def _stem(path: Path) -> str:
-    return unpacked_name(path).stem
-
-
+ReadLine = Callable[[JsonObject, JsonObject, Notes], list[Message]]
+"""Gives the turns of a line, which follows the second."""
+COMMANDS = ("<command-name>", "<command-message>")
 _MARKS = {"sessionId", "isSidechain", "isCompactSummary", "parentUuid", "parent_tool_use_id"}
-_BOOKKEEPING = {"file-history-snapshot", "attribution-snapshot", "queue-operation", "progress"}
-_BOOKKEEPING |= {"summary", "custom-title", "ai-title", "tag", "last-prompt", "pr-link", "mode"}
-_BOOKKEEPING |= {"agent-name", "agent-color", "agent-setting", "permission-mode", "worktree-state"}
-_BOOKKEEPING |= {"system", "result", "stream_event", "rate_limit_event", "tool_progress"}
-_BOOKKEEPING |= {"tool_use_summary", "content-replacement", "task-summary"}
-# Attachments are what the program adds to the model's context between turns.
-_REMINDERS = {"todo_reminder", "task_reminder", "skill_listing", "deferred_tools_delta"}
-_REMINDERS |= {"agent_listing_delta", "command_permissions", "date_change", "token_usage"}
-_REMINDERS |= {"budget_usd", "compact_file_reference"}
-_CONTEXT = {"file", "directory", "nested_memory", "edited_text_file", "selected_lines_in_ide"}
-_CONTEXT |= {"opened_file_in_ide", "diagnostics", "invoked_skills", "mcp_instructions_delta"}
-_CONTEXT |= {"plan_mode", "plan_mode_exit", "plan_file_reference", "auto_mode"}
-_RUN_LOCALLY = ("<local-command-", "<bash-input>", "<bash-stdout>")
-_COMMANDS = ("<command-name>", "<command-message>")
-
-
-@dataclass(frozen=True, slots=True)
-class _Step:
-    line: JsonObject
-    turns: list[Message]
-    subagent: str
-    position: int
+# Why a queued prompt may be removed, other than that the agent took it up in mid-turn.
+_NOT_TAKEN_UP = {"delivered_to_agent", "delivered_as_tool_result", "stored_at_idle", "rewound"}
+_NOT_TAKEN_UP |= {"written_at_exit", "carried_to_background", "not_carried_to_background"}
+_NOT_TAKEN_UP |= {"cleared_on_cancel", "cancelled_by_sender", "agent_stopped", "dropped_by_hook"}
+_NOT_TAKEN_UP |= {"superseded_by_resume"}
 
 
 def detect(value: object) -> bool:
@@ -144,17 +41,23 @@ def detect(value: object) -> bool:
     return any(any(map(_is_ours, lines)) for lines in (*lists, *chat.turn_lists(value)))
 
 
-def read(value: Any, notes: Notes) -> list[Transcript]:
+def read(value: Any, notes: Notes, copied: Container[str] = ()) -> list[Transcript]:
     if chat.holds_records(value):
-        return chat.read(value, notes, lambda lines, _: _ordered(_steps(lines, notes), notes))
-    transcripts = []
-    for name, lines in _sessions(value if isinstance(value, list) else [value], notes).items():
-        steps = _steps(lines, notes)
-        transcripts.append(Transcript(tuple(_ordered(steps, notes)), id=name, task=_task(steps)))
-    return transcripts
+        found = chat.read(value, notes, lambda lines, _: _session("", lines, (), notes).messages)
+        return [replace(each, facts=LogFacts("claude-code")) for each in found]
+    sessions = sessions_in(value if isinstance(value, list) else [value], notes)
+    return [_session(name, lines, copied, notes) for name, lines in sessions.items()]
 
 
-def _sessions(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
+def read_file(value: Any, source: Source, notes: Notes) -> list[Transcript]:
+    if chat.holds_records(value):
+        return read(value, notes)
+    lines = value if isinstance(value, list) else [value]
+    copied = claude_files.copied_lines(lines, source)
+    return read([*lines, *claude_files.subagent_lines(lines, source, notes)], notes, copied)
+
+
+def sessions_in(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
     """A resumed session starts with a copy of the earlier one, which keeps its old id."""
     sessions: dict[str, list[JsonObject]] = {}
     owners: dict[object, str] = {}
@@ -163,7 +66,7 @@ def _sessions(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
     for line in notes.each(lines):
         own = as_text(as_object(line, "each line").get("sessionId") or line.get("session_id"))
         waiting.append(line)
-        if not own and not _is_turn(line):
+        if not own and not is_turn(line):
             continue
         name = resumed_as.get(own, own) or name or ""
         if name not in sessions:
@@ -182,125 +85,185 @@ def _sessions(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
     return sessions
 
 
-def _steps(lines: list[Any], notes: Notes) -> list[_Step]:
-    steps: list[_Step] = []
-    by_id: dict[str, _Step] = {}
+def steps_of(lines: list[Any], read_line: ReadLine, notes: Notes) -> list[tuple[JsonObject, Step]]:
+    steps: list[tuple[JsonObject, Step]] = []
+    by_id: dict[str, tuple[JsonObject, Step]] = {}
     unnamed = 0
     for line in notes.each(lines):
         line_id = type_of(as_object(line, "each line"), "uuid")
-        if line_id in by_id and by_id[line_id].line.get("message") == line.get("message"):
+        if line_id in by_id and by_id[line_id][0].get("message") == line.get("message"):
             notes.leave_out("repeated lines")
             continue
         subagent = as_text(line.get("parent_tool_use_id"))
         if line.get("isSidechain"):
             parent = by_id.get(type_of(line, "parentUuid"))
-            subagent = as_text(line.get("agentId")) or (parent.subagent if parent else "")
+            subagent = as_text(line.get("agentId")) or (parent[1].subagent if parent else "")
             if not subagent:
                 unnamed += 1
                 subagent = str(unnamed)
-        turns = _turns(line, steps[-1].line if steps else {}, notes)
-        turns = [replace(turn, subagent=subagent) for turn in turns]
-        steps.append(_Step(line, turns, subagent, len(steps)))
+        turns = read_line(line, steps[-1][0] if steps else {}, notes)
+        if subagent:
+            turns = [replace(turn, subagent=subagent) for turn in turns]
+        answering = type_of(line.get("toolUseResult"), "agentId")
+        steps.append(
+            (line, Step(turns, subagent, len(steps), type_of(line, "timestamp"), answering))
+        )
         if line_id:
             by_id[line_id] = steps[-1]
     return steps
 
 
-def _turns(line: JsonObject, previous: JsonObject, notes: Notes) -> list[Message]:
-    kind = type_of(line)
-    if _is_turn(line) or kind in {"user", "assistant"}:
-        follows_compaction = previous.get("subtype") == "compact_boundary"
-        is_summary = line.get("isCompactSummary") or (
-            follows_compaction and line.get("isSynthetic")
-        )
-        message = as_object(line["message"], "a message")
-        if line.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
-            # The program writes these, such as "API Error: 529", in the model's name.
-            return chat.read_message(message, notes, "system")
-        return chat.read_message(message, notes, "summary" if is_summary else "")
-    if kind == "attachment":
-        return _attachment(as_object(line["attachment"], "an attachment"), notes)
-    if kind in _BOOKKEEPING:
-        notes.leave_out(f"{kind} lines")
-        return []
-    return [unknown_turn(kind, line, notes)]
+def _session(name: str, lines: list[Any], copied: Container[str], notes: Notes) -> Transcript:
+    lines = [as_object(line, "each line") for line in notes.each(lines)]
+    lines = list(_with_absorbed_prompts(list(_with_progress(lines)), notes))
+    steps = steps_of(lines, claude_records.read, notes)
+    main = [(line, step) for line, step in steps if not step.subagent]
+    _mark_standing(main, copied)
+    if {step.answering for _, step in main} - {"", *(step.subagent for _, step in steps)}:
+        notes.warn(MISSING_SUBAGENT)
+    turns = [turn for step in in_order(step for _, step in steps) for turn in step.turns]
+    system, tools = claude_records.prompt_and_tools([line for line, _ in main])
+    # A lone subagent's log has no main conversation.
+    own = main if any(step.turns for _, step in main) else steps
+    models = (type_of(line.get("message"), "model") for line, _ in own)
+    facts = LogFacts(
+        "claude-code",
+        commonest(model for model in models if model != claude_records.NO_MODEL),
+        next(filter(None, (type_of(line, "cwd") for line in lines)), ""),
+    )
+    messages = (*system, *with_standing_of_parent(turns))
+    return Transcript(messages, tools, name, task=task_among(_asked(own)), facts=facts)
 
 
-def _attachment(attachment: JsonObject, notes: Notes) -> list[Message]:
-    kind = type_of(attachment)
-    if kind == "queued_command":
-        # What the user typed while the agent worked, or a background task's notice.
-        is_typed = attachment.get("commandMode", "prompt") == "prompt"
-        role = "user" if is_typed else "system"
-        return chat.read_message({"content": attachment["prompt"]}, notes, role)
-    if kind in _REMINDERS:
-        notes.leave_out(f"{kind} attachments")
-        return []
-    if (media := type_of(attachment.get("content"))) in {"image", "pdf"}:
-        attachment = {**attachment, "content": media_note(media, notes)}
-    if kind in _CONTEXT or kind.startswith("hook_"):
-        return [Message("system", as_text(attachment))]
-    return [unknown_turn(kind, attachment, notes)]
+def _with_progress(lines: list[JsonObject]) -> Iterator[JsonObject]:
+    """Some versions repeat a subagent's turns in the session. They stand in for its own file."""
+    with_file = {line.get("agentId") for line in lines if line.get("isSidechain") and is_turn(line)}
+    seen = set()
+    for line in lines:
+        yield line
+        inner, agent = line, ""
+        while type_of(inner) == "progress" and isinstance(inner.get("data"), dict):
+            agent = type_of(inner["data"], "agentId") or agent or type_of(inner, "parentToolUseID")
+            inner = inner["data"].get("message")
+        if agent and agent not in with_file and is_turn(inner):
+            key = as_text([agent, inner.get("uuid"), inner["message"].get("content")])
+            if key not in seen:
+                seen.add(key)
+                time = line.get("timestamp")
+                yield {"timestamp": time, **inner, "isSidechain": True, "agentId": agent}
 
 
-def _ordered(steps: list[_Step], notes: Notes) -> list[Message]:
-    """Subagents' turns are stored apart. They stand before the first main turn that is later."""
-    waiting: dict[str, deque[_Step]] = defaultdict(deque)
-    for step in steps:
-        waiting[step.subagent].append(step)
-    main = waiting.pop("", deque())
-    subagents = set(waiting)
-    ordered: list[Message] = []
-    for step in main:
-        answering = type_of(step.line.get("toolUseResult"), "agentId")
-        if answering and answering not in subagents:
-            notes.warn("a subagent's own log is missing, so the judge sees only its answer")
-        for name, pending in list(waiting.items()):
-            while pending and _comes_first(pending[0], step, name == answering):
-                ordered += pending.popleft().turns
-            if not pending:
-                del waiting[name]
-        ordered += step.turns
-    return ordered + [turn for rest in waiting.values() for step in rest for turn in step.turns]
+def _with_absorbed_prompts(lines: list[JsonObject], notes: Notes) -> Iterator[JsonObject]:
+    """What is typed while the agent works is queued. Older versions record it nowhere else."""
+    queue: list[int] = []
+    attached: set[int] = set()
+    for at, line in enumerate(lines):
+        yield line
+        operation = type_of(line, "operation") if type_of(line) == "queue-operation" else ""
+        if operation == "enqueue":
+            queue.append(at)
+        elif operation and queue:
+            named = line.get("content") or (operation == "dequeue" and _next_prompt(lines, at))
+            same = (each for each in queue if text_of(lines[each].get("content")) == text_of(named))
+            queued = next(same, None if line.get("content") else queue[0])
+            if queued is None:
+                continue
+            queue.remove(queued)
+            if operation != "remove" or type_of(line, "reason") in _NOT_TAKEN_UP:
+                continue
+            copy = next((n for n in _copies(lines, queued, at) if n not in attached), None)
+            if copy is not None:
+                attached.add(copy)
+            elif content := lines[queued].get("content"):
+                message, time = {"role": "user", "content": content}, line.get("timestamp")
+                yield {"type": "user", "message": message, "timestamp": time}
+            else:
+                notes.warn("a prompt was queued in mid-turn, and the log does not hold its text")
 
 
-def _comes_first(step: _Step, main: _Step, is_its_result: bool) -> bool:
-    if step.position < main.position:
-        return True
-    time, main_time = type_of(step.line, "timestamp"), type_of(main.line, "timestamp")
-    if time and main_time and time != main_time:
-        return time < main_time
-    return is_its_result
+def _next_prompt(lines: list[JsonObject], at: int) -> object:
+    later = (lines[n] for n in range(at, len(lines)))
+    return next((line["message"].get("content") for line in later if is_turn(line)), None)
 
 
-def _task(steps: list[_Step]) -> str | None:
-    """The first prompt. A command such as `/clear` is none; one such as `/init` stands for one."""
-    said = [
-        (bool(step.line.get("isMeta")), turn.text)
-        for step in steps
-        for turn in step.turns
-        if turn.role == "user" and turn.text and not turn.subagent
-    ]
-    for at, (is_meta, text) in enumerate(said):
-        if is_meta or text.startswith(_RUN_LOCALLY):
-            continue
-        if not text.startswith(_COMMANDS):
-            return text
-        for next_is_meta, expansion in said[at + 1 : at + 2]:
-            if next_is_meta and not expansion.startswith(("Caveat:", *_RUN_LOCALLY)):
-                return f"{text}\n{expansion}"
-    return None
+def _copies(lines: list[JsonObject], queued: int, removed: int) -> Iterator[int]:
+    """The records that give a queued prompt's text, up to the agent's next reply."""
+    text = text_of(lines[queued].get("content"))
+    for at in range(queued, len(lines)):
+        line = lines[at]
+        if at > removed and type_of(line) == "assistant" and not line.get("isSidechain"):
+            return
+        if type_of(line.get("attachment")) == "queued_command":
+            if not text or text_of(line["attachment"].get("prompt")) == text:
+                yield at
+        elif at > removed and is_prompt(line) and text_of(line["message"]["content"]) == text:
+            yield at
 
 
-def _is_turn(line: object) -> bool:
-    return isinstance(line, dict) and bool(chat.role_of(line.get("message")))
+def _mark_standing(main: list[tuple[JsonObject, Step]], copied: Container[str]) -> None:
+    rewound = _rewound([line for line, _ in main if "parentUuid" in line and line.get("uuid")])
+    marks: dict[str, Any] = {}
+    for line, step in main:
+        # A prompt from the queue has no id, and stands as the turn that it interrupted does.
+        if line_id := type_of(line, "uuid"):
+            is_inherited = bool(line.get("forkedFrom")) or line_id in copied
+            marks = {"rewound": line_id in rewound, "inherited": is_inherited}
+        if any(marks.values()):
+            step.turns[:] = [replace(turn, **marks) for turn in step.turns]
+
+
+def _rewound(lines: list[JsonObject]) -> set[str]:
+    """The lines of each branch that has a prompt, and does not lead to the session's end.
+
+    Calls that are made together branch too, but hold no prompt.
+    """
+    parents: dict[str, str] = {}
+    previous, is_linked = "", False
+    for line in lines:
+        parent = type_of(line, "parentUuid") or type_of(line, "logicalParentUuid")
+        is_new_start = is_linked and not parent and is_prompt(line)
+        is_kept_whole = any("preserved" in key for key in line.get("compactMetadata") or ())
+        is_linked = is_linked or parent in parents
+        if (parent not in parents and not is_new_start) or is_kept_whole:
+            parent = previous
+        parents.setdefault(line["uuid"], parent)
+        previous = line["uuid"]
+    ends = (line for line in reversed(lines) if is_prompt(line) or type_of(line) == "assistant")
+    live, at = set(), next(ends, {"uuid": ""})["uuid"]
+    while at:
+        live.add(at)
+        at = parents[at]
+    branch_of: dict[str, str] = {}
+    for line_id, parent in parents.items():
+        if line_id not in live:
+            branch_of[line_id] = branch_of.get(parent, line_id)
+    prompts = (line for line in lines if line["uuid"] in branch_of and is_prompt(line))
+    left = {branch_of[line["uuid"]] for line in prompts}
+    return {line_id for line_id, branch in branch_of.items() if branch in left}
+
+
+def _asked(steps: list[tuple[JsonObject, Step]]) -> Iterator[Message]:
+    """A command such as `/clear` asks nothing. One such as `/init` asks what it expands to."""
+    command = ""
+    for line, step in steps:
+        for turn in step.turns if is_turn(line) else ():
+            if turn.role == "user" and turn.text.startswith(COMMANDS):
+                command = turn.text
+            elif turn.text.startswith(claude_records.RUN_LOCALLY):
+                command = ""
+            elif command and turn.role in {"program", "assistant"}:
+                expansion = turn.text if turn.role == "program" else ""
+                yield replace(turn, role="user", text=f"{command}\n{expansion}".strip())
+            else:
+                role = "user" if turn.text.startswith(claude_records.PLAN) else turn.role
+                yield replace(turn, role=role, subagent="")
 
 
 def _is_ours(line: Any) -> bool:
-    if _is_turn(line):
-        return not _MARKS.isdisjoint(line)
     kind = type_of(line)
+    if is_turn(line):
+        return not _MARKS.isdisjoint(line) and "content" in line["message"]
     return kind == "file-history-snapshot" or (kind == "summary" and "leafUuid" in line)
 
 
-FORMAT = Format("Claude Code", detect, read)
+FORMAT = Format("Claude Code", detect, read, read_file, is_session=True)

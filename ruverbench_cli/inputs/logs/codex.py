@@ -1,39 +1,43 @@
-"""Codex's session files, which it calls rollouts."""
+"""Codex's session files, which it calls rollouts.
 
-from dataclasses import dataclass, field
+A thread has a file, and another after each revert. So has each subagent and each fork. This joins
+them; `codex_lines` reads the lines of one.
+"""
+
+import re
+from itertools import count
+from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.core.records import Message
+from ruverbench_cli.core.files.text import excerpt
+from ruverbench_cli.core.records import LogFacts, Message
 from ruverbench_cli.inputs.logs.base import (
-    SEPARATE_SUBAGENT,
+    LONE_SUBAGENT,
+    MISSING_SUBAGENT,
     Format,
     JsonObject,
+    LogError,
     Notes,
     Transcript,
     as_object,
     as_text,
+    commonest,
+    task_among,
+    time_of,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import unknown_turn
-from ruverbench_cli.inputs.logs.response_items import read_item
+from ruverbench_cli.inputs.logs.codex_lines import Thread, payload_of
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
-# Events repeat the items for the screen.
-_BOOKKEEPING = {"event_msg", "turn_context", "world_state", "ghost_snapshot", "token_usage_record"}
-_BOOKKEEPING |= {"security_risk_score", "inter_agent_communication_metadata", "state"}
-_SENT_AS_THE_USER = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
-
-
-@dataclass
-class _Rollout:
-    meta: JsonObject
-    turns: list[Message] = field(default_factory=list)
-    typed: list[str] = field(default_factory=list)
+_MAX_DEPTH = 50
+_TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 
 
 def detect(value: object) -> bool:
     if not isinstance(value, list) or not value:
         return False
-    if _is_early_header(value[0]):
+    if is_early_header(value[0]):
         return any(type_of(line) == "message" for line in value)
     return any(
         type_of(line) in {"session_meta", "response_item"} and "payload" in line for line in value
@@ -41,36 +45,19 @@ def detect(value: object) -> bool:
 
 
 def read(lines: list[Any], notes: Notes) -> list[Transcript]:
-    rollouts = [_Rollout({})]
-    for line in notes.each(lines):
-        rollout = rollouts[-1]
-        item = as_object(as_object(line, "each line").get("payload", line), "a payload")
-        kind = type_of(line) or type_of(line, "record_type")
-        if kind == "session_meta" or _is_early_header(line):
-            # A fork starts with its own header, and then has its parent's.
-            if not rollout.meta:
-                rollout.meta = item
-            elif rollout.turns and item.get("id") != rollout.meta.get("id"):
-                rollouts.append(_Rollout(item))
-        elif kind in _BOOKKEEPING or (kind == "response_item" and type_of(item) in _BOOKKEEPING):
-            notes.leave_out(f"{kind if kind in _BOOKKEEPING else type_of(item)} lines")
-            if type_of(item) == "user_message":
-                rollout.typed.append(as_text(item.get("message")))
-        elif kind == "compacted":
-            notes.leave_out("history repeated at a compaction")
-            if summary := as_text(item.get("message")):
-                rollout.turns.append(Message("summary", summary))
-        elif kind == "response_item" or "payload" not in line:
-            rollout.turns += read_item(item, notes)
-        else:
-            rollout.turns.append(unknown_turn(kind, line, notes))
-    return [_transcript(rollout, notes) for rollout in rollouts]
+    return [_Session(None, notes).transcript(rollout) for rollout in _rollouts(lines, notes)]
 
 
-def _transcript(rollout: _Rollout, notes: Notes) -> Transcript:
-    meta, turns = rollout.meta, rollout.turns
-    if isinstance(meta.get("source"), dict) and "subagent" in meta["source"]:
-        notes.warn(SEPARATE_SUBAGENT)
+def read_file(lines: list[Any], source: Source, notes: Notes) -> list[Transcript]:
+    return [_Session(source, notes).transcript(rollout) for rollout in _rollouts(lines, notes)]
+
+
+def is_early_header(line: object) -> bool:
+    """Early versions wrote bare items under a header without a type."""
+    return isinstance(line, dict) and line.keys() - {"git"} == {"id", "timestamp", "instructions"}
+
+
+def with_prompts(meta: JsonObject, turns: list[Message]) -> tuple[Message, ...]:
     base = meta.get("base_instructions")
     prompts = [base["text"] if isinstance(base, dict) else base, meta.get("instructions")]
     system = [
@@ -78,19 +65,156 @@ def _transcript(rollout: _Rollout, notes: Notes) -> Transcript:
         for prompt in map(as_text, prompts)
         if turns and not any(prompt in turn.text for turn in turns)
     ]
-    asked = (turn.text for turn in turns if turn.role == "user")
-    typed = [*rollout.typed, *(text for text in asked if not text.startswith(_SENT_AS_THE_USER))]
-    return Transcript(
-        (*system, *turns),
-        as_text(meta.get("dynamic_tools") or ""),
-        as_text(meta.get("id")),
-        task=next(filter(None, typed), ""),
-    )
+    return (*system, *turns)
 
 
-def _is_early_header(line: object) -> bool:
-    """Early versions wrote bare items under a header without a type."""
-    return isinstance(line, dict) and line.keys() - {"git"} == {"id", "timestamp", "instructions"}
+def _is_header(line: object) -> bool:
+    return type_of(line) == "session_meta" or is_early_header(line)
 
 
-FORMAT = Format("Codex", detect, read)
+def _rollouts(lines: list[Any], notes: Notes) -> list[list[JsonObject]]:
+    """Several, where files were joined. A fork has its own header, and then its parent's."""
+    rollouts: list[list[JsonObject]] = [[]]
+    meta: JsonObject = {}
+    has_turns = False
+    for line in notes.each(lines):
+        payload = payload_of(as_object(line, "each line"))
+        if _is_header(line) and not meta:
+            meta = payload
+        elif _is_header(line):
+            if has_turns and payload.get("id") not in {meta.get("id"), meta.get("forked_from_id")}:
+                rollouts.append([])
+                meta, has_turns = payload, False
+        else:
+            has_turns = has_turns or type_of(line) == "response_item" or "payload" not in line
+        rollouts[-1].append(line)
+    return rollouts
+
+
+def _meta(lines: list[JsonObject]) -> JsonObject:
+    return next((payload_of(line) for line in lines if _is_header(line)), {})
+
+
+def _is_subagent(meta: JsonObject) -> bool:
+    source = meta.get("source")
+    return isinstance(source, dict) and not source.keys().isdisjoint({"subagent", "internal"})
+
+
+class _Session:
+    def __init__(self, source: Source | None, notes: Notes) -> None:
+        self._source, self._notes = source, notes
+        self._subagents: dict[str, list[Message]] = {}
+        self._joined = {source.path.resolve()} if source else set()
+
+    def transcript(self, lines: list[JsonObject]) -> Transcript:
+        meta, thread = _meta(lines), self._thread(lines, 0)
+        turns, task = thread.turns, task_among(thread.turns)
+        if _is_subagent(meta):
+            self._notes.warn(LONE_SUBAGENT)
+            turns = of_subagent(turns, "")
+        model, started = commonest(thread.models), time_of(meta.get("timestamp"))
+        return Transcript(
+            with_prompts(meta, joined(turns, self._subagents, {})),
+            as_text(meta.get("dynamic_tools") or ""),
+            as_text(meta.get("id")),
+            task=task,
+            facts=LogFacts("codex", model, type_of(meta, "cwd"), started),
+        )
+
+    def _thread(self, lines: list[JsonObject], depth: int) -> Thread:
+        """Its own turns, after those that it inherits. Its subagents' are set aside."""
+        meta, thread = _meta(lines), Thread(self._notes)
+        start = self._own_start(lines, meta)
+        if _is_subagent(meta):
+            self._notes.leave_out("lines that a subagent copied from its parent", start)
+        else:
+            thread.read([*self._base(meta, depth), *lines[:start]], inherited=True)
+        thread.read(lines[start:])
+        found = set()
+        for path in self._files(as_text(meta.get("id")), depth, children=True):
+            if path.resolve() in self._joined:
+                continue
+            self._joined.add(path.resolve())
+            own = self._lines(path)
+            child = _meta(own)
+            if child.get("id") == meta.get("id"):
+                thread.revert((child.get("history_base") or {}).get("end_ordinal_exclusive", 0))
+                thread.read(own)
+            elif type_of(child.get("source"), "internal") or _is_housekeeping(child):
+                self._notes.leave_out("the program's own subagents")
+            else:
+                found.add(child["id"])
+                name = self._unused(as_text(child.get("agent_nickname") or child["id"]))
+                self._subagents[name] = []
+                self._subagents[name] += self._thread(own, depth + 1).turns
+        if thread.spawned - found:
+            self._notes.warn(MISSING_SUBAGENT)
+        return thread
+
+    def _unused(self, name: str) -> str:
+        names = (name if number == 1 else f"{name} {number}" for number in count(1))
+        return next(each for each in names if each not in self._subagents)
+
+    def _base(self, meta: JsonObject, depth: int) -> list[JsonObject]:
+        """The lines of an earlier file that a fork goes on from, and does not copy."""
+        base = meta.get("history_base")
+        if not base:
+            return []
+        for path in self._files(base["thread_id"], depth)[:1]:
+            lines = self._lines(path)
+            kept = [line for line in lines if line["ordinal"] < base["end_ordinal_exclusive"]]
+            return [*self._base(_meta(lines), depth + 1), *kept]
+        raise LogError(
+            f"goes on from the session {excerpt(base['thread_id'])}, whose file was not found; "
+            "put it beside this one"
+        )
+
+    def _own_start(self, lines: list[JsonObject], meta: JsonObject) -> int:
+        """Where the copy of its parent's lines ends. Each version marks that less than the next."""
+        name, ordinal = as_text(meta.get("id")), meta.get("subagent_history_start_ordinal")
+        if ordinal is not None:
+            return sum(line["ordinal"] < ordinal for line in lines)
+        parents = {as_text(payload_of(line).get("id")) for line in lines if _is_header(line)}
+        parent = as_text(meta.get("forked_from_id")) or next(iter(parents - {name}), "")
+        if not parent or meta.get("history_base"):
+            return 0
+        payloads = list(map(payload_of, lines))
+        for at, payload in enumerate(payloads):
+            if type_of(payload) == "thread_settings_applied" and payload.get("thread_id") == name:
+                return at
+        turn_ids = [type_of(payload, "turn_id") for payload in payloads]
+        if _TIME_ORDERED_ID.match(name) and any(map(_TIME_ORDERED_ID.match, turn_ids)):
+            later = (at for at, i in enumerate(turn_ids) if _TIME_ORDERED_ID.match(i) and i > name)
+            return next(later, len(lines))
+        for path in self._files(parent, 0)[:1]:
+            items = [line for line in self._lines(path) if type_of(line) == "response_item"]
+            copied = iter(map(payload_of, items))
+            own = (at for at, line in enumerate(lines) if type_of(line) == "response_item")
+            return next((at for at in own if payloads[at] not in copied), len(lines))
+        if not _is_subagent(meta):
+            return 0  # with its parent gone, the copy is graded nowhere else
+        raise LogError(
+            f"starts with a copy of the session {excerpt(parent)}, and only that one's file can "
+            "tell where the copy ends; put it beside this one"
+        )
+
+    def _files(self, name: str, depth: int, children: bool = False) -> list[Path]:
+        if depth > _MAX_DEPTH:
+            raise LogError(f"its forks or subagents are nested more than {_MAX_DEPTH} deep")
+        if self._source is None or not name:
+            return []
+        near = self._source.neighbours
+        return self._source.among(near.children(name) if children else near.named(name))
+
+    def _lines(self, path: Path) -> list[JsonObject]:
+        values = self._source.values(path) if self._source else []
+        return [as_object(line, "each line") for line in self._notes.each(values)]
+
+
+def _is_housekeeping(meta: JsonObject) -> bool:
+    """The program starts these for itself, as to review an approval. The agent did not."""
+    kind = meta["source"].get("subagent") if isinstance(meta.get("source"), dict) else None
+    return kind in ("compact", "memory_consolidation") or type_of(kind, "other") == "guardian"
+
+
+FORMAT = Format("Codex", detect, read, read_file, is_session=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
     JsonObject,
@@ -18,8 +18,9 @@ _BOOKKEEPING = {"thread.started", "turn.started", "turn.completed", "item.plan.d
 _UPDATES = {"item.started", "item.updated", "item.completed"}
 _CALLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search"}
 _CALLS |= {"todo_list"}
-_OUTCOME = ("exit_code", "status", "error", "agents_states")
-_NOT_ARGUMENTS = {"id", "type", "aggregated_output", "result", *_OUTCOME}
+_OUTCOME = ("status", "error", "agents_states")
+_NOT_ARGUMENTS = {"id", "type", "aggregated_output", "result", "exit_code", *_OUTCOME}
+FAILED_BY_STATUS = {"completed": False, "failed": True, "declined": True}
 
 
 def detect(value: object) -> bool:
@@ -44,11 +45,15 @@ def read(events: list[Any], notes: Notes) -> list[Transcript]:
             # An item keeps the place where it started. A resumed thread numbers its items anew.
             steps[run, event["item"]["id"]] = _item(event["item"], notes)
         elif kind in {"error", "turn.failed"}:
-            steps[at] = [Message("system", f"[error] {event.get('error', event)['message']}")]
+            steps[at] = [Message("system", event.get("error", event)["message"], failed=True)]
         else:
             steps[at] = [unknown_turn(kind, event, notes)]
     return [
-        Transcript(tuple(turn for step in steps.values() for turn in step), id=thread)
+        Transcript(
+            tuple(turn for step in steps.values() for turn in step),
+            id=thread,
+            facts=LogFacts("codex"),
+        )
         for thread, steps in threads.items()
     ]
 
@@ -60,7 +65,7 @@ def _item(item: JsonObject, notes: Notes) -> list[Message]:
     if kind == "reasoning":
         return [Message("assistant", reasoning=as_text(item["text"]))]
     if kind == "error":
-        return [Message("system", f"[error] {item['message']}")]
+        return [Message("system", item["message"], failed=True)]
     if kind not in _CALLS:
         return [unknown_turn(kind, item, notes)]
     arguments = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
@@ -69,7 +74,9 @@ def _item(item: JsonObject, notes: Notes) -> list[Message]:
     outputs = [result_text(part, notes) for part in (item.get("aggregated_output"), *returned)]
     outcome = [f"{key}: {as_text(item[key])}" for key in _OUTCOME if item.get(key) is not None]
     text = join([*outputs, *outcome])
-    return [call, Message("tool", text, tool_call_id=call_id)] if text else [call]
+    failed, code = FAILED_BY_STATUS.get(type_of(item, "status")), item.get("exit_code")
+    result = Message("tool", text, tool_call_id=call_id, failed=failed, exit_code=code)
+    return [call, result] if text or code is not None else [call]
 
 
 FORMAT = Format("codex exec", detect, read)

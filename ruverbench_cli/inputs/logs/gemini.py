@@ -73,30 +73,31 @@ def _add_part(turn: Turn, part: JsonObject, notes: Notes) -> None:
         elif name == "functioncall":
             turn.call(tool_call(value))
         elif name == "functionresponse":
-            text = _response_text(as_object(value, "a function's response"), notes)
-            turn.result(text, as_text(value.get("id")), as_text(value.get("name")))
+            text, failed = _response(as_object(value, "a function's response"), notes)
+            turn.result(text, as_text(value.get("id")), as_text(value.get("name")), failed)
         elif name == "executablecode":
             turn.call(ToolCall("code_execution", as_text(value["code"])))
         elif name == "codeexecutionresult":
             failure = "" if value.get("outcome") in {None, "OUTCOME_OK"} else value["outcome"]
-            text = join([f"[error] {failure}" if failure else "", as_text(value.get("output"))])
-            turn.result(text, name="code_execution")
+            text = join([failure, as_text(value.get("output"))])
+            turn.result(text, name="code_execution", failed=bool(failure))
         elif name in {"inlinedata", "filedata"}:
-            turn.say(media_note(type_of(_fields(value), "mimetype"), notes))
+            turn.say(media_note(type_of(_fields(value), "mimetype"), notes, _fields(value)))
         elif name in _METADATA:
             notes.leave_out("a part's metadata")
         else:
             turn.say(notes.keep_unknown(name, {name: value}))
 
 
-def _response_text(result: JsonObject, notes: Notes) -> str:
-    response = result.get("response")
+def _response(result: JsonObject, notes: Notes) -> tuple[str, bool | None]:
+    """Its text, and whether the call failed."""
+    response, failed = result.get("response"), None
     if isinstance(response, dict) and response.keys() == {"error"}:
-        response = f"[error] {as_text(response['error'])}"
+        response, failed = response["error"], True
     elif isinstance(response, dict) and response.keys() == {"output"}:
-        response = response["output"]
+        response, failed = response["output"], False
     attached = read_parts("tool", result.get("parts"), notes)
-    return join([as_text(response), *(message.text for message in attached)])
+    return join([as_text(response), *(message.text for message in attached)]), failed
 
 
 def _turns(entries: list[Any], notes: Notes) -> list[Message]:

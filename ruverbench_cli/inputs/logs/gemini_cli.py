@@ -1,123 +1,204 @@
 """Gemini CLI's sessions, as JSON or as lines, and what `--output-format stream-json` prints."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs import chat
 from ruverbench_cli.inputs.logs.base import (
-    SEPARATE_SUBAGENT,
+    LONE_SUBAGENT,
+    MISSING_SUBAGENT,
     Format,
     JsonObject,
+    LogError,
     Notes,
     Transcript,
     as_list,
     as_object,
     as_text,
+    commonest,
+    task_among,
+    time_of,
+    timed,
     type_of,
 )
 from ruverbench_cli.inputs.logs.blocks import Turn, join, tool_call, unknown_turn
 from ruverbench_cli.inputs.logs.gemini import add_parts, read_parts
+from ruverbench_cli.inputs.logs.gemini_history import ACKNOWLEDGEMENT, History, text_in
+from ruverbench_cli.inputs.logs.source import Source, header_of
+from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
-_ON_SCREEN = {"info", "warning"}
+ON_SCREEN = {"info", "warning"}
+_FAILED: dict[object, bool] = {"success": False, "error": True, "cancelled": True}
+_UNFINISHED = {"validating", "scheduled", "awaiting_approval", "executing"}
+# No field marks what the program writes as the user, or as the model.
+_SUMMARIES = ("<state_snapshot>", "<intent_summary>", "### [System Note: Conversation History")
+_NOTICE = re.compile(
+    r"<\w+_context>|Please continue\.$|\[?System: |Here is (the|a summary of changes in the) user's"
+    r" editor context|- \*\*Workspace Directories:|User has manually exited Plan Mode"
+    r"|I ran the following shell command:|Background execution update:|\[Continuing from previous"
+    r"|This is the Gemini CLI\. We are setting up the context"
+)
+_FILES_FOLLOW = "--- Content from referenced "
+_HOOK = re.compile(r"\s*<hook_context>.*?</hook_context>\s*", re.DOTALL)
+_STEERING = re.compile(
+    r"(?:User steering update|User hints):\s*<user_input>(.*)</user_input>", re.DOTALL
+)
+_FIXED_REPLIES = {ACKNOWLEDGEMENT, "[The previous response was interrupted before it completed.]"}
+_WORKSPACE = re.compile(r"Workspace Directories:\**\s+- (.+)|working in the directory: (.+)")
 
 
 def detect(value: object) -> bool:
     first: Any = next(iter(as_list(value)), None)
-    return _is_header(first) or (type_of(first) == "init" and "session_id" in first)
+    return is_header(first) or (type_of(first) == "init" and "session_id" in first)
 
 
-def read(value: Any, notes: Notes) -> list[Transcript]:
+def read(value: Any, notes: Notes, source: Source | None = None) -> list[Transcript]:
+    return [_transcript(lines, notes, source) for lines in sessions_in(value, notes)]
+
+
+def read_file(value: Any, source: Source, notes: Notes) -> list[Transcript]:
+    return read(value, notes, source)
+
+
+def sessions_in(value: Any, notes: Notes) -> list[list[JsonObject]]:
     sessions: list[list[JsonObject]] = []
     for line in notes.each(as_list(value)):
         as_object(line, "each line")
-        if detect(line) and not (sessions and _name(line) == _name(sessions[-1][0])):
+        if detect(line) and not (sessions and session_name(line) == session_name(sessions[-1][0])):
             sessions.append([])
         sessions[-1].append(line)
-    return [_transcript(lines, notes) for lines in sessions]
+    return sessions
 
 
-def _transcript(lines: list[JsonObject], notes: Notes) -> Transcript:
-    if lines[0].get("kind") == "subagent":
-        notes.warn(SEPARATE_SUBAGENT)
-    turns = tuple(_saved(lines, notes) if _is_header(lines[0]) else _streamed(lines, notes))
-    asked = (turn.text for turn in turns if turn.role == "user" and turn.text)
-    task = next((text for text in asked if not text.startswith("<session_context>")), "")
-    return Transcript(turns, id=_name(lines[0]), task=task)
+def _transcript(lines: list[JsonObject], notes: Notes, source: Source | None) -> Transcript:
+    header, name = lines[0], session_name(lines[0])
+    history = History(lines if is_header(header) else [], notes)
+    turns = list(_saved(history, notes) if is_header(header) else streamed(lines, notes))
+    task = task_among(turns)
+    subagents = dict(_subagents(name, source, notes)) if source else {}
+    calls = (call for entry in history.entries for call in as_list(entry.get("toolCalls")))
+    answered_by = {call["id"]: call["agentId"] for call in calls if call.get("agentId")}
+    if set(answered_by.values()) - subagents.keys():
+        notes.warn(MISSING_SUBAGENT)
+    if header.get("kind") == "subagent":
+        notes.warn(LONE_SUBAGENT)
+        turns = of_subagent(turns, "")
+    folders = (_WORKSPACE.search(turn.text) for turn in turns[:2] if turn.role == "program")
+    project = next((found[1] or found[2] for found in folders if found), "")
+    facts = LogFacts(
+        "gemini-cli",
+        commonest(type_of(entry, "model") for entry in (header, *history.entries)),
+        as_text(next(iter(as_list(header.get("directories"))), project)),
+        time_of(header.get("startTime")),
+    )
+    return Transcript(tuple(joined(turns, subagents, answered_by)), id=name, task=task, facts=facts)
 
 
-def _saved(lines: list[JsonObject], notes: Notes) -> Iterator[Message]:
-    results: set[Message] = set()
-    for entry in notes.each(_latest(lines, notes)):
-        kind = type_of(as_object(entry, "each message"))
-        if kind == "gemini":
-            for turn in _reply(entry, notes):
-                results.add(turn)
-                yield turn
-        elif kind == "user":
-            for turn in read_parts("user", entry["content"], notes):
-                if turn.tool_call_id and turn in results:
-                    notes.leave_out("repeated results")
-                elif turn.role == "user" and turn.text.lstrip().startswith("<state_snapshot>"):
-                    yield replace(turn, role="summary")
-                else:
-                    yield turn
-        elif kind == "error":
-            yield Message("system", f"[error] {as_text(entry['content'])}")
-        elif kind in _ON_SCREEN:
-            notes.leave_out(f"{kind} lines")
-        else:
-            yield unknown_turn(kind, entry, notes)
+def _subagents(session: str, source: Source, notes: Notes) -> Iterator[tuple[str, list[Message]]]:
+    """Their files are in a folder that is named after the session."""
+    if not re.fullmatch(r"[\w-]{1,200}", session):
+        return
+    for file in source.among(sorted((source.path.parent / session).glob("*"))):
+        if (header := header_of(file)) and header.parent:
+            lines = source.values(file)
+            if not is_header(lines[0]):
+                raise LogError("a subagent's log must start with its header", lines[0])
+            yield header.id, list(_saved(History(lines, notes), notes))
 
 
-def _latest(lines: list[JsonObject], notes: Notes) -> list[JsonObject]:
-    """A message is written again whenever it grows.
-
-    Later edits of the history only save room in the model's context, or undo turns whose calls
-    have run. The judge needs what happened, so they remove nothing.
-    """
-    entries: dict[object, JsonObject] = {}
-    for line in notes.each(lines):
-        edit = next((key for key in ("$set", "$rewindTo", "$patch") if key in line), None)
-        if edit:
-            notes.leave_out(f"{edit} lines")
-        if edit or _is_header(line):
-            for entry in line.get("$set", line).get("messages", []):
-                entries.setdefault(entry.get("id") or len(entries), entry)
-        else:
-            entries[line.get("id") or len(entries)] = line
-    return list(entries.values())
+def _saved(history: History, notes: Notes) -> Iterator[Message]:
+    asked: set[str] = set()
+    answered: set[str] = set()
+    for entry in notes.each(history.entries):
+        listed = {as_text(call.get("id")) for call in as_list(entry.get("toolCalls"))}
+        asked, answered = asked - listed, answered - listed
+        for turn in timed(_entry(entry, asked, notes), entry.get("timestamp")):
+            if turn.tool_call_id in answered:
+                notes.leave_out("repeated results")
+                continue
+            asked.update(call.id for call in turn.tool_calls if call.id)
+            answered.update(filter(None, [turn.tool_call_id]))
+            yield replace(turn, rewound=True) if history.is_rewound(entry) else turn
 
 
-def _reply(entry: JsonObject, notes: Notes) -> list[Message]:
+def _entry(entry: JsonObject, asked: set[str], notes: Notes) -> list[Message]:
+    kind = type_of(entry)
+    if kind == "gemini":
+        return _reply(entry, asked, notes)
+    if kind == "user":
+        return list(_sent_as_the_user(as_list(entry["content"]), notes))
+    if kind == "summary":
+        return read_parts("summary", entry["content"], notes)
+    if kind == "error":
+        return [Message("system", as_text(entry["content"]), failed=True)]
+    if kind in ON_SCREEN:
+        notes.leave_out(f"{kind} lines")
+        return []
+    return [unknown_turn(kind, entry, notes)]
+
+
+def _sent_as_the_user(parts: list[Any], notes: Notes) -> Iterator[Message]:
+    pieces: list[tuple[str, Any]] = []
+    has_files = False
+    for part in parts:
+        text = text_in(part)
+        has_files = has_files or text.lstrip().startswith(_FILES_FOLLOW)
+        pieces += [("program", part)] if has_files else _by_author(text) or [("user", part)]
+    for role, group in groupby(pieces, lambda piece: piece[0]):
+        yield from read_parts(role, [part for _, part in group], notes)
+
+
+def _by_author(text: str) -> list[tuple[str, Any]]:
+    if (hook := _HOOK.match(text)) and text[hook.end() :]:
+        return [("program", hook[0].strip()), *_by_author(text[hook.end() :])]
+    if steering := _STEERING.match(text.lstrip()):
+        return [("user", steering[1].strip())]
+    if text.lstrip().startswith(_SUMMARIES):
+        return [("summary", text)]
+    return [("program" if _NOTICE.match(text.strip()) else "user", text)] if text else []
+
+
+def _reply(entry: JsonObject, asked: set[str], notes: Notes) -> list[Message]:
+    calls, parts = as_list(entry.get("toolCalls")), as_list(entry.get("content"))
+    if not calls and "".join(map(text_in, parts)) in _FIXED_REPLIES:
+        return read_parts("system", parts, notes)
     turn = Turn("assistant", notes)
     for thought in as_list(entry.get("thoughts")):
         turn.think(join(as_text(thought.get(key)) for key in ("subject", "description")))
-    add_parts(turn, entry.get("content"), notes)
-    calls = as_list(entry.get("toolCalls"))
+    known = asked | {as_text(call["id"]) for call in calls if call.get("id")}
+    add_parts(turn, [part for part in parts if _id_in(part, "functionCall") not in known], notes)
     for call in map(tool_call, calls):
         if not turn.has_call(call):
             turn.call(call)
     for call in calls:
-        if parts := call.get("result"):
-            text = join(part.text for part in read_parts("tool", parts, notes))
-        else:
-            text = join(
-                [f"[{call.get('status', 'no result')}]", as_text(call.get("resultDisplay"))]
-            )
-        turn.result(text, as_text(call.get("id")), as_text(call["name"]))
-    return turn.messages()
+        call_id, status = as_text(call.get("id")), call.get("status")
+        # A call's `result` may hold those of the calls that were made with it.
+        parts = as_list(call.get("result") or None)
+        own = [part for part in parts if _id_in(part, "functionResponse") in {None, call_id}]
+        if not parts and status in _UNFINISHED:
+            continue
+        results = read_parts("tool", own or parts or as_text(call.get("resultDisplay")), notes)
+        text = join(result.text for result in results) or as_text(None if parts else status)
+        failed = any(result.failed for result in results) or _FAILED.get(status)
+        turn.result(text, call_id, as_text(call["name"]), failed)
+    return turn.messages() if turn.is_filled else []
 
 
-def _streamed(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
+def _id_in(part: object, key: str) -> str | None:
+    return type_of(part.get(key), "id") or None if isinstance(part, dict) else None
+
+
+def streamed(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
     for role, group in groupby(notes.each(events), _streaming_role):
         if role:
             yield Message(role, "".join(event["content"] for event in group))
         else:
             for event in group:
-                yield from _event(event, notes)
+                yield from timed(list(_event(event, notes)), event.get("timestamp"))
 
 
 def _streaming_role(event: JsonObject) -> str:
@@ -134,22 +215,21 @@ def _event(event: JsonObject, notes: Notes) -> Iterator[Message]:
         yield Message("assistant", tool_calls=(call,))
     elif kind == "tool_result":
         text = join(dict.fromkeys([as_text(event.get("output")), failure]))
-        has_failed = event.get("status") == "error"
-        yield Message("tool", f"[error] {text}" if has_failed else text, tool_call_id=call_id)
+        yield Message("tool", text, tool_call_id=call_id, failed=_FAILED.get(event.get("status")))
     elif kind == "error" or failure:
-        yield Message("system", f"[error] {failure or event['message']}")
+        yield Message("system", failure or event["message"], failed=True)
     elif kind in {"init", "result"}:
         notes.leave_out(f"{kind} lines")
     else:
         yield unknown_turn(kind, event, notes)
 
 
-def _is_header(line: object) -> bool:
+def is_header(line: object) -> bool:
     return isinstance(line, dict) and {"sessionId", "projectHash"} <= line.keys()
 
 
-def _name(header: JsonObject) -> str:
+def session_name(header: JsonObject) -> str:
     return as_text(header.get("sessionId") or header.get("session_id"))
 
 
-FORMAT = Format("Gemini CLI", detect, read)
+FORMAT = Format("Gemini CLI", detect, read, read_file, is_session=True)

@@ -7,19 +7,22 @@ from typing import Any, NamedTuple
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files.archives import read_json_members
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
     JsonObject,
+    LogError,
     Notes,
     Transcript,
     as_list,
     as_text,
+    time_of,
     type_of,
 )
 from ruverbench_cli.inputs.logs.blocks import ENCRYPTED, Turn, join, media_note, result_text
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields
 
+_MAX_SAMPLES = 1_000_000
 _SCORING = ("scorer", "scorers")
 
 
@@ -99,10 +102,34 @@ def detect(value: object) -> bool:
 
 
 def read(value: Any, notes: Notes) -> list[Transcript]:
-    is_log = isinstance(value, dict) and "eval" in value
-    if is_log and value.get("status") != "success":
-        notes.warn("the evaluation did not finish, so some of its samples may be missing")
-    return [_sample(sample, notes) for sample in as_list(value.get("samples") if is_log else value)]
+    if not isinstance(value, dict) or "eval" not in value:
+        return [_sample(sample, {}, notes) for sample in as_list(value)]
+    if value.get("status") != "success":
+        notes.warn("the evaluation did not finish")
+    found = [_sample(sample, value["eval"], notes) for sample in as_list(value.get("samples"))]
+    return [*found, *_missing(value, {(each.id, each.attempt) for each in found})]
+
+
+def _missing(log: JsonObject, found: set[tuple[str, str]]) -> list[Transcript]:
+    """The samples that were planned and are not there, so that they count as ungraded."""
+    plan, results = log["eval"], log.get("results") or {}
+    dataset, config = plan.get("dataset") or {}, plan.get("config") or {}
+    epochs, ids = config.get("epochs") or 1, as_list(dataset.get("sample_ids"))
+    is_finished = log.get("status") == "success"
+    stops = as_list((results.get("early_stopping") or {}).get("early_stops"))
+    found = found | {(as_text(stop["id"]), as_text(stop["epoch"])) for stop in stops}
+    planned = len(ids) * epochs or log.get("total_samples") or results.get("total_samples")
+    if not planned and not is_finished:
+        is_sliced = config.get("limit") or config.get("sample_id")
+        planned = max(len(found) + 1, 0 if is_sliced else (dataset.get("samples") or 0) * epochs)
+    if (planned or 0) > _MAX_SAMPLES:
+        raise LogError(f"plans more than the limit of {_MAX_SAMPLES:,} samples")
+    keys = [(as_text(name), str(epoch)) for name in ids for epoch in range(1, epochs + 1)]
+    keys = [key for key in keys if key not in found]
+    if not ids:
+        keys = [(f"missing-{at}", "1") for at in range(1, (planned or 0) - len(found) + 1)]
+    failure = "the evaluation's log does not hold this sample"
+    return [Transcript((), id=name, attempt=epoch, failure=failure) for name, epoch in keys]
 
 
 def unpack(path: Path) -> JsonObject:
@@ -120,7 +147,10 @@ def unpack(path: Path) -> JsonObject:
     return header | {"samples": samples}
 
 
-def _sample(sample: JsonObject, notes: Notes) -> Transcript:
+def _sample(sample: JsonObject, plan: JsonObject, notes: Notes) -> Transcript:
+    name, epoch = as_text(sample["id"]), as_text(sample["epoch"])
+    if sample.get("invalidation"):
+        return Transcript((), id=name, attempt=epoch, failure="it is marked as invalidated")
     leave_out_fields(sample, _USED, notes)
     attachments = sample.get("attachments") or {}
     entries = _resolved(sample["messages"], attachments)
@@ -138,13 +168,14 @@ def _sample(sample: JsonObject, notes: Notes) -> Transcript:
         messages.append(Message("assistant", output))
     if limit := sample.get("limit"):
         messages.append(Message("system", f"[stopped: {limit['type']} limit]"))
-    name, epoch = as_text(sample["id"]), as_text(sample["epoch"])
     if error := sample.get("error"):
         if not any(message.role == "assistant" for message in messages):
             return Transcript((), id=name, attempt=epoch, failure="it failed before any reply")
         notes.warn("a sample ended in an error, and is graded as far as it got")
         messages.append(Message("system", f"[stopped: error] {error['message']}"))
-    return Transcript(tuple(messages), as_text(events.tools or ""), name, epoch)
+    started = time_of(sample.get("started_at") or plan.get("created"))
+    facts = LogFacts(model=type_of(plan, "model"), started=started)
+    return Transcript(tuple(messages), as_text(events.tools or ""), name, epoch, facts=facts)
 
 
 def _conversation(entries: list[JsonObject], events: Events, notes: Notes) -> Iterator[Message]:
@@ -174,22 +205,24 @@ def _retells(turn: Message, subagent: list[Message]) -> bool:
     results = (result for result in subagent if result.role == "tool")
     if turn.role == "tool":
         return any(result.tool_call_id == turn.tool_call_id for result in results)
-    return any(result.text == turn.text for result in results)
+    return any(result.marked_text == turn.text for result in results)
 
 
 def _message(entry: JsonObject, notes: Notes) -> list[Message]:
     is_summary = entry["role"] == "user" and (entry.get("metadata") or {}).get("summary") is True
     role = "summary" if is_summary else ROLES[entry["role"]]
     if role == "tool":
-        turn = Turn(role, notes, as_text(entry.get("function")), as_text(entry.get("tool_call_id")))
+        name, call_id = as_text(entry.get("function")), as_text(entry.get("tool_call_id"))
+        failed = bool(entry.get("error"))
+        turn = Turn(role, notes, tool_name=name, tool_call_id=call_id, failed=failed)
     else:
         turn = Turn(role, notes)
     if error := entry.get("error"):
-        turn.say(f"[error] {error['message']}")
+        turn.say(as_text(error["message"]))
     for block in as_list(entry["content"] or None):
         _add_block(turn, block, notes)
     for call in as_list(entry.get("tool_calls")):
-        turn.call(ToolCall(*(as_text(call[key]) for key in ("function", "arguments", "id"))))
+        turn.call(_call(call, "function"))
     return turn.messages()
 
 
@@ -201,14 +234,19 @@ def _add_block(turn: Turn, block: Any, notes: Notes) -> None:
         readable = None if block.get("redacted") else block["reasoning"]
         turn.think(as_text(readable or block.get("summary")))
     elif kind == "tool_use":
-        call = ToolCall(*(as_text(block[key]) for key in ("name", "arguments", "id")))
+        call = _call(block, "name")
         turn.call(call)
-        error = f"[error] {block['error']}" if block.get("error") else ""
-        turn.result(join([error, result_text(block["result"], notes)]), call.id, call.name)
+        error = as_text(block.get("error") or "")
+        text = join([error, result_text(block["result"], notes)])
+        turn.result(text, call.id, call.name, bool(error))
     elif kind in ("image", "audio", "video", "document"):
-        turn.say(media_note(kind, notes))
+        turn.say(media_note(kind, notes, block))
     else:
         turn.add([block])
+
+
+def _call(call: JsonObject, name_key: str) -> ToolCall:
+    return ToolCall(as_text(call[name_key]), as_text(call["arguments"]), as_text(call["id"]))
 
 
 def _resolved(value: Any, attachments: dict[str, str]) -> Any:

@@ -23,6 +23,7 @@ from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields, read_messag
 
 _CALL_BLOCKS = {"tool_use", "tool_call", "function_call", "custom_tool_call", "tool_call_chunk"}
 _CALL_BLOCKS |= {"invalid_tool_call", "server_tool_call"}
+_FAILED = {"error": True, "success": False}
 _IDS = ("id", "task_id", "instance_id", "thread_id")
 
 
@@ -71,16 +72,16 @@ def _message(entry: object, notes: Notes) -> list[Message]:
         raise LogError(f"a message has the unknown role {excerpt(fields.get('role'))}")
     if role == "tool":
         text = result_text(fields["content"], notes)
-        text = f"[error] {text}" if fields.get("status") == "error" else text
+        failed = _FAILED.get(type_of(fields, "status"))
         name, call_id = as_text(fields.get("name")), as_text(fields.get("tool_call_id"))
         if fields.get("artifact"):
             notes.leave_out("artifacts, which the model does not see")
-        return [Message("tool", text, tool_name=name, tool_call_id=call_id)]
+        return [Message("tool", text, tool_name=name, tool_call_id=call_id, failed=failed)]
     return _spoken(role, fields, notes)
 
 
 def _spoken(role: str, fields: JsonObject, notes: Notes) -> list[Message]:
-    turn = Turn(role, notes)
+    turn = Turn(role, notes, speaker=as_text(fields.get("name")))
     extra = fields.get("additional_kwargs") or {}
     thought = extra.get("reasoning_content") or extra.get("reasoning")
     turn.think(thought_text(thought, notes) if isinstance(thought, dict) else as_text(thought))
@@ -104,8 +105,8 @@ def _add_block(turn: Turn, block: Any, calls: list[ToolCall], notes: Notes) -> N
         turn.call(call if at is None else calls.pop(at))
     elif kind == "server_tool_result":
         text = result_text(block.get("output"), notes)
-        text = f"[error] {text}" if block.get("status") == "error" else text
-        turn.result(text, as_text(block["tool_call_id"]))
+        failed = _FAILED.get(type_of(block, "status"))
+        turn.result(text, as_text(block["tool_call_id"]), failed=failed)
     elif kind == "text-plain" and "text" in block:
         turn.say(as_text(block["text"]))
     else:

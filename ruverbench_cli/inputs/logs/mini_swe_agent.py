@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
     JsonObject,
@@ -48,7 +48,13 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     for entry in notes.each(log["messages"]):
         pending = messages[-1].tool_calls if messages else ()
         messages += _entry(entry, pending, notes)
-    return [Transcript(tuple(messages), id=as_text(log.get("instance_id")))]
+    config = (log.get("info") or {}).get("config") or {}
+    model, project = (
+        type_of(config.get("model"), "model_name"),
+        type_of(config.get("environment"), "cwd"),
+    )
+    facts = LogFacts("mini-swe-agent", model, project)
+    return [Transcript(tuple(messages), id=as_text(log.get("instance_id")), facts=facts)]
 
 
 def _entry(entry: JsonObject, pending: tuple[ToolCall, ...], notes: Notes) -> list[Message]:

@@ -3,10 +3,10 @@
 Version 0 writes actions and observations. Later versions write the events of their SDK.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
     JsonObject,
@@ -14,30 +14,43 @@ from ruverbench_cli.inputs.logs.base import (
     Transcript,
     as_list,
     as_text,
+    time_of,
+    timed,
     type_of,
 )
 from ruverbench_cli.inputs.logs.blocks import (
     Turn,
+    error_flag,
     join,
     media_note,
+    result_text,
     thought_text,
     tool_call,
     unknown_turn,
 )
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields, read_message
+from ruverbench_cli.inputs.logs.tools import acp_actions
 
-TURN_KINDS = {"SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent"}
+ACP_CALL = "ACPToolCallEvent"
+_TURN_KINDS = {"SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent", ACP_CALL}
 _FAILURES = {"AgentErrorEvent": "error", "UserRejectObservation": "rejection_reason"}
 _SDK_BOOKKEEPING = {"ConversationStateUpdateEvent", "CondensationRequest", "LLMCompletionLogEvent"}
 _SDK_BOOKKEEPING |= {"PauseEvent", "InterruptEvent", "TokenEvent", "StreamingDeltaEvent"}
-_SDK_BOOKKEEPING |= {"SecurityAnalysisEvent"}
+_SDK_BOOKKEEPING |= {"SecurityAnalysisEvent", "HookExecutionEvent"}
 
 
-def turns(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
+def _sdk_turns(events: list[JsonObject], notes: Notes, unread: Container[str]) -> Iterator[Message]:
+    # Another agent's call is written when it starts, and again when it ends.
+    latest = {each["tool_call_id"]: each for each in events if each["kind"] == ACP_CALL}
     for event in notes.each(events):
         if event.get("critic_result"):
             notes.leave_out("earlier grades")
-        yield from _event(event, notes)
+        if event["kind"] in unread:
+            yield unknown_turn(event["kind"], event, notes)
+        elif event["kind"] != ACP_CALL:
+            yield from timed(_event(event, notes), event.get("timestamp"))
+        elif ended := latest.pop(event["tool_call_id"], None):
+            yield from timed(_acp_call(ended, notes), event.get("timestamp"))
         # What a skill added to the user's message, or to a result.
         if added := _text(event.get("extended_content"), notes):
             yield Message("system", added)
@@ -53,13 +66,19 @@ def _event(event: JsonObject, notes: Notes) -> list[Message]:
         return [Message("system", join(_text(part, notes) for part in parts))]
     if kind == "MessageEvent":
         said = event["llm_message"]
-        return _spoken(ROLES[said["role"]], said, said["content"], said.get("tool_calls"), notes)
+        is_program = said["role"] == "user" and event["source"] != "user"
+        role = "program" if is_program else ROLES[said["role"]]
+        return _spoken(role, said, said["content"], said.get("tool_calls"), notes)
     if kind == "ActionEvent":
         return _spoken("assistant", event, event.get("thought"), event["tool_call"], notes)
     if kind == "ObservationEvent":
-        return [_result(event, _observed(event["observation"], notes))]
+        seen = event["observation"]
+        code = _exit_code(seen) if "content" in seen else None
+        is_running = seen.get("exit_code") == -1 and not seen.get("is_error")
+        failed = None if is_running else error_flag(seen)
+        return [_result(event, _observed(seen, notes), failed, code)]
     if kind in _FAILURES:
-        return [_result(event, f"[error] {event[_FAILURES[kind]]}")]
+        return [_result(event, as_text(event[_FAILURES[kind]]), failed=True)]
     if kind in ("Condensation", "CondensationSummaryEvent"):
         return [Message("summary", as_text(event["summary"]))] if event.get("summary") else []
     if kind == "ConversationErrorEvent":
@@ -81,17 +100,43 @@ def _spoken(
 
 
 def _observed(observation: JsonObject, notes: Notes) -> str:
-    text = _text(observation.get("content"), notes)
     if "content" not in observation:  # early versions, in which each tool has fields of its own
-        text = as_text({name: part for name, part in observation.items() if name != "kind"})
-    elif observation.get("exit_code") not in (None, -1):
-        text = join([text, f"[exit code {observation['exit_code']}]"])
-    return f"[error] {text}" if observation.get("is_error") else text
+        return as_text({name: part for name, part in observation.items() if name != "kind"})
+    return _text(observation["content"], notes)
 
 
-def _result(event: JsonObject, text: str) -> Message:
+def _exit_code(holder: JsonObject) -> int | None:
+    """-1 stands for a command that is still running."""
+    return None if holder.get("exit_code") == -1 else holder.get("exit_code")
+
+
+def _result(event: JsonObject, text: str, failed: bool | None, code: int | None = None) -> Message:
     name, call_id = as_text(event["tool_name"]), as_text(event["tool_call_id"])
-    return Message("tool", text, tool_name=name, tool_call_id=call_id)
+    return Message(
+        "tool", text, tool_name=name, tool_call_id=call_id, failed=failed, exit_code=code
+    )
+
+
+def _acp_call(event: JsonObject, notes: Notes) -> list[Message]:
+    """A call by an agent that OpenHands drives. Its title is all that it has for a name."""
+    kind, given, call_id = (
+        type_of(event, "tool_kind"),
+        event.get("raw_input"),
+        event["tool_call_id"],
+    )
+    title, content = as_text(event.get("title")), as_list(event.get("content"))
+    call = ToolCall(
+        kind or title, as_text(given or title), call_id, acp_actions(kind, given, content)
+    )
+    failed = event.get("is_error") or {"completed": False, "failed": True}.get(
+        event.get("status", "")
+    )
+    text = result_text(content if event.get("raw_output") is None else event["raw_output"], notes)
+    result = Message("tool", text, tool_call_id=call_id, failed=failed)
+    return [
+        Message("assistant", tool_calls=(call,)),
+        *([result] if text or failed is not None else []),
+    ]
 
 
 def _text(content: object, notes: Notes) -> str:
@@ -102,7 +147,7 @@ def _block(block: Any, notes: Notes) -> str:
     if isinstance(block, str):
         return block
     if "image_urls" in block:
-        return media_note("image", notes)
+        return media_note("image", notes, next(iter(block["image_urls"]), None))
     return as_text(block["text"]) if "text" in block else notes.keep_unknown(type_of(block), block)
 
 
@@ -116,12 +161,13 @@ def detect(value: object) -> bool:
     return _are_events(value) or any(map(_is_record, as_list(value)))
 
 
-def read(value: Any, notes: Notes) -> list[Transcript]:
+def read(value: Any, notes: Notes, unread: Container[str] = ()) -> list[Transcript]:
+    """`unread` are kinds of event to treat as unknown."""
     records = [{"history": value}] if _are_events(value) else as_list(value)
-    return [_record(record, notes) for record in records]
+    return [_record(record, notes, unread) for record in records]
 
 
-def _record(record: JsonObject, notes: Notes) -> Transcript:
+def _record(record: JsonObject, notes: Notes, unread: Container[str]) -> Transcript:
     leave_out_fields(record, {"history", "instance_id"}, notes)
     # The oldest evaluations pair each action with its observation.
     events = [event for entry in as_list(record["history"]) for event in as_list(entry)]
@@ -129,35 +175,37 @@ def _record(record: JsonObject, notes: Notes) -> Transcript:
     if not events:
         return Transcript((), id=name, failure="its run has no history")
     if "kind" in events[0]:
-        messages = turns(events, notes)
+        messages = _sdk_turns(events, notes, unread)
         tools = next((event["tools"] for event in events if event.get("tools")), "")
     else:
         messages = _turns(events, notes)
         prompts = (event["args"] for event in events if event.get("action") == "system")
         tools = next((prompt["tools"] for prompt in prompts if prompt.get("tools")), "")
-    return Transcript(tuple(messages), as_text(tools), name)
+    model = type_of((record.get("metadata") or {}).get("llm_config"), "model")
+    facts = LogFacts("openhands", model, started=time_of(events[0].get("timestamp")))
+    return Transcript(tuple(messages), as_text(tools), name, facts=facts)
 
 
 def _turns(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
     call_ids: dict[object, str] = {}
     replies: set[str] = set()
     for event in notes.each(events):
-        kind = event.get("action") or event["observation"]
+        kind, time = event.get("action") or event["observation"], event.get("timestamp")
         if kind in _BOOKKEEPING or event.get("action") == "recall":
             notes.leave_out("bookkeeping")
         elif "observation" in event:
-            yield from _observation(event, call_ids.get(event.get("cause"), ""), notes)
+            yield from timed(_observation(event, call_ids.get(event.get("cause"), ""), notes), time)
         elif metadata := event.get("tool_call_metadata"):
             # Each of a reply's calls is an event, and each event holds the whole reply.
             reply = metadata["model_response"]["choices"][0]["message"]
             reply_key = as_text([metadata["model_response"].get("id"), reply])
             if metadata.get("total_calls_in_response", 2) == 1 or reply_key not in replies:
-                yield from read_message(reply, notes, "assistant")
+                yield from timed(read_message(reply, notes, "assistant"), time)
             replies.add(reply_key)
             call_ids[event.get("id", object())] = as_text(metadata["tool_call_id"])
         else:
             call_id = as_text(event.get("id"))
-            yield from _action(event, call_id, notes)
+            yield from timed(_action(event, call_id, notes), time)
             call_ids[event.get("id", object())] = call_id
 
 
@@ -168,7 +216,7 @@ def _action(event: JsonObject, call_id: str, notes: Notes) -> list[Message]:
         return [Message("system", as_text(args["content"]))]
     if kind == "message":
         images = as_list(args.get("image_urls") or args.get("images_urls"))
-        shown = [media_note("image", notes) for _ in images]
+        shown = [media_note("image", notes, url) for url in images]
         return [Message(role, join([as_text(args["content"]), *shown]))]
     if kind == "condensation":
         return [Message("summary", as_text(args["summary"]))] if args.get("summary") else []
@@ -190,14 +238,15 @@ def _observation(event: JsonObject, call_id: str, notes: Notes) -> list[Message]
     if extras.get("formatted_output_and_error") != event["content"]:
         printed.append(extras.get("formatted_output_and_error"))
     text = join(as_text(part or "") for part in printed)
-    if shell.get("exit_code") not in (None, -1):
-        text = join([text, f"[exit code {shell['exit_code']}]"])
-    if kind == "error" or extras.get("error"):
-        text = f"[error] {text}"
-    if extras.get("screenshot") or extras.get("image_urls"):
-        text = join([text, media_note("image", notes)])
+    if images := as_list(extras.get("screenshot") or extras.get("image_urls") or None):
+        text = join([text, media_note("image", notes, images[0])])
+    failed = True if kind == "error" or extras.get("error") else None
     call_id = (event.get("tool_call_metadata") or {}).get("tool_call_id", call_id)
-    return [Message("tool", text, tool_call_id=as_text(call_id))]
+    return [
+        Message(
+            "tool", text, tool_call_id=as_text(call_id), failed=failed, exit_code=_exit_code(shell)
+        )
+    ]
 
 
 def _is_event(event: object) -> bool:
@@ -206,7 +255,7 @@ def _is_event(event: object) -> bool:
     return (
         bool(type_of(event, "action") and "args" in event)
         or bool(type_of(event, "observation") and "extras" in event)
-        or type_of(event, "kind") in TURN_KINDS
+        or type_of(event, "kind") in _TURN_KINDS
     )
 
 

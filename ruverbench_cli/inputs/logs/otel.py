@@ -4,200 +4,40 @@ Each call to a model repeats the conversation so far, so only what is new in it 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Any
 
-import orjson
-
-from ruverbench_cli.core.files.json_records import loads
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
-    JsonObject,
     LogError,
     Notes,
     Transcript,
-    as_list,
     as_text,
+    commonest,
     type_of,
     without_snapshots,
 )
-from ruverbench_cli.inputs.logs.blocks import block_text, media_note, result_text
-from ruverbench_cli.inputs.logs.chat import read_message, role_of
-
-_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Span:
-    trace: str
-    id: str
-    parent: str
-    start: float
-    end: float
-    attributes: JsonObject
-    error: str | None
-    """None unless it failed."""
-
-    @property
-    def operation(self) -> str:
-        return as_text(self.attributes.get("gen_ai.operation.name"))
-
-
-def has_gen_ai_spans(value: object) -> bool:
-    return any(
-        as_text(item.get("key") if isinstance(item, dict) else item).startswith("gen_ai.")
-        for span in _raw_spans(value)
-        if ("context" in span or "spanId" in span)
-        and isinstance(span.get("attributes"), list | dict)
-        for item in span["attributes"]
-    )
-
-
-def read_spans(value: object) -> list[Span]:
-    return list(map(_span, _raw_spans(value)))
-
-
-def _raw_spans(value: object) -> Iterator[JsonObject]:
-    for item in as_list(value):
-        if isinstance(item, dict):
-            holder = next((k for k in ("resourceSpans", "scopeSpans", "spans") if k in item), None)
-            if holder:
-                yield from _raw_spans(item[holder])
-            else:
-                yield item
-
-
-def _span(span: JsonObject) -> Span:
-    attributes = _attributes(span)
-    for event in as_list(span.get("events")):
-        if event.get("name") == _DETAILS_EVENT:
-            attributes = _attributes(event) | attributes
-    status = span.get("status") or {}
-    code = as_text(status.get("status_code", status.get("code"))).lower()
-    failed = code in ("2", "error", "status_code_error")
-    error = as_text(status.get("description") or status.get("message")) if failed else None
-    if "spanId" in span:
-        ids = span["traceId"], span["spanId"], span.get("parentSpanId")
-        times = span["startTimeUnixNano"], span["endTimeUnixNano"]
-    else:
-        parent = span.get("parent_id") or (span.get("parent") or {}).get("span_id")
-        ids = span["context"]["trace_id"], span["context"]["span_id"], parent
-        times = span["start_time"], span["end_time"]
-    trace, own, parent = map(as_text, ids)
-    return Span(trace, own, parent, _time(times[0]), _time(times[1]), attributes, error)
-
-
-def _time(value: Any) -> float:
-    """Nanoseconds."""
-    if isinstance(value, str) and not value.isdigit():
-        return datetime.fromisoformat(value).timestamp() * 1e9
-    return int(value)
-
-
-def _attributes(holder: JsonObject) -> JsonObject:
-    attributes = holder.get("attributes") or {}
-    return attributes if isinstance(attributes, dict) else _pairs(attributes)
-
-
-def _pairs(pairs: list[JsonObject]) -> JsonObject:
-    return {pair["key"]: _any_value(pair.get("value") or {}) for pair in pairs}
-
-
-def _any_value(value: JsonObject) -> Any:
-    """OTLP wraps each value in an object that names its type."""
-    if "arrayValue" in value:
-        return list(map(_any_value, value["arrayValue"].get("values", [])))
-    if "kvlistValue" in value:
-        return _pairs(value["kvlistValue"].get("values", []))
-    return int(value["intValue"]) if "intValue" in value else next(iter(value.values()), None)
-
-
-CONTENT = {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.output"}
-
-
-def inputs_of(span: Span, notes: Notes) -> list[Message]:
-    instructions = span.attributes.get("gen_ai.system_instructions")
-    parts = as_list(_json_or_text(instructions) if instructions else None)
-    system = [_part("system", part, notes) for part in parts]
-    messages = list(_messages(listed(span, "gen_ai.input.messages"), notes))
-    return [part for part in system if part not in messages] + messages
-
-
-def outputs_of(span: Span, notes: Notes) -> list[Message]:
-    if "gen_ai.output" in span.attributes:
-        return _any_agent_output(as_text(span.attributes["gen_ai.output"]))
-    return list(_messages(listed(span, "gen_ai.output.messages"), notes))
-
-
-def listed(span: Span, name: str) -> list[Any]:
-    """Where an attribute cannot be structured, it is JSON in a string."""
-    value = span.attributes.get(name)
-    try:
-        return as_list(loads(value) if isinstance(value, str) else value)
-    except orjson.JSONDecodeError:
-        raise LogError(f"{name} is not JSON; a limit on attributes may have cut it") from None
-
-
-def _messages(entries: list[Any], notes: Notes) -> Iterator[Message]:
-    for entry in entries:
-        if "parts" in entry and role_of(entry):
-            yield from (_part(role_of(entry), part, notes) for part in entry["parts"])
-        else:
-            for message in read_message(entry, notes):
-                yield from _parts_of(message)
-
-
-def _part(role: str, part: Any, notes: Notes) -> Message:
-    kind = type_of(part)
-    if kind in ("text", "compaction") and "content" in part:
-        return Message(role if kind == "text" else "summary", as_text(part["content"]))
-    if kind in ("reasoning", "thinking") and "content" in part:
-        return Message(role, reasoning=as_text(part["content"]))
-    if kind in ("tool_call", "server_tool_call"):
-        arguments = as_text(part.get("arguments", part.get(kind)))
-        call = ToolCall(as_text(part["name"]), arguments, as_text(part.get("id")))
-        return Message(role, tool_calls=(call,))
-    if kind in ("tool_call_response", "server_tool_call_response"):
-        result = next((part[key] for key in ("response", "result", kind) if key in part), None)
-        return Message("tool", result_text(result, notes), tool_call_id=as_text(part.get("id")))
-    if kind in ("blob", "uri", "file"):
-        return Message(role, media_note(as_text(part.get("modality")), notes))
-    return Message(role, block_text(part, notes))
-
-
-def _parts_of(message: Message) -> Iterator[Message]:
-    if message.reasoning:
-        yield Message(message.role, reasoning=message.reasoning)
-    if message.text or message.role == "tool":
-        yield Message(message.role, message.text, tool_call_id=message.tool_call_id)
-    yield from (Message(message.role, tool_calls=(call,)) for call in message.tool_calls)
-
-
-def _any_agent_output(text: str) -> list[Message]:
-    items = as_list(_json_or_text(text))
-    if not items or not all(type_of(item, "tool.name") for item in items):
-        return [Message("assistant", text)]
-    calls = (ToolCall(item["tool.name"], as_text(item.get("tool.args"))) for item in items)
-    return [Message("assistant", tool_calls=(call,)) for call in calls]
-
-
-def _json_or_text(value: object) -> Any:
-    try:
-        return loads(value) if isinstance(value, str) else value
-    except orjson.JSONDecodeError:
-        return value
-
+from ruverbench_cli.inputs.logs.otel_spans import (
+    CONTENT,
+    Span,
+    has_gen_ai_spans,
+    inputs_of,
+    listed,
+    outputs_of,
+    read_spans,
+)
 
 _MODEL_CALLS = {"chat", "text_completion", "generate_content", "call_llm"}
 _AGENTS = {"invoke_agent", "invoke_workflow"}
 _TOOL = "execute_tool"
+_MODEL = "gen_ai.request.model"
 _MAX_DEPTH = 200
 
 
-def read(value: Any, notes: Notes) -> list[Transcript]:
+def read(value: Any, notes: Notes, thread: "type[Thread] | None" = None) -> list[Transcript]:
     spans = sorted(read_spans(value), key=lambda span: span.start)
     names: dict[str, str] = {}
     for span in spans:
@@ -207,7 +47,12 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     for span in spans:
         groups[names.get(span.trace, span.trace)].append(span)
     transcripts = [
-        Transcript(_conversation(group, notes), _tools(group), names.get(group[0].trace, ""))
+        Transcript(
+            _conversation(group, notes, thread or Thread),
+            _tools(group),
+            names.get(group[0].trace, ""),
+            facts=LogFacts(model=commonest(type_of(s.attributes, _MODEL) for s in group)),
+        )
         for group in groups.values()
         if any(span.operation in _MODEL_CALLS | _AGENTS for span in group)
     ]
@@ -219,11 +64,14 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     return without_snapshots(transcripts, notes)
 
 
-class _Thread:
+class Thread:
     """One agent's conversation, which it adds to the shared list of parts."""
 
-    def __init__(self, parts: list[Message], subagent: str) -> None:
+    def __init__(self, parts: list[Message], subagent: str, is_tool: bool) -> None:
+        self.time: datetime | None = None
         self._parts, self._subagent = parts, subagent
+        # An agent that is run as a tool is asked by another agent, and not by a person.
+        self._asker = "program" if is_tool else "user"
         self._shown: Counter[tuple[str, ...]] = Counter()
         self._unanswered: list[ToolCall] = []
         self._has_replied = False
@@ -246,23 +94,42 @@ class _Thread:
 
     def tool_start(self, call: ToolCall) -> ToolCall:
         """The model's call that a tool's span carries out."""
-        same = [c for c in self._unanswered if c.id and c.id == call.id] or [
-            c for c in self._unanswered if c.name == call.name and not (c.id and call.id)
-        ]
+        same = [c for c in self._unanswered if c.id and c.id == call.id]
+        same = same or [c for c in self._unanswered if self.may_be_same(c, call)]
         if not same:
             self._add(Message("assistant", tool_calls=(call,)))
         started = next((c for c in same if _same_arguments(c, call)), same[0] if same else call)
         self._unanswered.remove(started)
         return started
 
+    def may_be_same(self, asked: ToolCall, run: ToolCall) -> bool:
+        """Some frameworks give a call one id in the model's reply, and another when they run it."""
+        return asked.name == run.name
+
+    def paired(self, inputs: list[Message]) -> list[Message]:
+        """A result whose id is that of no call is for the first call that waits."""
+        parts, waiting = [], list[str]()
+        for before, part in pairwise([Message(""), *inputs]):
+            if part.role == "assistant" and before.role != "assistant":
+                waiting = []
+            waiting += (call.id for call in part.tool_calls if call.id)
+            if part.role == "tool" and waiting:
+                call_id = part.tool_call_id if part.tool_call_id in waiting else waiting[0]
+                waiting.remove(call_id)
+                parts.append(replace(part, tool_call_id=call_id))
+            else:
+                parts.append(part)
+        return parts
+
     def tool_end(self, call: ToolCall, span: Span) -> None:
         result = span.attributes.get(
             "gen_ai.tool.call.result", span.attributes.get("gen_ai.output")
         )
         if span.error is not None:
-            result = f"[error] {as_text(result) or span.error}"
+            result = as_text(result) or span.error
         if result is not None:
-            self._add(Message("tool", as_text(result), tool_name=call.name, tool_call_id=call.id))
+            said = Message("tool", as_text(result), tool_name=call.name, tool_call_id=call.id)
+            self._add(replace(said, failed=span.error is not None))
 
     def _add(self, part: Message) -> None:
         self._shown[_identity(part)] += 1
@@ -271,17 +138,18 @@ class _Thread:
                 c for c in self._unanswered if not c.id or c.id != part.tool_call_id
             ]
         self._unanswered += part.tool_calls
-        self._parts.append(replace(part, subagent=self._subagent))
+        role = self._asker if part.role == "user" else part.role
+        self._parts.append(replace(part, role=role, subagent=self._subagent, time=self.time))
 
 
-def _conversation(spans: list[Span], notes: Notes) -> tuple[Message, ...]:
+def _conversation(spans: list[Span], notes: Notes, new_thread: type[Thread]) -> tuple[Message, ...]:
     by_id = {(span.trace, span.id): span for span in spans}
     above = {span: _ancestors(span, by_id) for span in spans}
     speaking = _speaking(spans, above, notes)
     if not speaking:
         return ()
     parts: list[Message] = []
-    threads: dict[Span | None, _Thread] = {}
+    threads: dict[Span | None, Thread] = {}
     started: dict[Span, ToolCall] = {}
     tools = [span for span in spans if span.operation == _TOOL]
     moments = [(span.start, False, span) for span in spans if span in speaking]
@@ -289,12 +157,16 @@ def _conversation(spans: list[Span], notes: Notes) -> tuple[Message, ...]:
     moments += [(span.end, True, span) for span in (*tools, *speaking)]
     for _, is_end, span in sorted(moments, key=lambda moment: (moment[0], moment[2].start)):
         owner = _owner([span, *above[span]] if span.operation in _AGENTS else above[span])
-        thread = threads.setdefault(owner, _Thread(parts, _name(owner) if owner else ""))
+        if owner not in threads:
+            is_tool = any(each.operation == _TOOL for each in above[span])
+            threads[owner] = new_thread(parts, _name(owner) if owner else "", is_tool)
+        thread = threads[owner]
+        thread.time = datetime.fromtimestamp((span.end if is_end else span.start) / 1e9, UTC)
         if span.operation != _TOOL:
             if is_end:
                 thread.model_reply(outputs_of(span, notes))
             else:
-                thread.model_request(inputs_of(span, notes))
+                thread.model_request(thread.paired(inputs_of(span, notes)))
         elif is_end:
             thread.tool_end(started[span], span)
         else:

@@ -1,18 +1,20 @@
 """The one way in: a JSON value or a file, to its transcripts or to the text that it is."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.files.json_records import Record, is_json_lines, parse, read_json
-from ruverbench_cli.core.files.text import excerpt, read_text, suffix_of
+from ruverbench_cli.core.files.text import excerpt, suffix_of
+from ruverbench_cli.core.records import Message
 from ruverbench_cli.inputs.logs import (
     atif,
     chat,
     claude_code,
+    claude_files,
     codex,
     codex_exec,
+    former,
     gemini,
     gemini_cli,
     inspect_ai,
@@ -25,65 +27,21 @@ from ruverbench_cli.inputs.logs import (
 )
 from ruverbench_cli.inputs.logs.base import (
     Format,
-    JsonObject,
     LogError,
     Notes,
     Transcript,
     as_text,
-    type_of,
+    has_replied,
 )
 from ruverbench_cli.inputs.logs.blocks import are_blocks
-from ruverbench_cli.inputs.logs.chat import ROLES
-
-_SPEAKER_KEYS = {"role", "speaker", "from", "author", "sender", "source", "actor", "who", "type"}
-_SPEAKER_KEYS |= {"kind", "event"}
-_SPEAKERS = {*ROLES, "agent", "bot", "gpt", "chatbot", "gemini", "claude", "llm", "customer"}
-_SPEAKERS -= {"function", "model", "system"}  # more often the `type` of something else
-_SAID = {"content", "text", "value", "message", "msg", "parts", "body", "utterance", "data", "said"}
-_STEPS = {"tool_call", "tool_use", "tool_result", "function_call", "function_call_output"}
-_STEPS |= {"user_message", "assistant_message", "agent_message"}
-_TELLING_KEYS = (
-    {"tool_calls"},
-    {"toolCalls"},
-    {"role", "content"},
-    {"role", "parts"},
-    {"action", "observation"},
-    {"user", "assistant"},
-    {"human", "ai"},
+from ruverbench_cli.inputs.logs.finishing import finished, with_images
+from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.unknown import (
+    HOW_TO_CONVERT,
+    holds_turns,
+    looks_like_conversation,
+    may_be_log,
 )
-
-
-def looks_like_conversation(value: object) -> bool:
-    pending = [value]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, list):
-            pending += node
-        elif isinstance(node, dict):
-            if _looks_like_turn(node):
-                return True
-            pending += node.values()
-    return False
-
-
-def _looks_like_turn(node: JsonObject) -> bool:
-    if any(keys <= node.keys() for keys in _TELLING_KEYS):
-        return True
-    labels = {type_of(node, key).lower().replace("-", "_") for key in _SPEAKER_KEYS}
-    return bool(labels & _STEPS or (labels & _SPEAKERS and _SAID & node.keys()))
-
-
-__all__ = [
-    "FORMATS",
-    "LOG_SUFFIXES",
-    "LogError",
-    "Parsed",
-    "Transcript",
-    "is_framework_record",
-    "is_part_of_another_log",
-    "read_file",
-    "read_value",
-]
 
 # The first to detect a value reads it. Many formats hold chat messages, so those come last.
 FORMATS: tuple[Format, ...] = (
@@ -102,6 +60,7 @@ FORMATS: tuple[Format, ...] = (
     response_items.FORMAT,
     chat.FORMAT,
 )
+_TEXT, _STRUCTURED = "text", "structured output"
 LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval")
 
 
@@ -112,25 +71,49 @@ class Parsed:
     text: str = ""
     """What a judge reads when there is no transcript."""
     notes: Notes = field(default_factory=Notes)
+    is_session: bool = False
+
+    @property
+    def is_log(self) -> bool:
+        return self.format not in {_TEXT, _STRUCTURED}
 
     @property
     def warnings(self) -> list[str]:
-        unknown = self.notes.unknown
-        if not unknown:
-            return self.notes.warnings
-        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in unknown.most_common(5))
-        more = f" and {len(unknown) - 5:,} more types" if len(unknown) > 5 else ""
-        return [*self.notes.warnings, f"unknown blocks are shown as JSON: {kinds}{more}"]
+        blocks = [f"unknown blocks are shown as JSON: {_named(self.notes.unknown)}"]
+        return [*self.notes.warnings, *(blocks if self.notes.unknown else ())]
+
+    @property
+    def unknown_records(self) -> tuple[str, list[str]]:
+        """What to say of them, and their types."""
+        what = f"record types of {self.format} that this version does not know, and leaves out"
+        return what, list(self.notes.unknown_records)
+
+    @property
+    def all_warnings(self) -> list[str]:
+        what, kinds = self.unknown_records
+        return [*self.warnings, *([f"{what}: {', '.join(sorted(kinds))}"] if kinds else ())]
+
+    def is_idle(self, transcript: Transcript) -> bool:
+        """Whether it is a session in which nothing was asked, such as one with only `/clear`."""
+        has_begun = transcript.first_user_turn or has_replied(transcript.messages)
+        return self.is_session and not (has_begun or self.notes.unknown_records)
+
+
+def _named(counts: Counter[str]) -> str:
+    kinds = ", ".join(f"{kind} ({count:,})" for kind, count in counts.most_common(5))
+    return kinds + (f" and {len(counts) - 5:,} more types" if len(counts) > 5 else "")
 
 
 def read_value(value: object, speaker: str = "assistant") -> Parsed:
     """A field's value. Bare content blocks are a turn of `speaker`. Raises `LogError`."""
     if isinstance(value, str):
-        return Parsed("text", text=value)
+        return _as_text(_TEXT, value, speaker)
     if parsed := _as_log(value, speaker):
         is_one_story = parsed.format == claude_code.FORMAT.name and not chat.holds_records(value)
         return _as_one_transcript(parsed) if is_one_story else parsed
-    parsed = Parsed("structured output", text=as_text(value))
+    if speaker == "assistant" and holds_turns(value):
+        raise LogError(f"{_unknown_format()}. To grade it as it stands, give it as a string")
+    parsed = _as_text(_STRUCTURED, as_text(value), speaker)
     if looks_like_conversation(value):
         parsed.notes.warn(
             "looks like a conversation, but is of no known format, so the judge reads all of it "
@@ -139,31 +122,37 @@ def read_value(value: object, speaker: str = "assistant") -> Parsed:
     return parsed
 
 
-def read_file(path: Path) -> Parsed:
+def read_file(log: Path | Source) -> Parsed:
     """A log, or JSON that is plainly not one. Raises `InputError`."""
-    notes = Notes()
-    lines = _lines(path)
-    lines += _subagent_lines(path, [line.value for line in lines], notes)
-    values = [line.value for line in lines]
+    source = log if isinstance(log, Source) else Source(log)
+    path = source.path
+    values = [inspect_ai.unpack(path)] if suffix_of(path) == ".eval" else source.values(path)
     # A file of one line may be a document, or a log that has only begun.
     value = values[0] if len(values) == 1 else values
     try:
-        parsed = _as_log(value, "assistant", notes=notes, path=path)
+        parsed = _as_log(value, "assistant", source)
         if parsed is None and len(values) == 1 and isinstance(value, dict):
-            parsed = _as_log(values, "assistant", bare_blocks=False)
+            parsed = _as_log(values, "", source)
     except LogError as error:
-        places = (line.where for line in lines if line.value is error.entry)
-        raise InputError(f"{next(places, path)}: {error}") from None
+        raise source.torn or InputError(f"{source.where(error.entry)}: {error}") from None
+    if source.torn and not (parsed and parsed.is_session):
+        raise source.torn
+    if source.torn and parsed:
+        parsed.notes.warn("its last line is not finished, so it is read up to that line")
     if parsed:
         return parsed
-    if looks_like_conversation(value):
-        raise InputError(f"{path}: is not a log of a known format; we read {format_names()}")
+    if len(values) > 1 or may_be_log(value):
+        raise InputError(f"{path}: {_unknown_format()}. To grade it as it stands, name it .txt")
     return read_value(value)
+
+
+def _unknown_format() -> str:
+    return f"is not a log of a known format (see `ruverbench show --help`); {HOW_TO_CONVERT}"
 
 
 def is_part_of_another_log(path: Path) -> bool:
     """Such a file is read with the log that it belongs to, and is no response of its own."""
-    return claude_code.belongs_to_a_session(path) or atif.is_linked_file(path)
+    return claude_files.belongs_to_a_session(path) or atif.is_linked_file(path)
 
 
 def is_framework_record(value: object) -> bool:
@@ -175,41 +164,49 @@ def format_names() -> str:
     return ", ".join(log_format.name for log_format in FORMATS)
 
 
-def _as_log(
-    value: object,
-    speaker: str,
-    bare_blocks: bool = True,
-    notes: Notes | None = None,
-    path: Path | None = None,
-) -> Parsed | None:
+def _as_text(format_name: str, text: str, speaker: str) -> Parsed:
+    """Only a message can carry an image, so a reply that holds one becomes a message."""
+    notes = Notes()
+    if speaker == "assistant" and ";base64," in text and not former.is_in_use():
+        reply = with_images(Message(speaker, text), notes)
+        if reply.images:
+            return Parsed(format_name, (Transcript((reply,)),), notes=notes)
+    return Parsed(format_name, text=text)
+
+
+def _as_log(value: object, speaker: str, source: Source | None = None) -> Parsed | None:
+    """Without a `speaker`, bare content blocks are no log."""
     for log_format in FORMATS:
         if log_format.detect(value):
-            return _read(log_format, value, notes or Notes(), path)
-    if bare_blocks and isinstance(value, list) and are_blocks(value):
-        return _read(chat.FORMAT, [{"role": speaker, "content": value}], Notes())
+            return _read(log_format, value, source)
+    if speaker and isinstance(value, list) and are_blocks(value):
+        return _read(chat.FORMAT, [{"role": speaker, "content": value}], None)
     return None
 
 
-def _read(log_format: Format, value: object, notes: Notes, path: Path | None = None) -> Parsed:
-    name = log_format.name
+def _read(log_format: Format, value: object, source: Source | None) -> Parsed:
+    name, notes = log_format.name, Notes()
     try:
-        if path and log_format.embed_files:
-            log_format.embed_files(value, path)
-        transcripts = log_format.read(value, notes)
-        _check_texts(transcripts)
+        if former.is_in_use():
+            transcripts = former.read(log_format, value, source)
+        else:
+            transcripts = log_format.transcripts(value, source, notes)
+            _check_texts(transcripts)
+            transcripts = [finished(transcript, notes) for transcript in transcripts]
     except LogError as error:
-        raise LogError(f"read as {name}: {error}", notes.current) from None
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise LogError(f"read as {name}: {error}", error.entry or notes.current) from None
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else "a field has the wrong type"
         where = "" if notes.current is None else f" in {excerpt(notes.current, 120)}"
         message = f"read as {name}: is not shaped like that format: {cause}{where}"
         raise LogError(message, notes.current) from None
     spoken = tuple(each for each in transcripts if each.messages or each.failure)
-    if not spoken:
+    # A session's file may hold nothing but bookkeeping.
+    if not spoken and not (source and log_format.is_session and not notes.unknown_records):
         raise LogError(f"read as {name}: holds no turns")
-    if empty := len(transcripts) - len(spoken):
+    if spoken and (empty := len(transcripts) - len(spoken)):
         notes.warn(f"transcripts without a turn, which are not graded: {empty:,}")
-    return Parsed(name, spoken, notes=notes)
+    return Parsed(name, spoken or tuple(transcripts[:1]), "", notes, log_format.is_session)
 
 
 def _check_texts(transcripts: list[Transcript]) -> None:
@@ -219,7 +216,15 @@ def _check_texts(transcripts: list[Transcript]) -> None:
         for turn in transcript.messages:
             texts += (turn.text, turn.reasoning, turn.tool_name, turn.tool_call_id, turn.subagent)
             for call in turn.tool_calls:
-                texts += (call.name, call.arguments, call.id)
+                texts += (
+                    call.name,
+                    call.arguments,
+                    call.id,
+                    *(each.target for each in call.actions),
+                )
+            if not isinstance(turn.exit_code, int | None):
+                raise LogError(f"has {excerpt(turn.exit_code)} where that format has an exit code")
+        texts += (transcript.facts.model, transcript.facts.project)
         for text in texts:
             if not isinstance(text, str):
                 raise LogError(f"has {excerpt(text)} where that format has text")
@@ -229,22 +234,3 @@ def _as_one_transcript(parsed: Parsed) -> Parsed:
     """The sessions in a task's field are all of that task, as when the user cleared the context."""
     turns = tuple(turn for transcript in parsed.transcripts for turn in transcript.messages)
     return replace(parsed, transcripts=(replace(parsed.transcripts[0], messages=turns),))
-
-
-def _lines(path: Path) -> list[Record]:
-    """A JSON file's one value, or a JSONL file's lines. Either is held in memory whole."""
-    if suffix_of(path) == ".eval":
-        return [Record(inspect_ai.unpack(path), path, 1)]
-    if not is_json_lines(path):
-        return [Record(read_json(path), path, 1)]
-    lines = enumerate(read_text(path).split("\n"), 1)
-    return [Record(parse(line, path, at), path, at) for at, line in lines if line.strip()]
-
-
-def _subagent_lines(path: Path, values: list[Any], notes: Notes) -> list[Record]:
-    lines = []
-    for file in claude_code.subagent_files(path, values, notes):
-        marks = {"agentId": claude_code.subagent_name(file), "isSidechain": True}
-        for line in _lines(file):
-            lines.append(line.holding(marks | line.value) if isinstance(line.value, dict) else line)
-    return lines

@@ -5,7 +5,7 @@ They come as a list, in a chat record, or as a request's `input` and a response'
 
 from typing import Any
 
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs import chat
 from ruverbench_cli.inputs.logs.base import (
     Format,
@@ -57,7 +57,8 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
             read_items(part, notes) if isinstance(part, list) else [Message(role, as_text(part))]
         )
     chat.leave_out_fields(value, {"instructions", "input", "output", "tools", "id"}, notes)
-    return [Transcript(tuple(turns), chat.tools_of(value), as_text(value.get("id")))]
+    facts = LogFacts(model=type_of(value, "model"))
+    return [Transcript(tuple(turns), chat.tools_of(value), as_text(value.get("id")), facts=facts)]
 
 
 def read_items(items: list[Any], notes: Notes) -> list[Message]:
@@ -77,7 +78,7 @@ def read_item(item: Any, notes: Notes) -> list[Message]:
         return [_result(item, notes)]
     if kind in _WITHOUT_TEXT:
         notes.leave_out(ENCRYPTED)
-        return []
+        return [Message("summary")]
     if kind in _NOTICES:
         return [Message("system", as_text(without_blobs(item, notes)))]
     if kind == "item_reference":
@@ -115,7 +116,7 @@ def _call(item: JsonObject, notes: Notes) -> list[Message]:
 
 def _result(item: JsonObject, notes: Notes) -> Message:
     if type_of(item) == "image_generation_call" and item.get("result"):
-        text = media_note("image", notes)
+        text = media_note("image", notes, item["result"])
     else:
         known = {"acknowledged_safety_checks", *_ENVELOPE, *_RESULTS}
         is_call = type_of(item).endswith("_call")
@@ -124,9 +125,9 @@ def _result(item: JsonObject, notes: Notes) -> Message:
         )
         parts = [*(item.get(key) for key in _RESULTS), *rest]
         text = join(result_text(part, notes) for part in parts)
-    if item.get("error") or type_of(item, "status") in _FAILED:
-        text = f"[error] {text}"
-    return Message("tool", text, tool_name=as_text(item.get("name")), tool_call_id=_call_id(item))
+    failed = bool(item.get("error")) or type_of(item, "status") in _FAILED
+    name = as_text(item.get("name"))
+    return Message("tool", text, tool_name=name, tool_call_id=_call_id(item), failed=failed or None)
 
 
 def _call_id(item: JsonObject) -> str:

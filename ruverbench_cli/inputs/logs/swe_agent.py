@@ -7,7 +7,7 @@ that were rejected, such as a blocked command, and what the last one printed.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ruverbench_cli.core.records import Message, ToolCall
+from ruverbench_cli.core.records import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import Format, JsonObject, Notes, Transcript, as_list, as_text
 from ruverbench_cli.inputs.logs.blocks import Turn, result_text, tool_call
 from ruverbench_cli.inputs.logs.chat import leave_out_fields, read_message, role_of
@@ -30,7 +30,7 @@ def read(log: JsonObject, notes: Notes) -> list[Transcript]:
     patch = as_text((log.get("info") or {}).get("submission")).strip()
     if patch and not any(patch in turn.text for turn in messages[-2:]):
         messages.append(Message("tool", patch, tool_name="submission"))
-    return [Transcript(tuple(messages))]
+    return [Transcript(tuple(messages), facts=LogFacts("swe-agent"))]
 
 
 def _turns(history: list[JsonObject], steps: list[JsonObject], notes: Notes) -> Iterator[Message]:

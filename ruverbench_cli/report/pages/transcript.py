@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from ruverbench_cli.core.records import Content, Message, ToolCall
-from ruverbench_cli.judges.view import TOOL_RESULT_CHARS, View
+from ruverbench_cli.judges.view import TOOL_RESULT_CHARS, View, standing
 from ruverbench_cli.report.document import one_line
 from ruverbench_cli.report.pages.shell import readable
 
@@ -74,11 +74,13 @@ def _turn(
     return {
         "role": message.role,
         "subagent": readable(message.subagent),
+        "speaker": readable(message.speaker),
+        "remarks": list(_remarks(message)),
         "tool": readable(message.tool_name or (answered.call.name if answered else "")),
         "answers": _origin(answered) if answered else None,
         "text": readable(laid_out(message.text) if is_result else message.text),
         "reasoning": readable(message.reasoning),
-        "clipped": is_result and len(message.text) > TOOL_RESULT_CHARS,
+        "clipped": is_result and len(message.marked_text) > TOOL_RESULT_CHARS,
         "calls": [
             {
                 "number": each.number,
@@ -88,6 +90,16 @@ def _turn(
             for each in calls
         ],
     }
+
+
+def _remarks(message: Message) -> Iterator[str]:
+    if message.failed:
+        yield "failed"
+    if message.exit_code is not None:
+        yield f"exit code {message.exit_code}"
+    yield from standing(message).split()
+    if message.role == "summary":
+        yield "context compacted"
 
 
 def _origin(answered: _NumberedCall) -> dict[str, Any]:

@@ -51,17 +51,19 @@ function turnText({ role, text, clipped }) {
     const remark = clipped ? "; by default a judge is sent only the head and tail" : "";
     return foldIfLong("Result", text, code(text), remark);
   }
-  return role === "system" ? foldIfLong("Prompt", text, prose(text)) : prose(text);
+  const title = { system: "Prompt", program: "Text" }[role];
+  return title ? foldIfLong(title, text, prose(text)) : prose(text);
 }
 
 function turn(message, index) {
-  const { role, subagent, tool, answers, reasoning, text, calls } = message;
-  const speaker = subagent ? `${role}, subagent ${subagent}` : role;
+  const { role, speaker, subagent, remarks, tool, answers, reasoning, text, calls } = message;
+  const who = [role, speaker, subagent && `subagent ${subagent}`].filter(Boolean).join(", ");
+  const notes = remarks.map((remark) => el("span", `aside remark ${remark.split(" ")[0]}`, remark));
   const position = el("span", "aside quiet", `${index + 1}`);
   const node = el(
     "div",
     `turn ${role}`,
-    el("p", "role", el("span", "aside", speaker), tool && el("code", "text", tool), position),
+    el("p", "role", el("span", "aside", who), tool && el("code", "text", tool), ...notes, position),
     answers && callOrigin(answers),
     reasoning && fold("Reasoning", reasoning, prose(reasoning)),
     text && turnText(message),

@@ -1,0 +1,149 @@
+"""Which of a folder's files are logs, or may be, and which task each is for."""
+
+import os
+import re
+from collections.abc import Collection, Container, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.files.text import PACKED_SUFFIXES, opened, suffix_of
+from ruverbench_cli.inputs.harbor import attempts_of, outside_jobs, trials_among
+from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, is_part_of_another_log
+from ruverbench_cli.inputs.logs.source import Neighbours, header_of
+from ruverbench_cli.inputs.outputs import TEXT_SUFFIXES, printable, starts_as_json
+from ruverbench_cli.inputs.problems import Problems
+
+_EXTENSIONS = {*LOG_SUFFIXES, *TEXT_SUFFIXES, *PACKED_SUFFIXES, ".log", ".trajectory"}
+_VERDICT_OR_LABEL = re.compile(rb'[^{"]*\{[^{}]*"criterion_id"\s*:')
+# Any other file may be a log, and counts against coverage if it cannot be read.
+_NEVER_A_LOG = re.compile(
+    r"\.(png|jpe?g|gif|webp|svg|ico|pdf|html?|css|[ct]sv|xlsx|ods|patch|diff|pred|lock|toml|ini"
+    r"|py|pyc|ipynb|js|ts|sh|go|rs|java|c|h|cpp)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class LogFile:
+    path: Path
+    task_id: str
+    attempt: str = "1"
+
+
+def file_id(name: str) -> str:
+    """`a` for `a.traj.json`, but `task-1.2` for `task-1.2.json`."""
+    path = PurePosixPath(printable(name))
+    while path.suffix.lower() in _EXTENSIONS:
+        path = path.with_suffix("")
+    return str(path)
+
+
+def list_logs(
+    folder: Path, tasks: Container[str] | None, inputs: Collection[Path], problems: Problems
+) -> tuple[list[LogFile], Neighbours]:
+    """`inputs` are the command's other files, which may lie in the folder too."""
+    others = {os.path.realpath(path) for path in inputs}
+    paths = list(_walk(folder, problems))
+    trials, neighbours = trials_among(paths), Neighbours(path.parent for path in paths)
+    files = [_named(path, folder, tasks) for path in outside_jobs(paths, trials)]
+    files = _without_parts(files, neighbours)
+    usable = [f for f in files if os.path.realpath(f.path) not in others and _may_be_response(f)]
+    logs = [file for file in usable if suffix_of(file.path) in LOG_SUFFIXES]
+    logs += _under_other_names(usable, logs, set(paths))
+    kept = {*logs, *_texts(usable, logs, tasks)}
+    skipped = (printable(str(file.path.relative_to(folder))) for file in files if file not in kept)
+    problems.name(folder, "skipped, as they are not logs", skipped)
+    of_trials = [LogFile(*attempt) for attempt in attempts_of(trials, tasks)]
+    return [*(file for file in files if file in kept), *of_trials], neighbours
+
+
+def _without_parts(files: Sequence[LogFile], neighbours: Neighbours) -> list[LogFile]:
+    """A subagent's file is read with its parent's. Without that one, it is a log of its own."""
+    here = {os.path.realpath(file.path) for file in files}
+
+    def has_parent_here(path: Path) -> bool:
+        header, seen = header_of(path), set()
+        parents = neighbours.named(header.parent) if header else []
+        while header and header.parent and header.id not in seen:
+            seen.add(header.id)
+            header = next(map(header_of, neighbours.named(header.parent)), None)
+        # Files that name each other as their parents must not all go unread.
+        is_circle = header is not None and header.id in seen
+        return not is_circle and any(os.path.realpath(parent) in here for parent in parents)
+
+    return [f for f in files if not (is_part_of_another_log(f.path) or has_parent_here(f.path))]
+
+
+def _under_other_names(
+    files: Sequence[LogFile], logs: Sequence[LogFile], paths: Container[Path]
+) -> list[LogFile]:
+    """What is named after another file, as `a.debug.log` is after `a.traj`, is that one's own."""
+    stems = {log.path.with_name(file_id(log.path.name)) for log in logs}
+
+    def is_side_file(path: Path) -> bool:
+        ends = [dot.start() for dot in re.finditer(r"\.", path.name)]
+        starts = [path.with_name(path.name[:end]) for end in ends]
+        is_of_a_log = any(start in stems for start in starts) and not starts_as_json(path)
+        return is_of_a_log or any(start in paths for start in starts)
+
+    return [
+        file
+        for file in files
+        if suffix_of(file.path) not in {*LOG_SUFFIXES, *TEXT_SUFFIXES}
+        and not _NEVER_A_LOG.fullmatch(suffix_of(file.path))
+        and not is_side_file(file.path)
+    ]
+
+
+def _texts(
+    files: Sequence[LogFile], logs: Sequence[LogFile], tasks: Container[str] | None
+) -> list[LogFile]:
+    """Prose beside logs is a note or a console's output, unless it alone answers a task."""
+    texts = [file for file in files if suffix_of(file.path) in TEXT_SUFFIXES]
+    logs = [log for log in logs if suffix_of(log.path) in LOG_SUFFIXES or starts_as_json(log.path)]
+    answered = {log.task_id for log in logs}
+    if tasks is not None:
+        return [file for file in texts if file.task_id in tasks and file.task_id not in answered]
+    if logs:
+        return [
+            file for file in texts if file.task_id not in answered and starts_as_json(file.path)
+        ]
+    return [file for file in texts if file.path.stem.lower() != "readme"]
+
+
+def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
+    """Links are followed, but each folder is entered once, and none that holds this one."""
+
+    def unreadable(error: OSError) -> None:
+        problems.refuse(printable(error.filename), str(error.strerror))
+
+    root = folder.resolve()
+    entered = {root, *root.parents}
+    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        names = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        folders.clear()
+        for name in names:
+            path = Path(parent, name)
+            target = path.resolve()
+            if target not in entered and not (path.is_symlink() and target.is_relative_to(root)):
+                entered.add(target)
+                folders.append(name)
+        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+
+
+def _named(path: Path, folder: Path, tasks: Container[str] | None) -> LogFile:
+    name = PurePosixPath(file_id(path.relative_to(folder).as_posix()))
+    if tasks is not None and str(name) not in tasks:
+        for parent in name.parents[:-1]:
+            if str(parent) in tasks:
+                return LogFile(path, str(parent), str(name.relative_to(parent)))
+    return LogFile(path, str(name))
+
+
+def _may_be_response(file: LogFile) -> bool:
+    """Not the prediction log, labels, or what the Batch API leaves beside them."""
+    try:
+        with opened(file.path, 2**63) as stream:
+            return not _VERDICT_OR_LABEL.match(stream.read(4096))
+    except InputError:
+        return True  # reading it will say what is wrong

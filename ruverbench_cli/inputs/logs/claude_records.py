@@ -1,0 +1,191 @@
+"""One record of a Claude Code session: whether it holds turns, and who wrote them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from ruverbench_cli.core.records import Message
+from ruverbench_cli.inputs.logs import chat
+from ruverbench_cli.inputs.logs.base import (
+    JsonObject,
+    Notes,
+    as_list,
+    as_object,
+    as_text,
+    time_of,
+    type_of,
+)
+from ruverbench_cli.inputs.logs.blocks import Turn, join, media_note, unknown_turn
+from ruverbench_cli.inputs.logs.claude_types import BOOKKEEPING, CONTEXT, NOT_CONTEXT
+
+NO_MODEL = "<synthetic>"
+RUN_LOCALLY = ("<local-command-", "<bash-input>", "<bash-stdout>", "Caveat: The messages below")
+_PROGRAM_FLAGS = {"isMeta", "isSynthetic", "isVirtual", "isVisibleInTranscriptOnly", "isSidechain"}
+_PROGRAM_FLAGS |= {"textNotTyped", "handedOff", "wakeupSource", "scheduledTaskId", "planContent"}
+_PROGRAM_FLAGS |= {"parent_tool_use_id"}
+# Older versions mark less, so the program's own tags and phrases have to tell.
+_NOTICE = re.compile(
+    r"\s*(?:<(?:local-command-|bash-(?:std|exit)|task-notification|teammate-message|tick>|channel )"
+    r"|\[Request interrupted|\[This turn ended before|\w+ hook feedback:\n"
+    r"|Caveat: The messages below|This session is being continued from a previous"
+    r"|Implement the following plan:\n\n"
+    r"|<(?!command-|bash-input|user-memory-input|pasted_content)([a-z]+[-_][\w-]+)[ >].*</\1>\s*$)",
+    re.DOTALL,
+)
+_PREAMBLE = re.compile(
+    r"\s*<(system-reminder|ide_\w+|user-prompt-submit-hook)>.*?</\1>\s*", re.DOTALL
+)
+_REJECTION = re.compile(
+    r"((?:The user doesn't want to proceed|Permission for this tool use was denied)[^\n]*"
+    r"[Tt]he user said:)\n(.*?)(?:\n\nNote: The user's next message .*)?$",
+    re.DOTALL,
+)
+_EXIT_CODE = re.compile(r"Exit code (\d{1,10})\b")
+PLAN = "Implement the following plan:"
+_PLAN_FEEDBACK = "\n\nUser feedback on this plan: "
+
+
+def is_turn(line: object) -> bool:
+    if not isinstance(line, dict) or type_of(line) not in {"", "user", "assistant", "system"}:
+        return False
+    return bool(chat.role_of(line.get("message")))
+
+
+def is_prompt(line: JsonObject) -> bool:
+    """Whether it starts a turn with words that a person typed."""
+    if type_of(line) != "user" or not is_turn(line) or _is_program(line):
+        return False
+    blocks = as_list(line["message"].get("content"))
+    text = text_of(blocks[-1:])
+    has_result = any(type_of(block) == "tool_result" for block in blocks)
+    return not (has_result or text.startswith("<command-") or _NOTICE.match(text))
+
+
+def text_of(content: object) -> str:
+    blocks = as_list(content)
+    return join(block if isinstance(block, str) else type_of(block, "text") for block in blocks)
+
+
+def read(line: JsonObject, previous: JsonObject, notes: Notes) -> list[Message]:
+    kind, time = type_of(line), time_of(line.get("timestamp"))
+    if is_turn(line) or kind in {"user", "assistant"}:
+        message = as_object(line["message"], "a message")
+        if role := fixed_role(line, previous):
+            return chat.read_message(message | {"timestamp": line.get("timestamp")}, notes, role)
+        if chat.role_of(message) != "user":
+            return chat.read_message(message | {"timestamp": line.get("timestamp")}, notes)
+        return _sent_as_the_user(message["content"], line, notes)
+    if kind == "attachment":
+        turns = _attachment(as_object(line["attachment"], "an attachment"), line, notes)
+        return [replace(turn, time=time) for turn in turns]
+    if kind == "system" and line.get("subtype") == "local_command":
+        return _sent_as_the_user(line["content"], line, notes)
+    if kind == "host-row" and line.get("block"):
+        # A call that a script made, or its result.
+        turn = Turn("assistant", notes, time=time)
+        turn.add([line["block"]])
+        return turn.messages()
+    if kind in BOOKKEEPING and line.get("subtype") != "voice_call_talk":
+        notes.leave_out(f"{kind} lines")
+        return []
+    return [unknown_turn(type_of(line, "subtype") or kind, line, notes)]
+
+
+def fixed_role(line: JsonObject, previous: JsonObject) -> str:
+    """Empty where the message's own role holds."""
+    if line.get("isApiErrorMessage") or line["message"].get("model") == NO_MODEL:
+        return "system"  # the program writes these, such as "API Error: 529", in the model's name
+    follows_compaction = previous.get("subtype") == "compact_boundary"
+    is_summary = line.get("isCompactSummary") or (follows_compaction and line.get("isSynthetic"))
+    return "summary" if is_summary else ""
+
+
+def prompt_and_tools(lines: list[JsonObject]) -> tuple[list[Message], str]:
+    """Newer versions record them, and do so again after each compaction."""
+    attachments = (line.get("attachment") for line in lines)
+    copies: list[Any] = [each for each in attachments if type_of(each) == "prompt_snapshot"]
+    prompt = next(filter(None, (text_of(copy.get("systemPrompt")) for copy in copies)), "")
+    tools = {tool["name"]: tool for copy in copies for tool in as_list(copy.get("tools"))}
+    return [Message("system", prompt)] if prompt else [], as_text(list(tools.values()) or "")
+
+
+def _is_program(line: JsonObject) -> bool:
+    """By the marks with which the program itself tells a person's turn."""
+    return (
+        any(line[flag] for flag in _PROGRAM_FLAGS & line.keys())
+        or type_of(line.get("origin"), "kind") not in {"", "human"}
+        or type_of(line, "turnOrigin") not in {"", "human", "sdk", "unknown"}
+        or type_of(line, "commandMode") not in {"", "prompt", "bash"}
+        or line.get("promptSource") == "system"
+    )
+
+
+def _sent_as_the_user(content: object, marks: JsonObject, notes: Notes) -> list[Message]:
+    time, messages = time_of(marks.get("timestamp")), []
+    for role, group in groupby(_pieces(as_list(content), marks), lambda piece: piece[0]):
+        turn = Turn(role, notes)
+        turn.add([block for _, block in group])
+        for each in turn.messages():
+            # The program flags every failure, so a result without the flag is a success.
+            failed = bool(each.failed) if each.role == "tool" else None
+            code = _EXIT_CODE.match(each.text) if failed else None
+            messages.append(
+                replace(each, time=time, failed=failed, exit_code=int(code[1]) if code else None)
+            )
+    return messages
+
+
+def _pieces(blocks: list[Any], marks: JsonObject) -> Iterator[tuple[str, Any]]:
+    """Each block with its author. A block that has two is cut in two."""
+    is_program = _is_program(marks)
+    is_typed = (
+        type_of(marks.get("origin"), "kind") == "human" or marks.get("promptSource") == "typed"
+    )
+    for block in blocks:
+        text = text_of([block])
+        if type_of(block) == "tool_result":
+            yield from _result_pieces(block, marks)
+        elif text.startswith(PLAN) and _PLAN_FEEDBACK in text:
+            plan, _, feedback = text.rpartition(_PLAN_FEEDBACK)
+            yield from (("program", plan), ("user", feedback))
+        elif is_program or not text:
+            yield "program" if is_program else "user", block
+        else:
+            while preamble := _PREAMBLE.match(text):
+                yield "program", preamble[0].strip()
+                text = text[preamble.end() :]
+            is_own = is_typed and block is blocks[-1] and not text.startswith(RUN_LOCALLY)
+            if text:
+                yield "user" if is_own or not _NOTICE.match(text) else "program", text
+
+
+def _result_pieces(block: JsonObject, line: JsonObject) -> Iterator[tuple[str, Any]]:
+    """A person's answer to a question, or reason for refusing a call, comes as its result."""
+    details = line.get("toolUseResult") or line.get("tool_use_result")
+    refusal = _REJECTION.match(text_of(block.get("content"))) if block.get("is_error") else None
+    yield "program", block | {"content": refusal[1]} if refusal else block
+    if refusal:
+        yield "user", refusal[2]
+    elif isinstance(details, dict) and "questions" in details and not details.get("afkTimeoutMs"):
+        answers = [*(details.get("answers") or {}).values(), details.get("response")]
+        if text := join(map(as_text, answers)):
+            yield "user", text
+
+
+def _attachment(attachment: JsonObject, line: JsonObject, notes: Notes) -> list[Message]:
+    """What the program adds to the model's context between turns."""
+    kind = type_of(attachment)
+    if kind == "queued_command":
+        marks = attachment | {"isSidechain": line.get("isSidechain")}
+        return _sent_as_the_user(attachment["prompt"], marks, notes)
+    if kind in NOT_CONTEXT or (kind == "hook_success" and not attachment.get("content")):
+        notes.leave_out(f"{kind} attachments")
+        return []
+    if kind not in CONTEXT:
+        return [unknown_turn(f"{kind} attachment", attachment, notes)]
+    content = attachment.get("content")
+    if isinstance(content, dict) and (media := type_of(content)) in {"image", "pdf"}:
+        attachment = {**attachment, "content": media_note(media, notes, content)}
+    return [Message("program", as_text(attachment))]

@@ -1,0 +1,193 @@
+"""A log's files on disk: their lines, and the logs near them that may be of the same session."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.files.json_records import Record, is_json_lines, loads, parse, read_json
+from ruverbench_cli.core.files.text import (
+    MAX_DOCUMENT_BYTES,
+    MAX_RECORD_BYTES,
+    decode,
+    opened,
+    stamp,
+    unpacked_name,
+)
+
+Extent = dict[Path, int]
+"""How many records of each file were read. An agent may write on while its log is judged."""
+_GEMINI_HEADER = re.compile(rb'\s*\{\s*"sessionId"\s*:\s*"([^"]+)"\s*,\s*"projectHash"')
+_GEMINI_SUBAGENT = re.compile(rb'"kind"\s*:\s*"subagent"')
+_DECODER = json.JSONDecoder()
+_DAY_FOLDERS = "[0-9][0-9][0-9][0-9]/[0-9][0-9]/[0-9][0-9]"
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """Where a file stands among its session's, for agents that give each thread a file."""
+
+    path: Path
+    id: str
+    parent: str
+    """The `id` of the file that it is read with: a subagent's parent, or a thread's first part."""
+
+
+class Neighbours:
+    """The Codex and Gemini CLI logs in some folders, and in those that belong with them."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._folders = list(dict.fromkeys(folders))
+
+    def named(self, log_id: str) -> list[Path]:
+        return self._index[0].get(log_id, [])
+
+    def children(self, log_id: str) -> list[Path]:
+        return self._index[1].get(log_id, [])
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
+        homes = dict.fromkeys(filter(None, map(_codex_home, self._folders)))
+        folders = [*self._folders, *(folder for home in homes for folder in _codex_folders(home))]
+        by_id: dict[str, list[Path]] = {}
+        by_parent: dict[str, list[Path]] = {}
+        for folder in {folder.resolve(): folder for folder in reversed(folders)}.values():
+            for header in _headers_in(folder, stamp(folder)):
+                # A thread may be there twice, as while it is being compressed.
+                if header.parent and header.id not in by_id:
+                    by_parent.setdefault(header.parent, []).append(header.path)
+                by_id.setdefault(header.id, []).append(header.path)
+        return by_id, by_parent
+
+
+class Source:
+    """One reading of a log. With the `extent` of an earlier one, it gives the same records."""
+
+    def __init__(
+        self, path: Path, neighbours: Neighbours | None = None, extent: Extent | None = None
+    ) -> None:
+        self.path = path
+        self.neighbours = neighbours or Neighbours([path.parent])
+        self.extent: Extent = {} if extent is None else extent
+        self.torn: InputError | None = None
+        """What is wrong with a last line that has no end yet."""
+        self._is_repeat = bool(self.extent)
+        self._records: list[Record] = []
+
+    def again(self) -> "Source":
+        """For the next reading. It holds none of this one's records."""
+        return Source(self.path, self.neighbours, self.extent)
+
+    def values(self, path: Path) -> list[Any]:
+        """A JSON file's one value, or a JSONL file's records. Either is held in memory whole."""
+        if is_json_lines(path):
+            records = list(islice(self._lines(path), self.extent.get(path)))
+        else:
+            records = [Record(read_json(path), path, 1)]
+        self.extent[path] = len(records)
+        self._records += records
+        return [record.value for record in records]
+
+    def among(self, paths: Iterable[Path]) -> list[Path]:
+        """Without those that have appeared since the first reading."""
+        return [path for path in paths if not self._is_repeat or path in self.extent]
+
+    def where(self, entry: object) -> str:
+        places = (record.where for record in self._records if record.value is entry)
+        return next(places, str(self.path))
+
+    def _lines(self, path: Path) -> Iterator[Record]:
+        with opened(path, MAX_DOCUMENT_BYTES) as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    for value in _values_on(decode(line, path, number).strip(), path, number):
+                        yield Record(value, path, number)
+                except InputError as error:
+                    if line.endswith(b"\n") or not _is_cut_short(line):
+                        raise
+                    self.torn = error
+
+
+def _values_on(line: str, path: Path, number: int) -> Iterator[Any]:
+    """Two writers may leave two records on one line."""
+    while line:
+        try:
+            yield parse(line, path, number)
+            return
+        except InputError:
+            end = _end_of_first(line)
+            if not end or not line[end:].lstrip().startswith("{"):
+                raise
+        yield parse(line[:end], path, number)
+        line = line[end:].lstrip()
+
+
+def _end_of_first(line: str) -> int:
+    try:
+        return _DECODER.raw_decode(line)[1]
+    except (ValueError, RecursionError):
+        return 0
+
+
+def _is_cut_short(line: bytes) -> bool:
+    text = line.decode(errors="replace").strip()
+    return text.startswith("{") and _end_of_first(text) < len(text)
+
+
+def header_of(path: Path) -> Header | None:
+    try:
+        with opened(path, 2**63) as file:
+            start = file.read(1000)
+            if match := _GEMINI_HEADER.match(start):
+                parent = path.absolute().parent.name if _GEMINI_SUBAGENT.search(start) else ""
+                return Header(path, match[1].decode(), parent)
+            if b'"payload"' not in start:
+                return None
+            line = (start + file.readline(MAX_RECORD_BYTES)).partition(b"\n")[0]
+        return _codex_header(path, loads(decode(line, path)))
+    except (InputError, LookupError, TypeError, AttributeError, ValueError):
+        return None  # reading it in full will say what is wrong
+
+
+def codex_parent(meta: dict[str, Any]) -> str:
+    """Of a subagent; empty for any other thread."""
+    source = meta.get("source")
+    kind = source.get("subagent") if isinstance(source, dict) else None
+    spawn = kind.get("thread_spawn", {}) if isinstance(kind, dict) else {}
+    return str(meta.get("parent_thread_id") or spawn.get("parent_thread_id") or "")
+
+
+def _codex_header(path: Path, line: Any) -> Header | None:
+    if line["type"] != "session_meta":
+        return None
+    thread = str(line["payload"]["id"])
+    # After a revert, a thread goes on in a file named `<thread>_<rollout>`.
+    rollout = unpacked_name(path).stem.partition(f"{thread}_")[2]
+    if rollout and line["payload"].get("history_mode") == "paginated":
+        return Header(path, rollout, thread)
+    return Header(path, thread, codex_parent(line["payload"]))
+
+
+@lru_cache(maxsize=2048)
+def _headers_in(folder: Path, _stamp: object) -> list[Header]:
+    """Cached, or each of a folder's logs would read all the others."""
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    return [header for header in map(header_of, files) if header]
+
+
+def _codex_home(folder: Path) -> Path | None:
+    """Codex files each thread under the day on which it began."""
+    folder = folder.resolve()
+    if folder.name == "archived_sessions":
+        return folder.with_name("sessions")
+    return folder.parents[2] if folder.match(_DAY_FOLDERS) else None
+
+
+def _codex_folders(home: Path) -> list[Path]:
+    folders = [*sorted(home.glob(_DAY_FOLDERS)), home.parent / "archived_sessions"]
+    return [folder for folder in folders if folder.is_dir()]
