@@ -137,7 +137,7 @@ def _message(message: Message) -> dict[str, Any]:
         **_if_set(
             subagent=message.subagent,
             speaker=message.speaker,
-            exit_code=message.exit_code is not None and str(message.exit_code),
+            exit_code=message.untold_code,
             rewound=message.rewound,
             inherited=message.inherited,
         ),

@@ -62,6 +62,8 @@ class Message:
     failed: bool | None = None
     """Whether the call that this answers failed; None if the log does not say."""
     exit_code: int | None = None
+    in_text: tuple[str, ...] = ()
+    """Which of those two the text itself tells. A judge is not told them twice."""
     time: datetime | None = field(default=None, compare=False)
     """Without a zone if the log gives none."""
     images: tuple[str, ...] = ()
@@ -74,7 +76,14 @@ class Message:
     @property
     def marked_text(self) -> str:
         """With a failure marked as the benchmark's prompts mark it."""
-        return f"[error] {self.text}" if self.failed else self.text
+        is_marked = self.failed and "failed" not in self.in_text
+        return f"[error] {self.text}" if is_marked else self.text
+
+    @property
+    def untold_code(self) -> str:
+        """The exit code, unless the text gives it."""
+        is_told = self.exit_code is None or "exit_code" in self.in_text
+        return "" if is_told else str(self.exit_code)
 
 
 @dataclass(frozen=True, slots=True)

@@ -184,7 +184,7 @@ def _tagged(message: Message, before: Message) -> Iterator[str]:
         "name": message.tool_name or message.speaker,
         "call": message.tool_call_id,
         "subagent": message.subagent,
-        "exit_code": "" if message.exit_code is None else str(message.exit_code),
+        "exit_code": message.untold_code,
         "status": marks,
     }
     yield f"<turn{_attributes(names)}>"
@@ -208,13 +208,13 @@ def _plain(message: Message) -> Iterator[str]:
     remarks = (
         message.speaker,
         message.subagent and f"subagent {message.subagent}",
-        "" if message.exit_code is None else f"exit code {message.exit_code}",
+        message.untold_code and f"exit code {message.untold_code}",
         standing(message),
     )
     who = f"{message.role} ({', '.join(filter(None, remarks))})" if any(remarks) else message.role
     if message.reasoning:
         yield f"{who} thinks: {message.reasoning}"
-    if message.marked_text or message.exit_code is not None:
+    if message.marked_text or message.untold_code:
         yield f"{who}: {message.marked_text}"
     for call in message.tool_calls:
         yield f"{who} calls {call.name}: {call.arguments}"

@@ -52,7 +52,7 @@ def lines(transcript):
         if turn.reasoning:
             found.append(f"{who} thinks: {turn.reasoning}")
         if turn.text or turn.role == "tool":
-            code = "" if turn.exit_code is None else f"\n[exit code {turn.exit_code}]"
+            code = turn.untold_code and f"\n[exit code {turn.untold_code}]"
             found.append(f"{who}{_numbered(turn.tool_call_id)}: {turn.marked_text}{code}")
         found += [f"{who} calls {c.name}{_numbered(c.id)}: {c.arguments}" for c in turn.tool_calls]
     return found
@@ -163,7 +163,7 @@ class TestMiniSweAgent:
     def test_a_fenced_command_is_a_call_and_its_output_is_not_the_users(self, fenced):
         log = [say("user", "Go."), say("assistant", f"Look.\n{fenced}"), say("user", self.PRINTED)]
         expected = ["user: Go.", "assistant: Look.", "assistant calls bash: ls"]
-        assert shown(log, "mini-swe-agent") == [*expected, f"tool: {self.PRINTED}\n[exit code 0]"]
+        assert shown(log, "mini-swe-agent") == [*expected, f"tool: {self.PRINTED}"]
         assert self.shown(*log) == shown(log, "mini-swe-agent")
 
     def test_function_calls_and_the_submission(self):

@@ -164,19 +164,19 @@ def parse(text: str, path: Path, first_line: int) -> Any:
         if "after document" in error.msg and text[error.pos :].startswith("["):
             raise InputError(f"{where}: {_LISTS_ON_LINES}") from None
         raise InputError(f"{where}: is not valid JSON: {error.msg}, column {error.colno}") from None
-    # Counting is far quicker than walking, and few values have enough brackets to be too deep.
-    brackets = text.count("{") + text.count("[")
-    if brackets > limits.MAX_DEPTH and _depth(value) > limits.MAX_DEPTH:
+    if isinstance(value, dict | list) and _is_deeper(value, limits.MAX_DEPTH):
         raise too_deep(f"{path}:{first_line}")
     return value
 
 
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [node for node in level if isinstance(node, dict | list)]:
-        depth += 1
-        level = [x for node in level for x in (node.values() if isinstance(node, dict) else node)]
-    return depth
+def _is_deeper(value: Any, levels: int) -> bool:
+    """This runs on every record of every log, so it makes no list and calls itself seldom."""
+    if not levels:
+        return True
+    for item in value.values() if type(value) is dict else value:
+        if (type(item) is dict or type(item) is list) and _is_deeper(item, levels - 1):
+            return True
+    return False
 
 
 def _element_lines(path: Path) -> list[int]:

@@ -91,7 +91,7 @@ def suffix_of(path: Path) -> str:
 
 def decode(data: bytes, path: Path, first_line: int = 1) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = first_line + data.count(b"\n", 0, error.start)
         raise InputError(f"{path}:{line}: is not UTF-8 text; save the file as UTF-8") from None

@@ -39,6 +39,7 @@ _BESIDE_TEXT = _BODY - {"content"}
 _ENVELOPE = {"role", "name", "tool_name", "tool_call_id", "id", "type", "model", "status", "usage"}
 _ENVELOPE |= {"stop_reason", "stop_sequence", "finish_reason", "timestamp", "created_at", "index"}
 _ENVELOPE |= {"annotations", "cache_control", "phase", "providerData", "provider_data"}
+_ENVELOPE |= {"internal_chat_message_metadata_passthrough", "end_turn"}
 _RESULTS = {"result", "output", "response", "observation"}
 _STEP_FIELD = re.compile(r"(tool|function)_?(result|output|response|invocation)|observation", re.I)
 _IDS = ("id", "task_id", "instance_id")
@@ -79,7 +80,7 @@ def are_messages(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(map(_is_message, value))
 
 
-def read_message(entry: Any, notes: Notes, role: str = "") -> list[Message]:
+def read_message(entry: Any, notes: Notes, role: str = "", time: object = None) -> list[Message]:
     """One chat message. Give `role` for a format that names its speakers in another way."""
     role = role or role_of(entry)
     if not role:
@@ -91,13 +92,16 @@ def read_message(entry: Any, notes: Notes, role: str = "") -> list[Message]:
         fields["tool_name"] = as_text(entry.get("tool_name") or entry.get("name") or "")
     elif name := entry.get("name"):
         fields["speaker"] = as_text(name)
-    if time := entry.get("timestamp"):
+    if time := time or entry.get("timestamp"):
         fields["time"] = time_of(time)
     text = entry.get("content")
     if text and isinstance(text, str) and _BESIDE_TEXT.isdisjoint(entry):
         # The commonest message by far, in logs that have thousands.
         return [Message(role, text, **fields)]
     turn = Turn(role, notes, **fields)
+    if text and isinstance(text, list) and _BESIDE_TEXT.isdisjoint(entry):
+        turn.add(text)
+        return turn.messages()
     turn.think(as_text(entry.get("reasoning_content") or entry.get("reasoning") or ""))
     content = next((entry[key] for key in ("content", "parts") if _is_filled(entry.get(key))), None)
     blocks = [*as_list(content), *as_list(entry.get("refusal") or None)]

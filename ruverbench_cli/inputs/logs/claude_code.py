@@ -141,6 +141,8 @@ def _with_progress(lines: list[JsonObject]) -> Iterator[JsonObject]:
     seen = set()
     for line in lines:
         yield line
+        if line.get("type") != "progress":
+            continue
         inner, agent = line, ""
         while type_of(inner) == "progress" and isinstance(inner.get("data"), dict):
             agent = type_of(inner["data"], "agentId") or agent or type_of(inner, "parentToolUseID")
@@ -159,7 +161,7 @@ def _with_absorbed_prompts(lines: list[JsonObject], notes: Notes) -> Iterator[Js
     attached: set[int] = set()
     for at, line in enumerate(lines):
         yield line
-        operation = type_of(line, "operation") if type_of(line) == "queue-operation" else ""
+        operation = type_of(line, "operation") if line.get("type") == "queue-operation" else ""
         if operation == "enqueue":
             queue.append(at)
         elif operation and queue:

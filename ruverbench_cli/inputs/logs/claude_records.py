@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -15,9 +15,10 @@ from ruverbench_cli.inputs.logs.base import (
     as_object,
     as_text,
     time_of,
+    timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, join, media_note, unknown_turn
+from ruverbench_cli.inputs.logs.blocks import Turn, join, media_note, result_text, unknown_turn
 from ruverbench_cli.inputs.logs.claude_types import BOOKKEEPING, CONTEXT, NOT_CONTEXT
 
 NO_MODEL = "<synthetic>"
@@ -55,12 +56,14 @@ def is_turn(line: object) -> bool:
 
 def is_prompt(line: JsonObject) -> bool:
     """Whether it starts a turn with words that a person typed."""
-    if type_of(line) != "user" or not is_turn(line) or _is_program(line):
+    if line.get("type") != "user" or "toolUseResult" in line or not is_turn(line):
         return False
     blocks = as_list(line["message"].get("content"))
     text = text_of(blocks[-1:])
     has_result = any(type_of(block) == "tool_result" for block in blocks)
-    return not (has_result or text.startswith("<command-") or _NOTICE.match(text))
+    return not (
+        has_result or _is_program(line) or text.startswith("<command-") or _NOTICE.match(text)
+    )
 
 
 def text_of(content: object) -> str:
@@ -69,22 +72,21 @@ def text_of(content: object) -> str:
 
 
 def read(line: JsonObject, previous: JsonObject, notes: Notes) -> list[Message]:
-    kind, time = type_of(line), time_of(line.get("timestamp"))
-    if is_turn(line) or kind in {"user", "assistant"}:
+    kind = type_of(line)
+    if kind in {"user", "assistant"} or is_turn(line):
         message = as_object(line["message"], "a message")
-        if role := fixed_role(line, previous):
-            return chat.read_message(message | {"timestamp": line.get("timestamp")}, notes, role)
-        if chat.role_of(message) != "user":
-            return chat.read_message(message | {"timestamp": line.get("timestamp")}, notes)
-        return _sent_as_the_user(message["content"], line, notes)
+        role = fixed_role(line, previous) or chat.role_of(message)
+        if role == "user":
+            return _sent_as_the_user(message["content"], line, notes)
+        return chat.read_message(message, notes, role, line.get("timestamp"))
     if kind == "attachment":
         turns = _attachment(as_object(line["attachment"], "an attachment"), line, notes)
-        return [replace(turn, time=time) for turn in turns]
+        return timed(turns, line.get("timestamp"))
     if kind == "system" and line.get("subtype") == "local_command":
         return _sent_as_the_user(line["content"], line, notes)
     if kind == "host-row" and line.get("block"):
         # A call that a script made, or its result.
-        turn = Turn("assistant", notes, time=time)
+        turn = Turn("assistant", notes, time=time_of(line.get("timestamp")))
         turn.add([line["block"]])
         return turn.messages()
     if kind in BOOKKEEPING and line.get("subtype") != "voice_call_talk":
@@ -123,49 +125,65 @@ def _is_program(line: JsonObject) -> bool:
 
 
 def _sent_as_the_user(content: object, marks: JsonObject, notes: Notes) -> list[Message]:
-    time, messages = time_of(marks.get("timestamp")), []
+    time, messages = time_of(marks.get("timestamp")), list[Message]()
     for role, group in groupby(_pieces(as_list(content), marks), lambda piece: piece[0]):
-        turn = Turn(role, notes)
-        turn.add([block for _, block in group])
-        for each in turn.messages():
-            # The program flags every failure, so a result without the flag is a success.
-            failed = bool(each.failed) if each.role == "tool" else None
-            code = _EXIT_CODE.match(each.text) if failed else None
-            messages.append(
-                replace(each, time=time, failed=failed, exit_code=int(code[1]) if code else None)
-            )
+        blocks = [block for _, block in group]
+        if role == "tool":
+            messages += (_result(block, time, notes) for block in blocks)
+        else:
+            turn = Turn(role, notes, time=time)
+            turn.add(blocks)
+            messages += turn.messages()
     return messages
+
+
+def _result(block: JsonObject, time: datetime | None, notes: Notes) -> Message:
+    """The program flags every failure, so a result without the flag is a success."""
+    text, failed = result_text(block.get("content"), notes), bool(block.get("is_error"))
+    code = _EXIT_CODE.match(text) if failed else None
+    return Message(
+        "tool",
+        text,
+        tool_call_id=as_text(block.get("tool_use_id")),
+        failed=failed,
+        exit_code=int(code[1]) if code else None,
+        in_text=("exit_code",) if code else (),
+        time=time,
+    )
 
 
 def _pieces(blocks: list[Any], marks: JsonObject) -> Iterator[tuple[str, Any]]:
     """Each block with its author. A block that has two is cut in two."""
-    is_program = _is_program(marks)
-    is_typed = (
-        type_of(marks.get("origin"), "kind") == "human" or marks.get("promptSource") == "typed"
-    )
     for block in blocks:
-        text = text_of([block])
         if type_of(block) == "tool_result":
             yield from _result_pieces(block, marks)
-        elif text.startswith(PLAN) and _PLAN_FEEDBACK in text:
+            continue
+        text = text_of([block])
+        if text.startswith(PLAN) and _PLAN_FEEDBACK in text:
             plan, _, feedback = text.rpartition(_PLAN_FEEDBACK)
             yield from (("program", plan), ("user", feedback))
-        elif is_program or not text:
-            yield "program" if is_program else "user", block
+        elif _is_program(marks):
+            yield "program", block
+        elif not text:
+            yield "user", block
         else:
             while preamble := _PREAMBLE.match(text):
                 yield "program", preamble[0].strip()
                 text = text[preamble.end() :]
-            is_own = is_typed and block is blocks[-1] and not text.startswith(RUN_LOCALLY)
+            is_own = _is_typed(marks) and block is blocks[-1] and not text.startswith(RUN_LOCALLY)
             if text:
                 yield "user" if is_own or not _NOTICE.match(text) else "program", text
+
+
+def _is_typed(line: JsonObject) -> bool:
+    return type_of(line.get("origin"), "kind") == "human" or line.get("promptSource") == "typed"
 
 
 def _result_pieces(block: JsonObject, line: JsonObject) -> Iterator[tuple[str, Any]]:
     """A person's answer to a question, or reason for refusing a call, comes as its result."""
     details = line.get("toolUseResult") or line.get("tool_use_result")
     refusal = _REJECTION.match(text_of(block.get("content"))) if block.get("is_error") else None
-    yield "program", block | {"content": refusal[1]} if refusal else block
+    yield "tool", block | {"content": refusal[1]} if refusal else block
     if refusal:
         yield "user", refusal[2]
     elif isinstance(details, dict) and "questions" in details and not details.get("afkTimeoutMs"):

@@ -31,6 +31,7 @@ from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
 _MAX_DEPTH = 50
+_LINES_TO_TELL = 200
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 
 
@@ -39,9 +40,8 @@ def detect(value: object) -> bool:
         return False
     if is_early_header(value[0]):
         return any(type_of(line) == "message" for line in value)
-    return any(
-        type_of(line) in {"session_meta", "response_item"} and "payload" in line for line in value
-    )
+    ours = {"session_meta", "response_item"}
+    return any(type_of(line) in ours and "payload" in line for line in value[:_LINES_TO_TELL])
 
 
 def read(lines: list[Any], notes: Notes) -> list[Transcript]:
@@ -54,7 +54,9 @@ def read_file(lines: list[Any], source: Source, notes: Notes) -> list[Transcript
 
 def is_early_header(line: object) -> bool:
     """Early versions wrote bare items under a header without a type."""
-    return isinstance(line, dict) and line.keys() - {"git"} == {"id", "timestamp", "instructions"}
+    if not isinstance(line, dict) or "type" in line:
+        return False
+    return line.keys() - {"git"} == {"id", "timestamp", "instructions"}
 
 
 def with_prompts(meta: JsonObject, turns: list[Message]) -> tuple[Message, ...]:
@@ -78,17 +80,19 @@ def _rollouts(lines: list[Any], notes: Notes) -> list[list[JsonObject]]:
     meta: JsonObject = {}
     has_turns = False
     for line in notes.each(lines):
-        payload = payload_of(as_object(line, "each line"))
-        if _is_header(line) and not meta:
-            meta = payload
-        elif _is_header(line):
-            if has_turns and payload.get("id") not in {meta.get("id"), meta.get("forked_from_id")}:
-                rollouts.append([])
-                meta, has_turns = payload, False
-        else:
+        if not _is_header(as_object(line, "each line")):
             has_turns = has_turns or type_of(line) == "response_item" or "payload" not in line
+        elif not meta:
+            meta = payload_of(line)
+        elif has_turns and payload_of(line).get("id") not in _own_and_parent(meta):
+            rollouts.append([])
+            meta, has_turns = payload_of(line), False
         rollouts[-1].append(line)
     return rollouts
+
+
+def _own_and_parent(meta: JsonObject) -> tuple[object, object]:
+    return meta.get("id"), meta.get("forked_from_id")
 
 
 def _meta(lines: list[JsonObject]) -> JsonObject:
@@ -174,7 +178,7 @@ class _Session:
         name, ordinal = as_text(meta.get("id")), meta.get("subagent_history_start_ordinal")
         if ordinal is not None:
             return sum(line["ordinal"] < ordinal for line in lines)
-        parents = {as_text(payload_of(line).get("id")) for line in lines if _is_header(line)}
+        parents = {as_text(payload_of(line).get("id")) for line in lines[:2] if _is_header(line)}
         parent = as_text(meta.get("forked_from_id")) or next(iter(parents - {name}), "")
         if not parent or meta.get("history_base"):
             return 0

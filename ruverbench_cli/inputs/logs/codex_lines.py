@@ -82,13 +82,17 @@ class Thread:
         self._ends: dict[str, JsonObject] = {}
 
     def read(self, lines: list[JsonObject], inherited: bool = False) -> None:
-        events = [_event_in(line) for line in self._notes.each(lines)]
+        wrapped = [_event_in(line) for line in self._notes.each(lines)]
+        events = [event for event in wrapped if event and event.get("type") != "token_count"]
         typed = Counter(_typed_in(events))
         self._typed = typed or None
         self._calls |= {type_of(payload_of(line), "call_id") for line in lines if _is_item(line)}
         self._ends = {_id(event): event for event in events if type_of(event) in _CALL_NAMES}
-        for line, event in zip(self._notes.each(lines), events, strict=False):
+        self._ends.pop("", None)
+        for line, event in zip(self._notes.each(lines), wrapped, strict=False):
             turns = self._event(event) if event else self._line(line)
+            if not turns:
+                continue
             if inherited:
                 turns = [replace(turn, inherited=True) for turn in turns]
             self.turns += timed(turns, line.get("timestamp"))
@@ -130,8 +134,8 @@ class Thread:
 
     def _completed(self, turn: Message) -> Iterator[Message]:
         """With what the call's own event adds."""
-        if turn.tool_calls and (end := self._ends.get(turn.tool_calls[0].id)):
-            yield replace(turn, tool_calls=(replace(turn.tool_calls[0], actions=_reads(end)),))
+        if turn.tool_calls and (reads := _reads(self._ends.get(turn.tool_calls[0].id, {}))):
+            yield replace(turn, tool_calls=(replace(turn.tool_calls[0], actions=reads),))
         elif turn.role == "tool" and (end := self._ends.get(turn.tool_call_id)):
             yield replace(turn, failed=_has_failed(end), exit_code=end.get("exit_code"))
         else:
@@ -168,8 +172,8 @@ class Thread:
 
     def _event(self, event: JsonObject) -> list[Message]:
         kind = type_of(event)
-        self.spawned.update(type_of(event, key) for key in ("new_thread_id", "agent_thread_id"))
-        self.spawned.discard("")
+        if child := event.get("new_thread_id") or event.get("agent_thread_id"):
+            self.spawned.add(child)
         if kind == "thread_rolled_back":
             kept = max(0, len(self._prompts) - event["num_turns"])
             start = next(iter(self._prompts[kept:]), len(self.turns))

@@ -25,14 +25,18 @@ def finished(transcript: Transcript, notes: Notes) -> Transcript:
     turns = [with_images(turn, notes) for turn in with_actions(turns, transcript.facts.agent)]
     own = (turn.time for turn in turns if turn.time and not turn.inherited)
     facts = replace(transcript.facts, started=transcript.facts.started or next(own, None))
-    task = transcript.task and with_images(Message("user", transcript.task), Notes()).text
+    task = (
+        transcript.task
+        and with_images(Message("user", transcript.task), Notes(images=notes.images)).text
+    )
     return replace(transcript, messages=tuple(turns), task=task, facts=facts)
 
 
 def with_images(turn: Message, notes: Notes) -> Message:
     """Takes each image out of the text, and leaves a note in its place."""
-    texts = (turn.text, turn.reasoning, *(call.arguments for call in turn.tool_calls))
-    if not any(";base64," in text or " not shown: " in text for text in texts):
+    texts = [turn.text, turn.reasoning] + [call.arguments for call in turn.tool_calls]
+    whole = "".join(texts)
+    if ";base64," not in whole and not (notes.images and " not shown: " in whole):
         return turn
     images = []
 

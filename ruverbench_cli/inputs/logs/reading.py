@@ -45,6 +45,7 @@ from ruverbench_cli.inputs.logs.unknown import (
 
 # The first to detect a value reads it. Many formats hold chat messages, so those come last.
 FORMATS: tuple[Format, ...] = (
+    codex.FORMAT,
     claude_code.FORMAT,
     swe_agent.FORMAT,
     mini_swe_agent.FORMAT,
@@ -53,7 +54,6 @@ FORMATS: tuple[Format, ...] = (
     langchain.FORMAT,
     inspect_ai.FORMAT,
     otel.FORMAT,
-    codex.FORMAT,
     codex_exec.FORMAT,
     gemini_cli.FORMAT,
     gemini.FORMAT,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.files.json_records import Record, is_json_lines, loads, parse, read_json
+from ruverbench_cli.core.files.json_records import is_json_lines, loads, parse, read_json
 from ruverbench_cli.core.files.text import (
     MAX_DOCUMENT_BYTES,
     MAX_RECORD_BYTES,
@@ -77,7 +77,7 @@ class Source:
         self.torn: InputError | None = None
         """What is wrong with a last line that has no end yet."""
         self._is_repeat = bool(self.extent)
-        self._records: list[Record] = []
+        self._records: dict[Path, list[tuple[int, Any]]] = {}
 
     def again(self) -> "Source":
         """For the next reading. It holds none of this one's records."""
@@ -88,25 +88,27 @@ class Source:
         if is_json_lines(path):
             records = list(islice(self._lines(path), self.extent.get(path)))
         else:
-            records = [Record(read_json(path), path, 1)]
-        self.extent[path] = len(records)
-        self._records += records
-        return [record.value for record in records]
+            records = [(1, read_json(path))]
+        self.extent[path], self._records[path] = len(records), records
+        return [value for _, value in records]
 
     def among(self, paths: Iterable[Path]) -> list[Path]:
         """Without those that have appeared since the first reading."""
         return [path for path in paths if not self._is_repeat or path in self.extent]
 
     def where(self, entry: object) -> str:
-        places = (record.where for record in self._records if record.value is entry)
+        files = self._records.items()
+        places = (
+            f"{path}:{at}" for path, records in files for at, each in records if each is entry
+        )
         return next(places, str(self.path))
 
-    def _lines(self, path: Path) -> Iterator[Record]:
+    def _lines(self, path: Path) -> Iterator[tuple[int, Any]]:
         with opened(path, MAX_DOCUMENT_BYTES) as file:
             for number, line in enumerate(file, 1):
                 try:
                     for value in _values_on(decode(line, path, number).strip(), path, number):
-                        yield Record(value, path, number)
+                        yield number, value
                 except InputError as error:
                     if line.endswith(b"\n") or not _is_cut_short(line):
                         raise

@@ -173,6 +173,8 @@ def with_actions(turns: Sequence[Message], agent_name: str) -> list[Message]:
     answers = dict(_answers(turns))
     running: dict[tuple[str, str], int] = {}
     for at, turn in enumerate(turns):
+        if not turn.tool_calls:
+            continue
         calls = []
         for number, call in enumerate(turn.tool_calls):
             answer, arguments = answers.get((at, number)), _parsed(call, agent)
@@ -190,7 +192,7 @@ def with_actions(turns: Sequence[Message], agent_name: str) -> list[Message]:
                 # A later call waits for a long command, and learns how that one ended.
                 start = running.pop((turn.subagent, as_text(arguments["session_id"])), answer)
                 done[start] = replace(done[start], failed=ended.failed, exit_code=ended.exit_code)
-        if calls:
+        if any(call.actions for call in calls):
             done[at] = replace(turn, tool_calls=tuple(calls))
     return done
 
@@ -218,13 +220,13 @@ def _parsed(call: ToolCall, agent: _Agent) -> Any:
 
 
 def _ended(result: Message, agent: _Agent, has_code: bool) -> Message:
-    code, failed = result.exit_code, result.failed
-    if code is None and has_code and (found := agent.exit_code.match(result.text)):
-        code = int(found[1])
+    found = agent.exit_code.match(result.text) if has_code else None
+    code, is_flagged = result.exit_code, bool(result.failed and result.exit_code is None)
+    if found and code in {None, int(found[1])}:
+        code, told = int(found[1]), ("exit_code",) if is_flagged else ("exit_code", "failed")
+        return replace(result, exit_code=code, failed=bool(is_flagged or code), in_text=told)
     if code is not None:
-        failed = bool(failed or code)
-    elif agent.failure.match(result.text):
-        failed = True
-    if (code, failed) == (result.exit_code, result.failed):
-        return result
-    return replace(result, exit_code=code, failed=failed)
+        return replace(result, failed=bool(result.failed or code))
+    if not result.failed and agent.failure.match(result.text):
+        return replace(result, failed=True, in_text=("failed",))
+    return result
