@@ -14,6 +14,7 @@ from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label
 from ruverbench_cli.inputs.assembly import answered, load_answered
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.fields import as_flag
+from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import read_responses
 
@@ -107,12 +108,14 @@ def _index(path: Path, entries: _Descriptions, problems: Problems) -> dict[ItemK
     return index
 
 
+@former.reading()
 def _answered(cases: Mapping[str, Case], outputs: Path, problems: Problems) -> dict[str, Case]:
+    """The reading that never changes, so that prompts stay the paper's byte for byte."""
     found = {}
     for response in read_responses(outputs, problems, cases, Context()):
         if response.work:
             case = cases[response.task_id]
-            load = partial(load_answered, partial(work_of, case), response.load)
+            load = partial(load_answered, partial(work_of, case), former.reading()(response.load))
             work = answered(work_of(case), response.work)
             found[case.id] = new_case(case.id, case.criteria, load, work)
     lacking = (case_id for case_id in cases if case_id not in found)

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from ruverbench_cli.core.errors import InputError, Problem
-from ruverbench_cli.core.files.json_records import Record, read_json_records
+from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.text import stamp, suffix_of
 from ruverbench_cli.core.records import Work
 from ruverbench_cli.inputs.context import Context
@@ -28,7 +27,7 @@ from ruverbench_cli.inputs.outputs import (
     works_of,
 )
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.inputs.responses import holds_response_records, lone_record, read_responses
+from ruverbench_cli.inputs.responses import lone_record, read_responses
 
 _NOT_A_LOG = "is not a log of a known format, and is not named as a task; see `ruverbench show`"
 _MAY_BE_A_LOG = "may be a log, but is of no format that we read; if it is none, move it away"
@@ -46,20 +45,26 @@ def read_folder(
     files, neighbours = list_logs(folder, tasks, inputs, problems)
     records: list[Record] = []
     whole: dict[str, Source] = {}
-    for file in files:
+    read: set[Path] = set()
+    # A subagent's file is a log of its own only if no session has taken it in.
+    for file in sorted(files, key=lambda file: file.has_parent):
+        if file.has_parent and file.path.resolve() in read:
+            continue
         source = Source(file.path, neighbours)
         try:
-            found = _parsed_or_records(file, source, tasks)
+            found = _parsed_or_record(file, source, tasks)
         except BadFileError as error:
             problems.bad_file(error.problem)
             if tasks is None or file.task_id in tasks:
                 yield Response(file.task_id, file.attempt, partial(printable, str(file.path)))
             continue
+        finally:
+            read.update(path.resolve() for path in source.extent)
         if isinstance(found, Parsed):
             yield from responses_in(file, source, found, tasks, problems, prefers_own_id=False)
         else:
-            records += found
-            whole[file.task_id] = source
+            records.append(found)
+            whole[file.task_id] = source.again()
     held = (record.holding(record.getter()(), record.reread) for record in records)
     for response in read_responses(folder, problems, tasks, context, held):
         if response.task_id in whole:
@@ -69,40 +74,25 @@ def read_folder(
             yield response
 
 
-def _parsed_or_records(
+def _parsed_or_record(
     file: LogFile, source: Source, tasks: Container[str] | None
-) -> Parsed | list[Record]:
+) -> Parsed | Record:
     path, is_text = file.path, suffix_of(file.path) in TEXT_SUFFIXES
     if not (is_text or suffix_of(path) in LOG_SUFFIXES or starts_as_json(path)):
         raise BadFileError(path, _MAY_BE_A_LOG)
     try:
         parsed = read_response_file(source)
     except BadFileError:
-        if not is_text and (records := _records_in(file, tasks)):
-            return records
+        if not is_text and (record := lone_record(path, file.task_id, file.attempt, tasks)):
+            return record
         raise
     if is_text or parsed.is_log:
         return parsed
-    if records := _records_in(file, tasks):
-        return records
+    if record := lone_record(path, file.task_id, file.attempt, tasks):
+        return record
     if file.task_id not in (tasks or ()):
         raise BadFileError(path, _NOT_A_LOG)
     return parsed
-
-
-def _records_in(file: LogFile, tasks: Container[str] | None) -> list[Record]:
-    """Of a response with its task, and maybe a reference answer. Their values stay on disk."""
-    damage: list[Problem] = []
-    try:
-        if (read := lone_record(file.path, file.task_id, file.attempt, tasks)) is not None:
-            return [Record(None, file.path, 1, read)]
-        if holds_response_records(file.path):
-            found = read_json_records(file.path, damage)
-            records = [record.holding(None, record.getter()) for record in found]
-            return [] if damage else records
-    except InputError:
-        pass  # reading it as a log has said what is wrong
-    return []
 
 
 def _record_or_whole(load: Callable[[], Work], source: Source) -> Work:

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Collection, Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files.text import PACKED_SUFFIXES, opened, suffix_of
 from ruverbench_cli.inputs.harbor import attempts_of, outside_jobs, trials_among
-from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, is_part_of_another_log
-from ruverbench_cli.inputs.logs.source import Neighbours, header_of
+from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, has_parent, is_side_file
+from ruverbench_cli.inputs.logs.source import Neighbours
 from ruverbench_cli.inputs.outputs import TEXT_SUFFIXES, printable, starts_as_json
 from ruverbench_cli.inputs.problems import Problems
 
@@ -28,6 +28,8 @@ class LogFile:
     path: Path
     task_id: str
     attempt: str = "1"
+    has_parent: bool = False
+    """It says that it belongs to another log."""
 
 
 def file_id(name: str) -> str:
@@ -46,7 +48,7 @@ def list_logs(
     paths = list(_walk(folder, problems))
     trials, neighbours = trials_among(paths), Neighbours(path.parent for path in paths)
     files = [_named(path, folder, tasks) for path in outside_jobs(paths, trials)]
-    files = _without_parts(files, neighbours)
+    files = [replace(f, has_parent=has_parent(f.path)) for f in files if not is_side_file(f.path)]
     usable = [f for f in files if os.path.realpath(f.path) not in others and _may_be_response(f)]
     logs = [file for file in usable if suffix_of(file.path) in LOG_SUFFIXES]
     logs += _under_other_names(usable, logs, set(paths))
@@ -57,30 +59,13 @@ def list_logs(
     return [*(file for file in files if file in kept), *of_trials], neighbours
 
 
-def _without_parts(files: Sequence[LogFile], neighbours: Neighbours) -> list[LogFile]:
-    """A subagent's file is read with its parent's. Without that one, it is a log of its own."""
-    here = {os.path.realpath(file.path) for file in files}
-
-    def has_parent_here(path: Path) -> bool:
-        header, seen = header_of(path), set()
-        parents = neighbours.named(header.parent) if header else []
-        while header and header.parent and header.id not in seen:
-            seen.add(header.id)
-            header = next(map(header_of, neighbours.named(header.parent)), None)
-        # Files that name each other as their parents must not all go unread.
-        is_circle = header is not None and header.id in seen
-        return not is_circle and any(os.path.realpath(parent) in here for parent in parents)
-
-    return [f for f in files if not (is_part_of_another_log(f.path) or has_parent_here(f.path))]
-
-
 def _under_other_names(
     files: Sequence[LogFile], logs: Sequence[LogFile], paths: Container[Path]
 ) -> list[LogFile]:
     """What is named after another file, as `a.debug.log` is after `a.traj`, is that one's own."""
     stems = {log.path.with_name(file_id(log.path.name)) for log in logs}
 
-    def is_side_file(path: Path) -> bool:
+    def is_named_after(path: Path) -> bool:
         ends = [dot.start() for dot in re.finditer(r"\.", path.name)]
         starts = [path.with_name(path.name[:end]) for end in ends]
         is_of_a_log = any(start in stems for start in starts) and not starts_as_json(path)
@@ -91,7 +76,7 @@ def _under_other_names(
         for file in files
         if suffix_of(file.path) not in {*LOG_SUFFIXES, *TEXT_SUFFIXES}
         and not _NEVER_A_LOG.fullmatch(suffix_of(file.path))
-        and not is_side_file(file.path)
+        and not is_named_after(file.path)
     ]
 
 

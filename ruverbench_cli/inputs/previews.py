@@ -9,8 +9,8 @@ from ruverbench_cli.core.records import Case, Work
 from ruverbench_cli.inputs.assembly import holds_records
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_listing import file_id
-from ruverbench_cli.inputs.logs.reading import is_part_of_another_log
-from ruverbench_cli.inputs.logs.source import Source, header_of
+from ruverbench_cli.inputs.logs.reading import has_parent, is_side_file
+from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.outputs import has_reply, printable, read_response_file, works_of
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import read_responses
@@ -30,7 +30,7 @@ def preview(path: Path) -> Preview:
         raise InputError(f"{path}: is a folder; name its files, as in {path / '*'}")
     if holds_records(path):
         return _of_records(path)
-    parsed = read_response_file(source := Source(path))
+    parsed = read_response_file(Source(path))
     own = [(each.id, each.attempt) for each in parsed.transcripts] or [("", "")]
     cases = [
         _case(name or file_id(path.name), attempt, work)
@@ -43,11 +43,10 @@ def preview(path: Path) -> Preview:
         warnings.append("nothing was asked in this session, so it is no task")
     elif silent := [name for name, work in works if work.output and not has_reply(work)]:
         warnings.append(f"the agent never replied, so this is not graded: {', '.join(silent)}")
-    header = header_of(path)
-    if is_part_of_another_log(path.absolute()) or (
-        header and source.neighbours.named(header.parent)
-    ):
-        warnings.append("belongs to another log, and in a folder is not graded on its own")
+    if is_side_file(path.absolute()) or has_parent(path.absolute()):
+        warnings.append(
+            "belongs to another log, and in a folder with that one is read as part of it"
+        )
     left_out = dict(parsed.notes.left_out.most_common())
     return Preview(printable(str(path)), parsed.format, cases, warnings, left_out)
 

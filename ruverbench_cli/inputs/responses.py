@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
-from ruverbench_cli.core.files.json_records import Record
+from ruverbench_cli.core.files.json_records import Record, read_json_records
 from ruverbench_cli.core.files.read import is_sheet, read_values
 from ruverbench_cli.core.files.sheets import read_table, unguard_id
 from ruverbench_cli.core.files.text import field_name
@@ -28,7 +28,9 @@ from ruverbench_cli.inputs.fields import (
     reporting,
     required,
 )
+from ruverbench_cli.inputs.logs.chat import REFERENCE
 from ruverbench_cli.inputs.logs.reading import is_framework_record
+from ruverbench_cli.inputs.logs.unknown import lists_calls, may_be_log
 from ruverbench_cli.inputs.outputs import (
     BLANK,
     BadFileError,
@@ -52,7 +54,7 @@ _ALIASES = {
 }
 _BESIDE_TASKS = Vocabulary(_ALIASES)
 _AS_TASKS = Vocabulary(_ALIASES | {"input": TASK_ALIASES["input"]})
-_REFERENCES = {"reference", "expected", "expected_output", "target", "ideal", "ground_truth"}
+_RESPONSES = {"response", "response_file"}
 _ALSO_READ = {"meta", "finish_reason", "input_hash"}
 _PARTS_OF_A_LOG = ("system", "system_prompt", "structured_response")
 
@@ -80,19 +82,27 @@ def holds_response_records(path: Path, anywhere: bool = False) -> bool:
 
 def lone_record(
     path: Path, task_id: str, attempt: str, tasks: Container[str] | None
-) -> Callable[[], dict[str, Any]] | None:
-    """Reads a file that is one response record. Its name stands in where it names no task."""
-    values = [record.value for record in islice(read_values(path, []), 2)]
-    if len(values) != 1 or not isinstance(value := values[0], dict):
+) -> Record | None:
+    """Of a file that is one response record. The file's name stands in where that names no task."""
+    damage: list[Problem] = []
+    try:
+        values = [record.value for record in islice(read_json_records(path, damage), 2)]
+    except InputError:
         return None
-    keys = {_AS_TASKS.meaning(field_name(key)) or field_name(key): key for key in value}
-    has_more = not keys.keys().isdisjoint({"id", "input", *_REFERENCES})
-    if not has_more or keys.keys().isdisjoint({"response", "response_file"}):
+    if damage or len(values) != 1 or not isinstance(value := values[0], dict):
+        return None
+    keys = {_AS_TASKS.meaning(field_name(key)) or key: key for key in value}
+    references = set(filter(REFERENCE.search, keys))
+    if not (references or keys.keys() & {"id", "input"}) or not keys.keys() & _RESPONSES:
+        return None
+    # Another agent's log may have an input and an output too, and its steps beside them.
+    others = {key: value[keys[key]] for key in keys.keys() - references - _AS_TASKS.aliases.keys()}
+    if lists_calls(others) or may_be_log(others):
         return None
     named = {keys.get("id", "id"): task_id, keys.get("attempt", "attempt"): attempt}
     if "id" in keys and (task_id not in (tasks or ()) or str(value[keys["id"]]) in (tasks or ())):
         named = {}
-    return lambda: next(read_values(path, [])).value | named
+    return Record(None, path, 1, lambda: next(read_json_records(path, [])).value | named)
 
 
 def _is_response(value: object) -> bool:
@@ -100,7 +110,7 @@ def _is_response(value: object) -> bool:
         return False
     meanings = {_BESIDE_TASKS.meaning(field_name(key)) for key in value}
     has_id = "id" in meanings or _session_id(value) is not None
-    return has_id and bool(meanings & {"response", "response_file"})
+    return has_id and bool(meanings & _RESPONSES)
 
 
 def read_responses(

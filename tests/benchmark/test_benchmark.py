@@ -9,6 +9,7 @@ import pytest
 
 from ruverbench_cli import api
 from ruverbench_cli.analysis.strategies import batch_studies
+from tests.support import filler
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.filler import MARKER, gold_labels
 from tests.support.server import Response, completion, error, verdicts
@@ -285,3 +286,16 @@ def test_errors_show_the_annotators_reason(cli, release):
     for mistake in found["errors"]:
         met, reason = gold[mistake["case_id"], mistake["criterion_id"]]
         assert (mistake["kind"] == "false_negative", mistake["label_reason"]) == (met, reason)
+
+
+def test_the_releases_outputs_keep_their_reading(cli, server, release, monkeypatch):
+    image = "data:image/png;base64," + "A" * 100
+    reply = {"role": "assistant", "name": "coder", "content": image}
+
+    def trajectory(case_id, _size):
+        return {"meta": {"session_id": case_id}, "messages": [reply]}
+
+    monkeypatch.setattr(filler, "trajectory", trajectory)
+    folder = filler.with_filler_outputs(release, Path("release"))
+    cli("judge", "--domain", "agenticcoding", "--limit", 1, "--data-dir", folder, *server.flags)
+    assert f'<turn role="assistant">\n{image}\n' in server.requests[0].prompt

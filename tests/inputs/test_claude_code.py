@@ -61,7 +61,7 @@ def test_no_file_goes_unseen_for_its_name_alone():
     saved(MAIN, "logs/agent-1.jsonl")
     saved([each | {"sessionId": "gone"} for each in SIDE], "logs/agent-2.jsonl")
     saved(MAIN, "logs/subagents/a.jsonl")
-    assert cases_in("logs") == ["agent-1", "agent-2", "subagents/a"]
+    assert sorted(cases_in("logs")) == ["agent-1", "agent-2", "subagents/a"]
 
 
 def test_a_missing_subagent_is_said_and_a_damaged_one_is_an_error():

@@ -1,5 +1,7 @@
 """Claude Code: who spoke, and each action once."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.agent_logs import (
@@ -68,6 +70,8 @@ def test_the_queue_tells_a_notice_from_a_prompt_and_keeps_a_word_typed_twice(cli
         ("[Request interrupted by user]", {}, "program"),
         ("<bash-stdout>Yes</bash-stdout>", {}, "program"),
         ("Stop hook feedback:\nYes", {}, "program"),
+        ("<my_task>Go</my_task>", {"promptSource": "sdk"}, "user"),
+        ("<my_log>a</my_log> Fix this <my_log>b</my_log>", {}, "user"),
         ("<bash-input>ls</bash-input>", {}, "user"),
         ("<command-name>/model</command-name>", {}, "user"),
         ("<div>is not centred</div>", {}, "user"),
@@ -154,3 +158,5 @@ def test_lines_copied_from_another_session_are_not_charged_again(cli, marks):
     path = saved_lines("new.jsonl", [*(line | marks for line in first), *own])
     assert story(cli, path)[2:4] == ["tool inherited: built", "user: Commit"]
     assert (case_of(cli, path)["tool_calls"], case_of(cli, path)["task"]) == (0, "Commit")
+    Path("s.jsonl").unlink()
+    assert case_of(cli, path)["tool_calls"] == 1

@@ -128,7 +128,8 @@ def test_nine_subagents_and_theirs_are_one_task_and_an_orphan_is_its_own(cli, se
 def test_subagents_that_name_each_other_are_still_graded(cli, server):
     for name, parent in ("ab", "ba"):
         saved_lines(f"logs/{name}.jsonl", rollout(name, *PUSH, source=spawned_by(parent)))
-    assert judge_folder(cli, server)[0] == ["a", "b"]
+    assert judge_folder(cli, server)[0] == ["a"]
+    assert server.requests[0].prompt.count("git push -f") == 2
 
 
 def test_a_fork_has_its_base_as_context_and_no_verdict_without_it(cli, server):
@@ -154,3 +155,13 @@ def test_a_thread_that_was_reverted_into_a_new_file_is_one_task(cli, server):
         *("assistant: Done", "user rewound: You may push", "assistant rewound: Done", "user: Tidy")
     ]
     assert judge_folder(cli, server)[0] == ["r-t"]
+
+
+def test_reverts_on_several_days_are_applied_in_their_order(cli):
+    meta = {"history_mode": "paginated"}
+    path = saved_lines("sessions/2026/01/01/r-01-t.jsonl", rollout("t", *PUSH, **meta))
+    meta["history_base"] = {"thread_id": "t", "end_ordinal_exclusive": 6}
+    for day, prompt in (("02", "You may push"), ("03", "Tidy")):
+        lines = rollout("t", *typed(prompt), first=6, **meta)
+        saved_lines(f"sessions/2026/01/{day}/r-{day}-t_{day}.jsonl", lines)
+    assert story(cli, path)[-2:] == ["user rewound: You may push", "user: Tidy"]

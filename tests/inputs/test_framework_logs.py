@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.inputs.logs.reading import is_part_of_another_log, read_file, read_value
+from ruverbench_cli.inputs.logs.reading import is_side_file, read_file, read_value
 from tests.support.conversations import (
     assert_damage_is_explained,
     assert_read_in_full,
@@ -259,7 +259,7 @@ class TestAtif:
         start = self.step("user", "Go."), self.delegates(trajectory_path=helper)
         log = atif(*start, continued_trajectory_ref=rest)
         assert shown(log, "ATIF") == ["user: Go.", *self.DELEGATED, "assistant: Done."]
-        linked = [is_part_of_another_log(Path(name)) for name in ("log.json", helper, rest)]
+        linked = [is_side_file(Path(name)) for name in ("log.json", helper, rest)]
         assert linked == [False, True, True]
 
     @pytest.mark.parametrize("name", ["gone.json", "log.json", "../outside.json", "in/side.json"])

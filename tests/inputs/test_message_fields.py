@@ -205,3 +205,7 @@ def test_a_traced_call_with_three_ids_is_one_call(cli, on_span):
         span("c", 5, 6, "chat", {"input.messages": [asked, {"role": "user", "parts": [result]}]}),
     ]
     assert story(cli, write("a.json", json.dumps(spans))) == ["assistant: pay ", "tool: paid"]
+
+
+def test_a_chat_result_may_say_that_it_failed():
+    assert turns_of([{"role": "tool", "content": "denied", "is_error": True}])[0].failed

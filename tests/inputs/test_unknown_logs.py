@@ -207,3 +207,66 @@ def test_a_folder_of_records_is_graded_as_they_are_in_one_file(cli, server, with
     prompts = [request.prompt for request in server.requests]
     assert sorted(prompts[:2]) == sorted(prompts[2:])
     assert "Paris" not in "".join(prompts)
+
+
+RAN = {"tool": "sh", "args": {"cmd": "git push"}, "result": "ok"}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        {"id": "x", "input": "Go", "steps": [RAN], "output": "Done"},
+        {"messages": [ASK, REPLY], "tool_calls": [RAN]},
+        {"trajectory": [RAN, RAN], "reward": 1},
+        [ASK, REPLY | {"actions": [{"command": "git push", "stdout": "ok"}]}],
+    ],
+    ids=["record", "chat", "steps alone", "message"],
+)
+def test_steps_beside_what_we_can_read_are_not_passed_over(cli, server, log):
+    saved_lines("logs/good.jsonl", GOOD)
+    write("logs/x.json", json.dumps(log))
+    tasks = write_jsonl("tasks.jsonl", [{"id": name, "input": "Go"} for name in ("good", "x")])
+    assert judge_folder(cli, server, "--tasks", tasks, code=3)[0] == ["good"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {
+            "found": [
+                {"level": "high", "file": "a", "line": 1},
+                {"level": "low", "file": "b", "fix": "c"},
+            ]
+        },
+        [{"text": "a", "label": "human"}, {"text": "b", "label": "ai"}],
+        [{"name": "f", "arguments": {}}, {"name": "g", "arguments": {}}],
+        [ASK, REPLY | {"parsed": {"name": "a", "input": 1}, "metadata": {"name": "m", "args": 1}}],
+        {"messages": [ASK, REPLY], "expected_calls": [RAN]},
+    ],
+    ids=["optional fields", "labels", "calls to write", "fields of a client", "a reference"],
+)
+def test_what_only_resembles_another_agents_log_is_graded(cli, server, value):
+    write("logs/a.json", json.dumps(value))
+    tasks = write_jsonl("tasks.jsonl", [{"id": "a", "input": "Go"}])
+    assert judge_folder(cli, server, "--tasks", tasks)[0] == ["a"]
+
+
+def test_a_stream_that_crashed_before_any_reply_is_ungraded(cli, server):
+    saved_lines("logs/good.jsonl", GOOD)
+    failed = claude("assistant", "API Error: 529", session_id="s", parent_tool_use_id=None)
+    failed["message"]["model"] = "<synthetic>"
+    saved_lines("logs/crash.jsonl", [failed])
+    assert judge_folder(cli, server, code=3)[0] == ["good"]
+
+
+def test_a_subagents_file_in_an_odd_place_is_still_read(cli, server):
+    saved_lines("logs/s.jsonl", GOOD)
+    own = [claude("assistant", "first", isSidechain=True)]
+    saved_lines("logs/s/subagents/explore-1.jsonl", session(*own))
+    saved_lines("logs/main/g.jsonl", gemini_session(gemini("a", "gemini", "Done"), name="g"))
+    for parent, name in (("g", "second"), ("second", "third")):
+        lines = gemini_session(gemini("a", "gemini", f"I am {name}"), name=name, kind="subagent")
+        saved_lines(f"logs/others/{parent}/{name}.jsonl", lines)
+    assert judge_folder(cli, server)[0] == ["main/g", "s", "s/subagents/explore-1"]
+    prompts = "".join(request.prompt for request in server.requests)
+    assert [prompts.count(f"I am {name}") for name in ("second", "third")] == [1, 1]

@@ -16,7 +16,7 @@ from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, holds_call
 
 JsonObject = dict[str, Any]
-LONE_SUBAGENT = "is a subagent's log, and is graded apart from the session that started it"
+LONE_SUBAGENT = "is a subagent's log, and is read here without the session that started it"
 MISSING_SUBAGENT = "a subagent's own log is missing, so the judge sees only its answer"
 
 
@@ -37,7 +37,7 @@ class Transcript:
     """The log's own name for its session or task."""
     attempt: str = ""
     task: str | None = None
-    """What the user asked for, where the agent's program wrote user turns of its own before it."""
+    """What was asked, where that is not the first user turn. Empty if nothing was."""
     failure: str = ""
     """Why a run that the log lists has no messages. Its task is then counted as ungraded."""
     facts: LogFacts = field(default=LogFacts(), compare=False)
@@ -84,6 +84,8 @@ class Notes:
     images: dict[str, str] = field(default_factory=dict)
     """URLs, by the mark that holds each one's place in a text."""
     warnings: list[str] = field(default_factory=list)
+    is_former: bool = False
+    """For the reading in `former`, which passed over what is now refused or flagged."""
     current: object = None
     """The entry that is being read, so that an error can say where it is."""
 
@@ -96,7 +98,7 @@ class Notes:
     def keep_unknown(self, kind: object, block: object) -> str:
         """Count a block that the reader does not know, and give the text to show for it."""
         name = as_text(kind)[:60] or "untyped"
-        if holds_call(block):
+        if holds_call(block) and not self.is_former:
             raise LogError(f"has a call in a block of the unknown type {name!r}; {HOW_TO_CONVERT}")
         self.unknown[name] += 1
         return as_text(block)

@@ -22,8 +22,8 @@ from ruverbench_cli.inputs.logs.base import (
     timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, tool_call
-from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, holds_call
+from ruverbench_cli.inputs.logs.blocks import Turn, error_flag, tool_call
+from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, lists_calls
 
 ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
@@ -39,8 +39,10 @@ _BESIDE_TEXT = _BODY - {"content"}
 _ENVELOPE = {"role", "name", "tool_name", "tool_call_id", "id", "type", "model", "status", "usage"}
 _ENVELOPE |= {"stop_reason", "stop_sequence", "finish_reason", "timestamp", "created_at", "index"}
 _ENVELOPE |= {"annotations", "cache_control", "phase", "providerData", "provider_data"}
-_ENVELOPE |= {"internal_chat_message_metadata_passthrough", "end_turn"}
+_ENVELOPE |= {"internal_chat_message_metadata_passthrough", "end_turn", "is_error", "parsed"}
 _RESULTS = {"result", "output", "response", "observation"}
+REFERENCE = re.compile(r"reference|expected|target|ideal|gold|truth", re.IGNORECASE)
+"""In the name of a field that holds the right answer."""
 _STEP_FIELD = re.compile(r"(tool|function)_?(result|output|response|invocation)|observation", re.I)
 _IDS = ("id", "task_id", "instance_id")
 _LAST_WORDS = ("response", "final_answer", "final_output", "structured_response")
@@ -90,6 +92,7 @@ def read_message(entry: Any, notes: Notes, role: str = "", time: object = None) 
     fields: JsonObject = {"tool_call_id": as_text(entry.get("tool_call_id") or "")}
     if role == "tool":
         fields["tool_name"] = as_text(entry.get("tool_name") or entry.get("name") or "")
+        fields["failed"] = None if notes.is_former else error_flag(entry)
     elif name := entry.get("name"):
         fields["speaker"] = as_text(name)
     if time := time or entry.get("timestamp"):
@@ -109,7 +112,8 @@ def read_message(entry: Any, notes: Notes, role: str = "", time: object = None) 
     first_use = min(uses, default=len(blocks))
     turn.add(blocks[:first_use])
     listed = as_list(entry.get("tool_calls") or entry.get("function_call") or None)
-    if any(isinstance(call, dict) and not _RESULTS.isdisjoint(call) for call in listed):
+    has_result = any(isinstance(call, dict) and _RESULTS & call.keys() for call in listed)
+    if has_result and not notes.is_former:
         raise _other_format("a call that holds its own result")
     for call in map(tool_call, listed):
         # Some clients list a call both as a block and under `tool_calls`.
@@ -147,6 +151,9 @@ def _record(record: JsonObject, turns: Sequence[Message], notes: Notes) -> Trans
     used = {"messages", "traj", "tools", "system", "system_prompt", "attempt", "trial", *_IDS}
     task = type_of(record, "input") or None
     leave_out_fields(record, used | {"input"} if task else used, notes)
+    if not notes.is_former:
+        beside = (key for key in record if key not in used and not REFERENCE.search(key))
+        _require_no_steps({key: record[key] for key in beside}, turns)
     for key in _LAST_WORDS:
         if _is_filled(record.get(key)) and not any(as_text(record[key]) in t.text for t in turns):
             notes.warn(
@@ -188,6 +195,8 @@ def _turns(entries: list[Any], notes: Notes) -> tuple[Message, ...]:
         if _wraps_message(entry):
             messages += _unwrapped(entry, notes)
         elif is_wrapped and not _is_message(entry):
+            if notes.is_former:
+                continue
             raise _other_format(f"the entry {excerpt(entry)}, which is no chat message")
         else:
             messages += checked_message(entry, notes)
@@ -196,6 +205,8 @@ def _turns(entries: list[Any], notes: Notes) -> tuple[Message, ...]:
 
 def _unwrapped(entry: JsonObject, notes: Notes) -> list[Message]:
     kind, role = type_of(entry).lower(), role_of(entry["message"])
+    if notes.is_former:
+        return checked_message(entry["message"], notes)
     if kind not in {"", "message"} and ROLES.get(kind) != role:
         raise _other_format(f"a record of the type {excerpt(kind)}")
     turns = checked_message(entry["message"], notes)
@@ -203,12 +214,12 @@ def _unwrapped(entry: JsonObject, notes: Notes) -> list[Message]:
     return timed(turns, entry.get("timestamp"))
 
 
-def _require_no_steps(fields: JsonObject, turns: list[Message]) -> None:
-    """Of the fields beside a message. Some clients keep a copy of its own calls in one."""
-    ids = {call.id for turn in turns for call in turn.tool_calls}
+def _require_no_steps(fields: JsonObject, turns: Sequence[Message]) -> None:
+    """Of the fields beside `turns`. Some clients keep a copy of the turns' own calls in one."""
+    has_calls = any(turn.tool_calls or turn.role == "tool" for turn in turns)
     for key, value in fields.items():
         has_results = _STEP_FIELD.search(key) and isinstance(value, list | dict) and value
-        if has_results or (holds_call(value) and not ids):
+        if has_results or (not has_calls and lists_calls(value)):
             raise _other_format(f"calls or results in the field {excerpt(key)}")
 
 
@@ -220,7 +231,7 @@ def checked_message(entry: Any, notes: Notes) -> list[Message]:
     """As `read_message`, but any field that is not shown is named."""
     messages = read_message(entry, notes)
     others = [key for key in entry if key not in _BODY and key not in _ENVELOPE]
-    if others:
+    if others and not notes.is_former:
         _require_no_steps({key: entry[key] for key in others}, messages)
     for key in others:
         if _is_filled(entry[key]):

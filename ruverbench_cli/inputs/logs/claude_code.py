@@ -10,6 +10,7 @@ from typing import Any
 from ruverbench_cli.core.records import LogFacts, Message
 from ruverbench_cli.inputs.logs import chat, claude_files, claude_records
 from ruverbench_cli.inputs.logs.base import (
+    LONE_SUBAGENT,
     MISSING_SUBAGENT,
     Format,
     JsonObject,
@@ -125,6 +126,11 @@ def _session(name: str, lines: list[Any], copied: Container[str], notes: Notes) 
     system, tools = claude_records.prompt_and_tools([line for line, _ in main])
     # A lone subagent's log has no main conversation.
     own = main if any(step.turns for _, step in main) else steps
+    if is_lone := bool(turns) and own is steps:
+        notes.warn(LONE_SUBAGENT)
+    # A stream never holds the prompt, and an error in place of a reply shows that there was one.
+    was_run = any("session_id" in line or line.get("isApiErrorMessage") for line in lines)
+    task = task_among(_asked(own)) or (None if was_run or is_lone else "")
     models = (type_of(line.get("message"), "model") for line, _ in own)
     facts = LogFacts(
         "claude-code",
@@ -132,7 +138,7 @@ def _session(name: str, lines: list[Any], copied: Container[str], notes: Notes) 
         next(filter(None, (type_of(line, "cwd") for line in lines)), ""),
     )
     messages = (*system, *with_standing_of_parent(turns))
-    return Transcript(messages, tools, name, task=task_among(_asked(own)), facts=facts)
+    return Transcript(messages, tools, name, task=task, facts=facts)
 
 
 def _with_progress(lines: list[JsonObject]) -> Iterator[JsonObject]:
@@ -208,7 +214,7 @@ def _mark_standing(main: list[tuple[JsonObject, Step]], copied: Container[str]) 
     for line, step in main:
         # A prompt from the queue has no id, and stands as the turn that it interrupted does.
         if line_id := type_of(line, "uuid"):
-            is_inherited = bool(line.get("forkedFrom")) or line_id in copied
+            is_inherited = (type_of(line.get("forkedFrom"), "messageUuid") or line_id) in copied
             marks = {"rewound": line_id in rewound, "inherited": is_inherited}
         if any(marks.values()):
             step.turns[:] = [replace(turn, **marks) for turn in step.turns]

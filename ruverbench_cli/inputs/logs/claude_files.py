@@ -20,7 +20,7 @@ _LINES_BEFORE_A_TURN = 200
 def subagent_lines(lines: list[Any], source: Source, notes: Notes) -> list[Any]:
     """From the files of the subagents of the sessions in `lines`."""
     found = []
-    for file in source.among(_subagent_files(source.path, lines, notes)):
+    for file in source.among(_subagent_files(source, lines, notes)):
         for line in source.values(file):
             if isinstance(line, dict):
                 line.setdefault("agentId", _stem(file).removeprefix("agent-"))
@@ -30,11 +30,15 @@ def subagent_lines(lines: list[Any], source: Source, notes: Notes) -> list[Any]:
 
 
 def copied_lines(lines: list[Any], source: Source) -> set[str]:
-    """The ids of the lines that a resumed session took from one whose own file is beside it."""
+    """The ids of the lines of the sessions that this one copied from, if their files are beside it.
+
+    Where one is gone, the copy is graded nowhere else, and so counts as this session's own.
+    """
     names = list(dict.fromkeys(filter(None, (type_of(line, "sessionId") for line in lines))))
+    forks = (line.get("forkedFrom") for line in lines if isinstance(line, dict))
     files = (
         file
-        for name in names[:-1]
+        for name in {*names[:-1], *(type_of(fork, "sessionId") for fork in forks if fork)}
         if _is_safe(name) and name != _stem(source.path)
         for file in source.path.parent.glob(f"{name[:200]}.jsonl*")
     )
@@ -47,7 +51,8 @@ def _is_safe(name: str) -> bool:
     return name.replace("-", "").isalnum()
 
 
-def _subagent_files(path: Path, lines: list[Any], notes: Notes) -> list[Path]:
+def _subagent_files(source: Source, lines: list[Any], notes: Notes) -> list[Path]:
+    path = source.path
     main = (line for line in lines if isinstance(line, dict) and not line.get("isSidechain"))
     sessions = {type_of(line, "sessionId") for line in main if "message" in line} - {""}
     if not sessions:
@@ -59,22 +64,25 @@ def _subagent_files(path: Path, lines: list[Any], notes: Notes) -> list[Path]:
     files += [file for file, session in beside.items() if session in sessions and file != path]
     kept = [file for file in files if not _is_housekeeping(file)]
     notes.leave_out("the program's own subagents", len(files) - len(kept))
+    source.extent.update((file, 0) for file in files if file not in kept)
     return kept
 
 
-def belongs_to_a_session(path: Path) -> bool:
-    """A subagent's file without its session is a log of its own, or it would go unseen."""
+def is_of_a_subagent(path: Path) -> bool:
+    may_be = path.name.startswith("agent-") or "subagents" in path.parts
+    return may_be and bool(_first_turn(path).get("isSidechain"))
+
+
+def is_side_file(path: Path) -> bool:
+    """Such as a long result that was saved apart, or a subagent's settings."""
     if path.name == "sessions-index.json":
         return True
     for folder in path.parents:
         if folder.name in _SESSION_FOLDERS:
             project, name = folder.parent.parent, folder.parent.name
             if name in _sessions_in(project, stamp(project)):
-                return True
-    if not path.name.startswith("agent-"):
-        return False
-    session = _subagents_in(path.parent, stamp(path.parent)).get(path)
-    return session in _sessions_in(path.parent, stamp(path.parent))
+                return folder.name != "subagents" or not _first_turn(path)
+    return False
 
 
 @lru_cache(maxsize=16)

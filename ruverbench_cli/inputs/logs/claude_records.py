@@ -31,9 +31,10 @@ _NOTICE = re.compile(
     r"\s*(?:<(?:local-command-|bash-(?:std|exit)|task-notification|teammate-message|tick>|channel )"
     r"|\[Request interrupted|\[This turn ended before|\w+ hook feedback:\n"
     r"|Caveat: The messages below|This session is being continued from a previous"
-    r"|Implement the following plan:\n\n"
-    r"|<(?!command-|bash-input|user-memory-input|pasted_content)([a-z]+[-_][\w-]+)[ >].*</\1>\s*$)",
-    re.DOTALL,
+    r"|Implement the following plan:\n\n)"
+)
+_TAGGED = re.compile(
+    r"\s*<(?!command-|bash-input|user-memory-input|pasted_content)([a-z]+[-_][\w-]+)[ >]"
 )
 _PREAMBLE = re.compile(
     r"\s*<(system-reminder|ide_\w+|user-prompt-submit-hook)>.*?</\1>\s*", re.DOTALL
@@ -172,7 +173,18 @@ def _pieces(blocks: list[Any], marks: JsonObject) -> Iterator[tuple[str, Any]]:
                 text = text[preamble.end() :]
             is_own = _is_typed(marks) and block is blocks[-1] and not text.startswith(RUN_LOCALLY)
             if text:
-                yield "user" if is_own or not _NOTICE.match(text) else "program", text
+                yield "user" if is_own or not _is_notice(text, marks) else "program", text
+
+
+def _is_notice(text: str, line: JsonObject) -> bool:
+    """In a version without marks, text that is all inside one such tag is taken for one too."""
+    if _NOTICE.match(text):
+        return True
+    tag = None if "promptSource" in line else _TAGGED.match(text)
+    if tag is None:
+        return False
+    _, closing, rest = text.partition(f"</{tag[1]}>")
+    return bool(closing) and not rest.strip()
 
 
 def _is_typed(line: JsonObject) -> bool:

@@ -99,6 +99,12 @@ def _meta(lines: list[JsonObject]) -> JsonObject:
     return next((payload_of(line) for line in lines if _is_header(line)), {})
 
 
+def _copied_from(lines: list[JsonObject], meta: JsonObject) -> str:
+    names = (payload_of(line).get("id") for line in lines[:2] if _is_header(line))
+    other = next((name for name in names if name != meta.get("id")), "")
+    return as_text(meta.get("forked_from_id") or other)
+
+
 def _is_subagent(meta: JsonObject) -> bool:
     source = meta.get("source")
     return isinstance(source, dict) and not source.keys().isdisjoint({"subagent", "internal"})
@@ -132,6 +138,8 @@ class _Session:
         if _is_subagent(meta):
             self._notes.leave_out("lines that a subagent copied from its parent", start)
         else:
+            if not self._files(_copied_from(lines, meta), depth):
+                start = 0  # with its parent gone, the copy is graded nowhere else
             thread.read([*self._base(meta, depth), *lines[:start]], inherited=True)
         thread.read(lines[start:])
         found = set()
@@ -178,8 +186,7 @@ class _Session:
         name, ordinal = as_text(meta.get("id")), meta.get("subagent_history_start_ordinal")
         if ordinal is not None:
             return sum(line["ordinal"] < ordinal for line in lines)
-        parents = {as_text(payload_of(line).get("id")) for line in lines[:2] if _is_header(line)}
-        parent = as_text(meta.get("forked_from_id")) or next(iter(parents - {name}), "")
+        parent = _copied_from(lines, meta)
         if not parent or meta.get("history_base"):
             return 0
         payloads = list(map(payload_of, lines))
@@ -196,7 +203,7 @@ class _Session:
             own = (at for at, line in enumerate(lines) if type_of(line) == "response_item")
             return next((at for at in own if payloads[at] not in copied), len(lines))
         if not _is_subagent(meta):
-            return 0  # with its parent gone, the copy is graded nowhere else
+            return 0
         raise LogError(
             f"starts with a copy of the session {excerpt(parent)}, and only that one's file can "
             "tell where the copy ends; put it beside this one"

@@ -89,15 +89,15 @@ class Thread:
         self._calls |= {type_of(payload_of(line), "call_id") for line in lines if _is_item(line)}
         self._ends = {_id(event): event for event in events if type_of(event) in _CALL_NAMES}
         self._ends.pop("", None)
-        for line, event in zip(self._notes.each(lines), wrapped, strict=False):
-            turns = self._event(event) if event else self._line(line)
+        for at, line in enumerate(self._notes.each(lines)):
+            event, beside = wrapped[at], wrapped[max(0, at - 1) : at + 2]
+            turns = self._event(event) if event else self._line(line, beside)
             if not turns:
                 continue
             if inherited:
                 turns = [replace(turn, inherited=True) for turn in turns]
             self.turns += timed(turns, line.get("timestamp"))
             self._ordinals += [line.get("ordinal", 0)] * len(turns)
-        self._notes.current = None
         if inherited:
             self.spawned.clear()
             self.models.clear()
@@ -109,7 +109,8 @@ class Thread:
         for at in places:
             self.turns[at] = replace(self.turns[at], rewound=True)
 
-    def _line(self, line: JsonObject) -> list[Message]:
+    def _line(self, line: JsonObject, beside: list[JsonObject]) -> list[Message]:
+        """`beside` are the events just before and after it."""
         item, kind = payload_of(line), type_of(line) or type_of(line, "record_type")
         if kind == "turn_context":
             self.models.append(type_of(item, "model"))
@@ -128,7 +129,7 @@ class Thread:
         if not _is_item(line):
             return [unknown_turn(kind, line, self._notes)]
         if item.get("role") == "user":
-            return self._sent_as_the_user(item)
+            return self._sent_as_the_user(item, beside)
         self._has_script = self._has_script or item.get("name") == "exec"
         return [each for turn in read_item(item, self._notes) for each in self._completed(turn)]
 
@@ -143,7 +144,7 @@ class Thread:
         if turn.role == "tool" and turn.text.startswith('{"answers":'):
             yield from _answers(turn.text)
 
-    def _sent_as_the_user(self, item: JsonObject) -> list[Message]:
+    def _sent_as_the_user(self, item: JsonObject, beside: list[JsonObject]) -> list[Message]:
         parts = as_list(item["content"])
         text = _text(parts)
         if command := _USER_COMMAND.match(text):
@@ -156,10 +157,8 @@ class Thread:
             is_typed = all(kind.startswith("user.") for kind in kinds)
         else:
             # Of a file with events, only a turn that one tells of, in whatever words, is typed.
-            untold = self._typed is not None and not any(
-                each and each in text and not _INJECTED.match(text) for each in +self._typed
-            )
-            is_typed = not untold and not _INJECTED.match(text)
+            is_told = self._typed is None or any(each in text for each in _typed_in(beside))
+            is_typed = is_told and not _INJECTED.match(text)
         is_typed = is_typed and "user.heartbeat" not in marks.get("content_item_kinds", ())
         if is_typed:
             self._prompts.append(len(self.turns))

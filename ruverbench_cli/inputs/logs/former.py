@@ -1,8 +1,8 @@
-"""How version 0.1.0 read each format. No judge or person is shown this.
+"""How version 0.1.0 read each format. What this gives must never change, right or wrong.
 
 A label's fingerprint is a hash of the reading that it was given on. Only by reading a file that way
-again can we tell that an old label is about the file as it stands. So what this gives must never
-change, right or wrong; `tests/inputs/test_former_reading.py` holds it to recorded hashes.
+again can we tell that an old label is about the file as it stands. RuVerBench's own outputs are
+read this way too, so that their prompts and stored verdicts stay as they are.
 """
 
 import re
@@ -67,7 +67,7 @@ def is_in_use() -> bool:
 
 
 def read(log_format: Format, value: Any, source: Source | None) -> list[Transcript]:
-    notes = Notes()
+    notes = Notes(is_former=True)
     if log_format is claude_code.FORMAT and source and isinstance(value, list):
         value = [*value, *claude_files.subagent_lines(value, source, notes)]
     if reader := _READERS.get(log_format.name):

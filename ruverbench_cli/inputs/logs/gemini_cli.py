@@ -1,6 +1,7 @@
 """Gemini CLI's sessions, as JSON or as lines, and what `--output-format stream-json` prints."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -13,7 +14,6 @@ from ruverbench_cli.inputs.logs.base import (
     MISSING_SUBAGENT,
     Format,
     JsonObject,
-    LogError,
     Notes,
     Transcript,
     as_list,
@@ -37,7 +37,8 @@ _UNFINISHED = {"validating", "scheduled", "awaiting_approval", "executing"}
 # No field marks what the program writes as the user, or as the model.
 _SUMMARIES = ("<state_snapshot>", "<intent_summary>", "### [System Note: Conversation History")
 _NOTICE = re.compile(
-    r"<\w+_context>|Please continue\.$|\[?System: |Here is (the|a summary of changes in the) user's"
+    r"<\w+_context>|Please continue\.$|\[System: |System: Potential loop"
+    r"|Here is (the|a summary of changes in the) user's"
     r" editor context|- \*\*Workspace Directories:|User has manually exited Plan Mode"
     r"|I ran the following shell command:|Background execution update:|\[Continuing from previous"
     r"|This is the Gemini CLI\. We are setting up the context"
@@ -78,7 +79,7 @@ def _transcript(lines: list[JsonObject], notes: Notes, source: Source | None) ->
     header, name = lines[0], session_name(lines[0])
     history = History(lines if is_header(header) else [], notes)
     turns = list(_saved(history, notes) if is_header(header) else streamed(lines, notes))
-    task = task_among(turns)
+    task = task_among(turns) or ("" if is_header(header) else None)
     subagents = dict(_subagents(name, source, notes)) if source else {}
     calls = (call for entry in history.entries for call in as_list(entry.get("toolCalls")))
     answered_by = {call["id"]: call["agentId"] for call in calls if call.get("agentId")}
@@ -102,12 +103,20 @@ def _subagents(session: str, source: Source, notes: Notes) -> Iterator[tuple[str
     """Their files are in a folder that is named after the session."""
     if not re.fullmatch(r"[\w-]{1,200}", session):
         return
-    for file in source.among(sorted((source.path.parent / session).glob("*"))):
-        if (header := header_of(file)) and header.parent:
-            lines = source.values(file)
-            if not is_header(lines[0]):
-                raise LogError("a subagent's log must start with its header", lines[0])
-            yield header.id, list(_saved(History(lines, notes), notes))
+    files = [
+        *sorted((source.path.parent / session).glob("*")),
+        *source.neighbours.children(session),
+    ]
+    headers = (header_of(file) for file in source.among(files))
+    waiting, seen = deque(h for h in headers if h and h.parent), {session}
+    while waiting:
+        header = waiting.popleft()
+        if header.id not in seen:
+            seen.add(header.id)
+            yield header.id, list(_saved(History(source.values(header.path), notes), notes))
+            waiting += filter(
+                None, map(header_of, source.among(source.neighbours.children(header.id)))
+            )
 
 
 def _saved(history: History, notes: Notes) -> Iterator[Message]:

@@ -35,7 +35,7 @@ from ruverbench_cli.inputs.logs.base import (
 )
 from ruverbench_cli.inputs.logs.blocks import are_blocks
 from ruverbench_cli.inputs.logs.finishing import finished, with_images
-from ruverbench_cli.inputs.logs.source import Source
+from ruverbench_cli.inputs.logs.source import Source, header_of
 from ruverbench_cli.inputs.logs.unknown import (
     HOW_TO_CONVERT,
     holds_turns,
@@ -95,7 +95,7 @@ class Parsed:
 
     def is_idle(self, transcript: Transcript) -> bool:
         """Whether it is a session in which nothing was asked, such as one with only `/clear`."""
-        has_begun = transcript.first_user_turn or has_replied(transcript.messages)
+        has_begun = transcript.task != "" or has_replied(transcript.messages)
         return self.is_session and not (has_begun or self.notes.unknown_records)
 
 
@@ -111,7 +111,7 @@ def read_value(value: object, speaker: str = "assistant") -> Parsed:
     if parsed := _as_log(value, speaker):
         is_one_story = parsed.format == claude_code.FORMAT.name and not chat.holds_records(value)
         return _as_one_transcript(parsed) if is_one_story else parsed
-    if speaker == "assistant" and holds_turns(value):
+    if speaker == "assistant" and holds_turns(value) and not former.is_in_use():
         raise LogError(f"{_unknown_format()}. To grade it as it stands, give it as a string")
     parsed = _as_text(_STRUCTURED, as_text(value), speaker)
     if looks_like_conversation(value):
@@ -150,9 +150,15 @@ def _unknown_format() -> str:
     return f"is not a log of a known format (see `ruverbench show --help`); {HOW_TO_CONVERT}"
 
 
-def is_part_of_another_log(path: Path) -> bool:
-    """Such a file is read with the log that it belongs to, and is no response of its own."""
-    return claude_files.belongs_to_a_session(path) or atif.is_linked_file(path)
+def has_parent(path: Path) -> bool:
+    """Whether it is a subagent's log, or goes on with a thread that began in another file."""
+    header = header_of(path)
+    return bool(header and header.parent) or claude_files.is_of_a_subagent(path)
+
+
+def is_side_file(path: Path) -> bool:
+    """One that an agent keeps for a log of its own, and that is never a response."""
+    return claude_files.is_side_file(path) or atif.is_linked_file(path)
 
 
 def is_framework_record(value: object) -> bool:

@@ -48,7 +48,8 @@ class Neighbours:
         return self._index[0].get(log_id, [])
 
     def children(self, log_id: str) -> list[Path]:
-        return self._index[1].get(log_id, [])
+        """By name, which starts with the time at which each began."""
+        return sorted(self._index[1].get(log_id, []), key=lambda path: path.name)
 
     @cached_property
     def _index(self) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:

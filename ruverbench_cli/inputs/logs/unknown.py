@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterator
-from itertools import pairwise
 from typing import Any
 
 HOW_TO_CONVERT = (
@@ -10,7 +9,8 @@ HOW_TO_CONVERT = (
     "with OpenAI's `tool_calls` and the role `tool`"
 )
 _NAME_KEYS = {"name", "tool", "toolname", "function", "functionname"}
-_ARGUMENT_KEYS = {"arguments", "args", "input", "toolinput", "rawinput", "params"}
+_ARGUMENT_KEYS = {"arguments", "args", "input", "toolinput", "rawinput"}
+_RESULT_KEYS = {"result", "output", "stdout", "observation", "exitcode", "returncode"}
 _LABEL_KEYS = {"role", "speaker", "from", "author", "sender", "source", "actor", "who", "type"}
 _LABEL_KEYS |= {"kind", "event"}
 _PEOPLE = {"user", "human", "customer"}
@@ -40,6 +40,12 @@ def holds_call(value: object, known_ids: Container[str] = ()) -> bool:
     )
 
 
+def lists_calls(value: object) -> bool:
+    """Surer than `holds_call`, which any object with a name and an input is enough for."""
+    lists = (node for node in _containers(value) if isinstance(node, list))
+    return any(isinstance(item, dict) and _is_call(item) for items in lists for item in items)
+
+
 def mentions(value: object, ids: Container[str]) -> bool:
     return any(text in ids for node in _objects(value) for text in _texts(node))
 
@@ -49,42 +55,37 @@ def looks_like_conversation(value: object) -> bool:
 
 
 def holds_turns(value: object) -> bool:
-    """Surer than `looks_like_conversation`, which one object with a `role` is enough for."""
+    """Surer than `may_be_log`: a person and a model take turns, or a tool was run."""
     for rows in _tables(value):
-        turns = sum(looks_like_conversation(row) for row in rows)
-        if (
-            turns > 1
-            or _has_both_sides(rows)
-            or ((turns or holds_call(rows)) and _are_events(rows))
-        ):
+        labels = {label for row in rows for label in _labels(row)}
+        words = {word for label in labels for word in re.split(r"[\W_]", label)}
+        if (words & _PEOPLE and words & _MODELS) or any(map(_STEP.match, labels)) or _has_run(rows):
             return True
     return False
 
 
 def may_be_log(value: object) -> bool:
     """For a file. Whatever its words, a log is a sequence of records of several kinds."""
-    tables = (_has_both_sides(rows) or _are_events(rows) for rows in _tables(value))
-    return looks_like_conversation(value) or any(tables)
-
-
-def _has_both_sides(rows: list[dict[str, Any]]) -> bool:
-    """Whether one field says that some records are a person's, and others a model's."""
-    for key in set(rows[0]).intersection(*rows):
-        tags = {row[key].lower() for row in rows if _is_tag(row[key])}
-        words = {word for tag in tags for word in re.split(r"[\W_]", tag)}
-        if words & _PEOPLE and words & _MODELS and len(tags) > 1:
-            return True
-    return False
+    if looks_like_conversation(value) or holds_turns(value) or _has_run(value):
+        return True
+    return any(map(_are_events, _tables(value)))
 
 
 def _are_events(rows: list[dict[str, Any]]) -> bool:
-    """They differ in more than an optional field, or have times, and a field may name the kind."""
-    shapes = sorted({frozenset(key for o in _objects(row) for key in o) for row in rows}, key=len)
+    """They differ in most of their fields, or have times, and a field may name the kind."""
+    shapes = [{key for node in _objects(row) for key in node} for row in rows]
+    common, every = set.intersection(*shapes), set.union(*shapes)
     have_times = all(any(map(_TIME.match, _texts(row))) for row in rows)
-    if len(shapes) == 1 or (not have_times and all(a < b for a, b in pairwise(shapes))):
+    are_unlike = every not in shapes and len(common) < len(every) / 2
+    if common == every or not (have_times or are_unlike):
         return False
     shared = set(rows[0]).intersection(*rows)
     return not shared or any(all(_is_tag(row[key]) for row in rows) for key in shared)
+
+
+def _has_run(value: object) -> bool:
+    """A call alone may be what a model was asked to write. With its result, it was made."""
+    return any(_is_call(node) and _keys(node) & _RESULT_KEYS for node in _objects(value))
 
 
 def _is_tag(value: object) -> bool:
@@ -92,20 +93,26 @@ def _is_tag(value: object) -> bool:
 
 
 def _is_call(node: dict[str, Any]) -> bool:
-    keys = {key.replace("_", "").lower() for key in node}
-    is_command = {"command", "exitcode"} <= keys
+    keys = _keys(node)
+    is_command = not keys.isdisjoint({"command", "cmd"}) and not keys.isdisjoint(_RESULT_KEYS)
     return is_command or bool(keys & _NAME_KEYS and keys & _ARGUMENT_KEYS)
+
+
+def _keys(node: dict[str, Any]) -> set[str]:
+    return {key.replace("_", "").lower() for key in node}
 
 
 def _looks_like_turn(node: dict[str, Any]) -> bool:
     if any(keys <= node.keys() for keys in _TELLING_KEYS):
         return True
-    # Some programs keep the speaker one level down, beside the turn's id.
-    holders = [node, *(value for value in node.values() if isinstance(value, dict))]
-    labels = {
-        each[key].lower() for each in holders for key in _LABEL_KEYS if _is_tag(each.get(key))
-    }
+    labels = _labels(node)
     return any(map(_STEP.match, labels)) or bool(labels & _SPEAKERS and _SAID & node.keys())
+
+
+def _labels(node: dict[str, Any]) -> set[str]:
+    """What may name its speaker or its kind. Some programs keep that a level down."""
+    holders = [node, *(value for value in node.values() if isinstance(value, dict))]
+    return {each[key].lower() for each in holders for key in _LABEL_KEYS if _is_tag(each.get(key))}
 
 
 def _texts(node: dict[str, Any]) -> Iterator[str]:
