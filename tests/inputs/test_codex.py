@@ -34,6 +34,7 @@ def kinds(*names):
     ("injected", "prompt"),
     [
         (said("user", "Plugins"), typed("Go")),
+        (said("user", "Plugins"), [said("user", "Go"), event("user_message", message="Go $skill")]),
         (said("user", "Plugins"), [said("user", "Go"), completed("UserMessage", content=["Go"])]),
         (
             said("user", "Plugins", **kinds("plugins.list")),

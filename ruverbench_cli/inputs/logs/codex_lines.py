@@ -77,6 +77,8 @@ class Thread:
         self._prompts: list[int] = []
         """Where each turn that can be rolled back begins."""
         self._typed: Counter[str] | None = None
+        self._reworded: set[str] = set()
+        """What was typed, where no item has just those words."""
         self._has_script = False
         self._calls: set[str] = set()
         self._ends: dict[str, JsonObject] = {}
@@ -86,6 +88,8 @@ class Thread:
         events = [event for event in wrapped if event and event.get("type") != "token_count"]
         typed = Counter(_typed_in(events))
         self._typed = typed or None
+        items = (item for item in map(payload_of, lines) if item.get("role") == "user")
+        self._reworded = typed.keys() - {_text(as_list(item.get("content"))) for item in items}
         self._calls |= {type_of(payload_of(line), "call_id") for line in lines if _is_item(line)}
         self._ends = {_id(event): event for event in events if type_of(event) in _CALL_NAMES}
         self._ends.pop("", None)
@@ -157,7 +161,7 @@ class Thread:
             is_typed = all(kind.startswith("user.") for kind in kinds)
         else:
             # Of a file with events, only a turn that one tells of, in whatever words, is typed.
-            is_told = self._typed is None or any(each in text for each in _typed_in(beside))
+            is_told = self._typed is None or not self._reworded.isdisjoint(_typed_in(beside))
             is_typed = is_told and not _INJECTED.match(text)
         is_typed = is_typed and "user.heartbeat" not in marks.get("content_item_kinds", ())
         if is_typed:
