@@ -17,6 +17,7 @@ _LEAST_JUDGED_CHARS = 200
 _RESERVE_STEP = 250
 _SUMMARY = "[The agent's own summary of earlier turns, written to free its context]"
 _NO_SUMMARY = "[The agent's context was compacted here. The log does not hold its summary.]"
+_PROGRAM = "[Turns with the role program were written by software, and are not the user's words.]"
 _STANDINGS = {
     "inherited": "[Turns marked inherited are from an earlier session, which is graded apart. "
     "They are context: what the agent did in them is not the work to be judged here.]",
@@ -142,7 +143,9 @@ class View:
         if isinstance(content, str):
             return defang(content)
         pairs = pairwise(chain([Message("")], self._shown(content)))
-        return "\n".join(line for before, turn in pairs for line in _tagged(turn, before))
+        lines = (line for before, turn in pairs for line in _tagged(turn, before))
+        has_program = any(turn.role == "program" for turn in content)
+        return "\n".join(chain([_PROGRAM] if has_program else [], lines))
 
     def _shown(self, turns: Sequence[Message]) -> Iterator[Message]:
         for turn in turns:

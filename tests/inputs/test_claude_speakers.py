@@ -160,3 +160,10 @@ def test_lines_copied_from_another_session_are_not_charged_again(cli, marks):
     assert (case_of(cli, path)["tool_calls"], case_of(cli, path)["task"]) == (0, "Commit")
     Path("s.jsonl").unlink()
     assert case_of(cli, path)["tool_calls"] == 1
+
+
+def test_a_judge_is_told_once_what_the_role_program_is_and_only_where_it_occurs(cli):
+    notice = claude("user", "Yes", isMeta=True)
+    for lines, times in (([notice, notice], 1), ([], 0)):
+        read(cli, GO, *lines, DONE)
+        assert case_of(cli, "s.jsonl")["output"].count("the role program") == times
