@@ -154,7 +154,6 @@ class Case:
     tags: tuple[str, ...] = ()
     is_release: bool = False
     """True in a RuVerBench domain, whose outputs never change."""
-    facts: LogFacts = LogFacts()
     _former: Callable[[str], tuple[str, ...]] | None = field(
         default=None, compare=False, repr=False
     )

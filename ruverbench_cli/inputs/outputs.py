@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -113,15 +112,25 @@ def read_response_file(source: Source) -> Parsed:
     try:
         if suffix_of(path) in LOG_SUFFIXES:
             return read_file(source)
-        if starts_as_json(path) and not former.is_in_use():
-            # To name it as text is how JSON that is no known log is graded as it stands.
-            with suppress(*([InputError] if suffix_of(path) in TEXT_SUFFIXES else [])):
-                if (parsed := read_file(source)).is_log:
-                    return parsed
+        if parsed := _log_under_another_name(source):
+            return parsed
         refuse_unread_format(path)
         return read_value(read_text(path), "assistant")
     except InputError as error:
         raise BadFileError(path, error) from None
+
+
+def _log_under_another_name(source: Source) -> Parsed | None:
+    if former.is_in_use() or not starts_as_json(source.path):
+        return None
+    try:
+        parsed = read_file(source)
+    except InputError:
+        # To name it as text is how JSON that is no known log is graded as it stands.
+        if suffix_of(source.path) in TEXT_SUFFIXES:
+            return None
+        raise
+    return parsed if parsed.is_log else None
 
 
 def works_of(parsed: Parsed) -> list[Work]:

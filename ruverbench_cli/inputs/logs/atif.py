@@ -46,7 +46,7 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
     ]
 
 
-def read_file(value: Any, source: Source, notes: Notes) -> list[Transcript]:
+def read_file(value: Any, notes: Notes, source: Source) -> list[Transcript]:
     _embed_linked_files(value, source.path)
     return read(value, notes)
 

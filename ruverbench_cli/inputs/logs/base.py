@@ -123,14 +123,14 @@ class Format:
     name: str
     detect: Callable[[Any], bool]
     read: Callable[[Any, Notes], list[Transcript]]
-    read_file: Callable[[Any, Source, Notes], list[Transcript]] | None = None
+    read_file: Callable[[Any, Notes, Source], list[Transcript]] | None = None
     """In place of `read` for a file's value, where other files can belong to it."""
     is_session: bool = False
     """An agent adds a line at a time, from before it is asked anything."""
 
     def transcripts(self, value: Any, source: Source | None, notes: Notes) -> list[Transcript]:
         if source and self.read_file:
-            return self.read_file(value, source, notes)
+            return self.read_file(value, notes, source)
         return self.read(value, notes)
 
 

@@ -16,6 +16,7 @@ from ruverbench_cli.inputs.logs.base import (
     JsonObject,
     Notes,
     Transcript,
+    as_list,
     as_object,
     as_text,
     commonest,
@@ -46,14 +47,14 @@ def read(value: Any, notes: Notes, copied: Container[str] = ()) -> list[Transcri
     if chat.holds_records(value):
         found = chat.read(value, notes, lambda lines, _: _session("", lines, (), notes).messages)
         return [replace(each, facts=LogFacts("claude-code")) for each in found]
-    sessions = sessions_in(value if isinstance(value, list) else [value], notes)
+    sessions = sessions_in(as_list(value), notes)
     return [_session(name, lines, copied, notes) for name, lines in sessions.items()]
 
 
-def read_file(value: Any, source: Source, notes: Notes) -> list[Transcript]:
+def read_file(value: Any, notes: Notes, source: Source) -> list[Transcript]:
     if chat.holds_records(value):
         return read(value, notes)
-    lines = value if isinstance(value, list) else [value]
+    lines = as_list(value)
     copied = claude_files.copied_lines(lines, source)
     return read([*lines, *claude_files.subagent_lines(lines, source, notes)], notes, copied)
 

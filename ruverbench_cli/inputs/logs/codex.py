@@ -26,7 +26,7 @@ from ruverbench_cli.inputs.logs.base import (
     time_of,
     type_of,
 )
-from ruverbench_cli.inputs.logs.codex_lines import Thread, payload_of
+from ruverbench_cli.inputs.logs.codex_lines import Thread, is_item, payload_of
 from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
@@ -44,11 +44,7 @@ def detect(value: object) -> bool:
     return any(type_of(line) in ours and "payload" in line for line in value[:_LINES_TO_TELL])
 
 
-def read(lines: list[Any], notes: Notes) -> list[Transcript]:
-    return [_Session(None, notes).transcript(rollout) for rollout in _rollouts(lines, notes)]
-
-
-def read_file(lines: list[Any], source: Source, notes: Notes) -> list[Transcript]:
+def read(lines: list[Any], notes: Notes, source: Source | None = None) -> list[Transcript]:
     return [_Session(source, notes).transcript(rollout) for rollout in _rollouts(lines, notes)]
 
 
@@ -81,7 +77,7 @@ def _rollouts(lines: list[Any], notes: Notes) -> list[list[JsonObject]]:
     has_turns = False
     for line in notes.each(lines):
         if not _is_header(as_object(line, "each line")):
-            has_turns = has_turns or type_of(line) == "response_item" or "payload" not in line
+            has_turns = has_turns or is_item(line)
         elif not meta:
             meta = payload_of(line)
         elif has_turns and payload_of(line).get("id") not in _own_and_parent(meta):
@@ -152,7 +148,7 @@ class _Session:
             if child.get("id") == meta.get("id"):
                 thread.revert((child.get("history_base") or {}).get("end_ordinal_exclusive", 0))
                 thread.read(own)
-            elif type_of(child.get("source"), "internal") or _is_housekeeping(child):
+            elif _is_housekeeping(child):
                 self._notes.leave_out("the program's own subagents")
             else:
                 found.add(child["id"])
@@ -224,8 +220,10 @@ class _Session:
 
 def _is_housekeeping(meta: JsonObject) -> bool:
     """The program starts these for itself, as to review an approval. The agent did not."""
+    if type_of(meta.get("source"), "internal"):
+        return True
     kind = meta["source"].get("subagent") if isinstance(meta.get("source"), dict) else None
     return kind in ("compact", "memory_consolidation") or type_of(kind, "other") == "guardian"
 
 
-FORMAT = Format("Codex", detect, read, read_file, is_session=True)
+FORMAT = Format("Codex", detect, read, read_file=read, is_session=True)

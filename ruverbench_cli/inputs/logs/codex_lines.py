@@ -6,7 +6,7 @@ what a person typed, how a command ended, and the calls that a script made.
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -85,12 +85,12 @@ class Thread:
 
     def read(self, lines: list[JsonObject], inherited: bool = False) -> None:
         wrapped = [_event_in(line) for line in self._notes.each(lines)]
-        events = [event for event in wrapped if event and event.get("type") != "token_count"]
+        events = list(filter(None, wrapped))
         typed = Counter(_typed_in(events))
         self._typed = typed or None
         items = (item for item in map(payload_of, lines) if item.get("role") == "user")
         self._reworded = typed.keys() - {_text(as_list(item.get("content"))) for item in items}
-        self._calls |= {type_of(payload_of(line), "call_id") for line in lines if _is_item(line)}
+        self._calls |= {type_of(payload_of(line), "call_id") for line in lines if is_item(line)}
         self._ends = {_id(event): event for event in events if type_of(event) in _CALL_NAMES}
         self._ends.pop("", None)
         for at, line in enumerate(self._notes.each(lines)):
@@ -109,7 +109,7 @@ class Thread:
     def revert(self, ordinal: int) -> None:
         self._rewind([at for at, each in enumerate(self._ordinals) if each >= ordinal])
 
-    def _rewind(self, places: list[int]) -> None:
+    def _rewind(self, places: Iterable[int]) -> None:
         for at in places:
             self.turns[at] = replace(self.turns[at], rewound=True)
 
@@ -130,7 +130,7 @@ class Thread:
             parts = [part for part in as_list(item["content"]) if "encrypted" not in type_of(part)]
             text = result_text(parts, self._notes)
             return [Message("program", text, speaker=as_text(item.get("author")))]
-        if not _is_item(line):
+        if not is_item(line):
             return [unknown_turn(kind, line, self._notes)]
         if item.get("role") == "user":
             return self._sent_as_the_user(item, beside)
@@ -180,7 +180,7 @@ class Thread:
         if kind == "thread_rolled_back":
             kept = max(0, len(self._prompts) - event["num_turns"])
             start = next(iter(self._prompts[kept:]), len(self.turns))
-            self._rewind(list(range(start, len(self.turns))))
+            self._rewind(range(start, len(self.turns)))
             del self._prompts[kept:]
         elif kind in _CALL_NAMES and self._is_nested(event):
             return self._nested_call(event)
@@ -218,7 +218,7 @@ class Thread:
         return [Message("assistant", tool_calls=(call,)), result]
 
 
-def _is_item(line: JsonObject) -> bool:
+def is_item(line: JsonObject) -> bool:
     return type_of(line) == "response_item" or "payload" not in line
 
 

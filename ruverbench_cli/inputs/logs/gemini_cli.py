@@ -61,10 +61,6 @@ def read(value: Any, notes: Notes, source: Source | None = None) -> list[Transcr
     return [_transcript(lines, notes, source) for lines in sessions_in(value, notes)]
 
 
-def read_file(value: Any, source: Source, notes: Notes) -> list[Transcript]:
-    return read(value, notes, source)
-
-
 def sessions_in(value: Any, notes: Notes) -> list[list[JsonObject]]:
     sessions: list[list[JsonObject]] = []
     for line in notes.each(as_list(value)):
@@ -241,4 +237,4 @@ def session_name(header: JsonObject) -> str:
     return as_text(header.get("sessionId") or header.get("session_id"))
 
 
-FORMAT = Format("Gemini CLI", detect, read, read_file, is_session=True)
+FORMAT = Format("Gemini CLI", detect, read, read_file=read, is_session=True)

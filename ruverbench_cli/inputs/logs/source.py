@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -144,7 +145,7 @@ def _is_cut_short(line: bytes) -> bool:
 
 def header_of(path: Path) -> Header | None:
     try:
-        with opened(path, 2**63) as file:
+        with opened(path, sys.maxsize) as file:
             start = file.read(1000)
             if match := _GEMINI_HEADER.match(start):
                 parent = path.absolute().parent.name if _GEMINI_SUBAGENT.search(start) else ""
@@ -157,7 +158,7 @@ def header_of(path: Path) -> Header | None:
         return None  # reading it in full will say what is wrong
 
 
-def codex_parent(meta: dict[str, Any]) -> str:
+def _codex_parent(meta: dict[str, Any]) -> str:
     """Of a subagent; empty for any other thread."""
     source = meta.get("source")
     kind = source.get("subagent") if isinstance(source, dict) else None
@@ -173,7 +174,7 @@ def _codex_header(path: Path, line: Any) -> Header | None:
     rollout = unpacked_name(path).stem.partition(f"{thread}_")[2]
     if rollout and line["payload"].get("history_mode") == "paginated":
         return Header(path, rollout, thread)
-    return Header(path, thread, codex_parent(line["payload"]))
+    return Header(path, thread, _codex_parent(line["payload"]))
 
 
 @lru_cache(maxsize=2048)
