@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from ruverbench_cli.inputs.logs.reading import read_file
 from tests.support.conversations import HIDDEN, Reply
 from tests.support.files import write
 from tests.support.log_writers import Writer, arguments, openai_chat
@@ -295,3 +296,39 @@ WRITERS = (
 def judged(cli, responses, code=0):
     flags = ["--checklist", write("rules.md", "- Says that it is done"), "--model", "lexical"]
     return cli("judge", "--responses", responses, *flags, "--json", code=code)
+
+
+def read(log, name="log.json"):
+    return read_file(write(name, json.dumps(log)))
+
+
+def lines(transcript):
+    """Everything that a judge can read, a line for each thought, text and call."""
+    found = []
+    for turn in transcript.messages:
+        who = f"{turn.subagent}/{turn.role}" if turn.subagent else turn.role
+        if turn.reasoning:
+            found.append(f"{who} thinks: {turn.reasoning}")
+        if turn.text or turn.role == "tool":
+            code = turn.untold_code and f"\n[exit code {turn.untold_code}]"
+            found.append(f"{who}{_numbered(turn.tool_call_id)}: {turn.marked_text}{code}")
+        found += [f"{who} calls {c.name}{_numbered(c.id)}: {c.arguments}" for c in turn.tool_calls]
+    return found
+
+
+def _numbered(call_id):
+    return f" #{call_id}" if call_id else ""
+
+
+def shown(log, format_name):
+    reading = read(log)
+    assert (reading.format, reading.warnings) == (format_name, [])
+    (transcript,) = reading.transcripts
+    return lines(transcript)
+
+
+PLAIN_ACTIONS = (
+    action("message", "user", 0, content="Go."),
+    action("run", id=1, command="ls", thought="Look.", is_confirmed="confirmed"),
+    observation("run", "a.py", 1, exit_code=0),
+)
