@@ -1,0 +1,271 @@
+r"""What secrets look like. `masking` applies these to UTF-8 bytes, with \xff between texts.
+
+RE2 searches for each `cue` and `prefix`, so those must suit it as well as `re`. Everything else is
+matched by `re` at a cue, and must either be bounded or keep what it reads, to stay linear.
+"""
+
+from typing import Literal, NamedTuple
+
+
+class Format(NamedTuple):
+    """A key that is known by its own look."""
+
+    kind: str
+    prefix: str
+    rest: str
+
+
+_ALNUM = "[A-Za-z0-9]"
+_URLSAFE = r"[\w-]"
+_HEX = "[0-9a-f]"
+# Tells a key from a hyphenated name, where the prefix alone says little.
+_UNWORDLY = (
+    rf"(?={_URLSAFE}{{0,80}}?(?:[A-Za-z]\d+[A-Za-z]|[a-z][A-Z]{{2}}|\d{{6}}|{_ALNUM}{{20}}))"
+)
+
+FORMATS = (
+    Format("anthropic key", "sk-ant-", rf"{_URLSAFE}{{16,}}"),
+    Format("openrouter key", "sk-or-v1-", rf"{_URLSAFE}{{16,}}"),
+    Format("openai key", "sk-(?:proj|svcacct|admin|None)-", rf"{_URLSAFE}{{16,}}"),
+    Format("langfuse key", "sk-lf-", rf"{_URLSAFE}{{20,}}"),
+    Format("api key", "sk-", rf"{_UNWORDLY}{_URLSAFE}{{20,}}"),
+    Format("github token", "gh[pousr]_", rf"{_ALNUM}{{20}}\w*(?:\.eyJ[\w-]+\.[\w-]+)?"),
+    Format("github token", "github_pat_", rf"{_UNWORDLY}\w{{22,}}"),
+    Format(
+        "gitlab token",
+        "gl(?:pat|dt|rt|cbt|ptt|ft|oas|imt|soat|agent)-",
+        rf"{_URLSAFE}{{20,}}(?:(?:\.[0-9a-z]{{2}})?\.[0-9a-z]{{9}}\b)?",
+    ),
+    Format("aws access key id", "A(?:KI|SI|BI|CC)A", rf"[A-Z0-9]{{16,20}}(?!{_ALNUM})"),
+    Format("aws bedrock key", "ABSK", r"[A-Za-z0-9+/]{100,}=*"),
+    Format("google api key", "AIza", rf"{_URLSAFE}{{30,}}"),
+    Format("google oauth token", r"ya29\.", rf"(?:[a-z]\.)?{_URLSAFE}{{20,}}"),
+    Format("google oauth token", "1//0", rf"{_URLSAFE}{{40,}}"),
+    Format("google oauth secret", "GOCSPX-", rf"{_URLSAFE}{{20,}}"),
+    Format("slack token", r"(?:xoxe\.)?xox[abcdeprs]-|xapp-", rf"\d{_URLSAFE}{{15,}}"),
+    Format("stripe key", "[sr]k_(?:live|test|prod)_", rf"{_ALNUM}{{16,}}"),
+    Format("webhook secret", "whsec_", r"[A-Za-z0-9+/]{20,}=*"),
+    Format("hugging face token", "hf_", rf"{_ALNUM}{{30,}}"),
+    Format("npm token", "npm_", rf"{_ALNUM}{{30,}}"),
+    Format("pypi token", "pypi-Ag", rf"{_URLSAFE}{{30,}}"),
+    Format("rubygems key", "rubygems_", rf"{_HEX}{{48,}}"),
+    Format("docker token", "dckr_[po]at_", rf"{_URLSAFE}{{20,}}"),
+    Format("groq key", "gsk_", rf"{_ALNUM}{{30,}}"),
+    Format("xai key", "xai-", rf"{_ALNUM}{{30,}}"),
+    Format("perplexity key", "pplx-", rf"{_ALNUM}{{30,}}"),
+    Format("replicate token", "r8_", rf"{_ALNUM}{{30,}}"),
+    Format("cerebras key", "csk-", rf"{_ALNUM}{{30,}}"),
+    Format("nvidia key", "nvapi-", rf"{_URLSAFE}{{40,}}"),
+    Format("tavily key", "tvly-", rf"(?:[a-z]{{3,4}}-)?{_ALNUM}{{24,}}"),
+    Format("pinecone key", "pcsk_", r"\w{40,}"),
+    Format("langsmith key", "lsv2_(?:pt|sk)_", r"\w{30,}"),
+    Format("sendgrid key", r"SG\.", rf"{_URLSAFE}{{16,32}}\.{_URLSAFE}{{30,}}"),
+    Format("twilio key", "SK[0-9a-f]{2}", rf"{_HEX}{{30}}(?!{_ALNUM})"),
+    Format("mailgun key", "key-[0-9a-f]{2}", rf"{_HEX}{{30}}(?![\w.-]\w|\w)"),
+    Format("digitalocean token", "do[opr]_v1_", rf"{_HEX}{{40,}}"),
+    Format("shopify token", "shp(?:at|ca|pa|ss)_", r"[0-9a-fA-F]{32,}"),
+    Format("square token", "sq0(?:atp|csp)-", rf"{_URLSAFE}{{22,}}"),
+    Format("linear key", "lin_(?:api|oauth)_", rf"{_ALNUM}{{30,}}"),
+    Format("notion token", "ntn_", rf"{_ALNUM}{{40,}}"),
+    Format("atlassian token", "ATATT3", r"[\w=-]{40,}"),
+    Format("figma token", "figd_", rf"{_URLSAFE}{{30,}}"),
+    Format("databricks token", "dapi", rf"{_HEX}{{32,}}(?:-\d)?"),
+    Format("supabase key", "sbp_|sb_secret_", rf"{_UNWORDLY}{_URLSAFE}{{24,}}"),
+    Format("netlify token", "nfp_", rf"{_ALNUM}{{30,}}"),
+    Format("planetscale token", "pscale_(?:tkn|pw|oauth)_", rf"{_URLSAFE}{{30,}}"),
+    Format("postman key", "PMAK-", r"[0-9a-f-]{50,}"),
+    Format("grafana token", "gl(?:sa|c)_", r"[\w+/]{32,}=*"),
+    Format("sentry token", "sntry[su]_", r"[\w+/=]{40,}"),
+    Format("doppler token", r"dp\.(?:pt|st|ct|sa)\.", rf"(?:[\w-]{{2,35}}\.)?{_ALNUM}{{40,}}"),
+    Format("vault token", r"hv[sbr]\.", rf"{_UNWORDLY}{_URLSAFE}{{24,}}"),
+    Format("tailscale key", "tskey-", rf"{_UNWORDLY}{_URLSAFE}{{24,}}"),
+    Format("age key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
+    Format("jwt", "eyJ", rf"{_URLSAFE}{{8,2000}}+(?:\.{_URLSAFE}*+){{1,3}}\.{_URLSAFE}{{8,}}"),
+)
+
+# A word's start. An escape, a colour code or a percent code before it may end in a letter.
+WORD_START = (
+    rf"(?:(?<!{_ALNUM})|(?<=\\[nrtbf])|(?<=%[0-9A-Fa-f]{{2}})|(?<=%25[0-9A-F]{{2}})"
+    r"|(?<=\\u[0-9A-Fa-f]{4})|(?<=\\x[0-9A-Fa-f]{2})|(?<=[\[;][0-9][mK])|(?<=[\[;][0-9]{2}m)"
+    r"|(?<=[\[;][0-9]{3}m)|(?<=\[[mK]))"
+)
+
+MASK = r"\[secret [0-9]{1,9}: [a-z ]{1,30}\]"
+
+# Private keys
+
+_KEY_LABEL = "[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?----"
+KEY_BEGIN = f"----[- ]BEGIN {_KEY_LABEL}"
+KEY_END = f"----[- ]END {_KEY_LABEL}"
+_BASE64 = r"(?:[A-Za-z0-9+/=]|\\{1,4}(?:/|u002[bB]|u003[dD]))"
+# What stands between a key's lines: escapes, quotes, a diff's signs, line numbers, grep's file name.
+KEY_GAP = (
+    r"(?:(?:(?<=\n)|(?<=\\n))[\w./-]{0,100}[./][\w-]{1,20}+:"
+    r"""|[\s"'`,#>*|+]|-(?!----?[- ]END)|\\{1,8}[nrt"']|\\(?=\n)|%0A|&#10;"""
+    r"|\d{1,7}(?:\xe2\x86\x92|\\{1,4}u2192|[\t:| -]|\\{1,8}t)){0,100}+"
+)
+KEY_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment|Charset): [^\n\\\xff]{0,100}+"
+KEY_LINE = rf"(?=[a-z0-9+/\\]{{0,80}}[A-Z]){_BASE64}{{16,}}+(?![_(]|[.-]\w)"
+KEY_LAST_LINE = rf"{_BASE64}{{1,80}}+"
+# With no END after it, a short line must show that it is no word.
+KEY_CUT_LINE = rf"(?=[A-Za-z0-9+/]{{0,15}}?(?:=|[a-z0-9][A-Z]|[A-Z]{{2}}[a-z0-9])){KEY_LAST_LINE}"
+
+# Secrets known by what stands before them
+
+Strictness = Literal["password", "key", "token", "random"]
+"""How much a value must look like a secret, from least to most."""
+
+
+class Setting(NamedTuple):
+    """A place where a secret stands. The group `value` is the secret; if absent, it follows."""
+
+    kind: str
+    strictness: Strictness
+    cue: str
+    rest: str = ""
+    command: str = ""
+    """What must come earlier in the same command."""
+
+
+_QUOTE = r"""\\{0,7}["']"""
+_TOKEN = r"(?P<value>(?:[\w.~+/|:%-]|\\{1,4}/){3,4096}(?<![.:])=*+)(?![\w(\[{$*])"
+_USER = r"""[^\s:/"'\\\xff]{0,100}"""
+_UNQUOTED = r"""[^\s"'`\\\xff]"""
+
+SETTINGS = (
+    Setting(
+        "slack webhook",
+        "token",
+        r"hooks\.slack\.com/",
+        r"(?:services|workflows|triggers)/(?P<value>[\w/]{20,200})",
+    ),
+    Setting(
+        "discord webhook", "token", r"discord(?:app)?\.com/api/webhooks/", rf"\d{{1,30}}/{_TOKEN}"
+    ),
+    Setting("telegram token", "token", r"telegram\.org/bot", r"(?P<value>\d{5,15}:[\w-]{30,60})"),
+    Setting("azure key", "token", "(?:Account|SharedAccess)Key=", _TOKEN),
+    Setting(
+        "url signature",
+        "random",
+        r"(?:[?&;]|u0026)(?:sig|(?:X-Amz-|X-Goog-)?Signature)=",
+        _TOKEN,
+    ),
+    Setting(
+        "url password",
+        "password",
+        rf""":\\*/\\*/[^\s:/"'\\\xff]*:""",
+        # A port and a path may come before an @ too. The last @ ends the password.
+        rf"(?!\d+[/?#,)\]])(?P<value>{_UNQUOTED}{{1,200}}?)@(?=[\w\[$<{{/][^\s@/\"'\\,\xff]{{0,200}}+(?!@))",
+    ),
+    Setting(
+        "authorization",
+        "key",
+        rf"(?i:authorization)(?:{_QUOTE}\]?)? ?[:=,] ?(?:f?{_QUOTE}|`)?(?i:bearer|basic|token|bot|apikey) ",
+        rf" ?{_TOKEN}",
+    ),
+    Setting("authorization", "token", "[Bb]earer(?: |%20)", _TOKEN),
+    Setting(
+        "password",
+        "password",
+        "(?: -[a-zA-Z]{0,4}u ?| --(?:proxy-)?user[ =])",
+        rf"(?:{_QUOTE})?{_USER}:(?!\d{{1,5}}\s)(?P<value>{_UNQUOTED}{{1,200}}+)(?<![;)])",
+        command=r"\bcurl\b|\\ncurl\b",
+    ),
+    Setting("password", "password", " -p", r"(?=\S)", command=r"mysql(?:dump|admin)? |mariadb "),
+    Setting("password", "password", " -p", " ?", command=r"sshpass$|(?:docker|podman|az) login"),
+    Setting("password", "password", " -a ", command="redis-cli"),
+    Setting("password", "password", "(?:PASSWORD|IDENTIFIED BY) ", rf"(?={_QUOTE})"),
+    Setting("password", "password", "password ", command=r"machine \S+\s+login \S+\s+$"),
+    Setting("password", "token", "[Pp]assword is:? "),
+)
+
+COMMAND_END = r"\xff|&&|\| |(?<!\\)\n|(?<!\\)\\n"
+
+COOKIES = rf"(?i:cookie)(?:{_QUOTE}\]?)?(?: ?[:=] ?| )"
+COOKIE = r"""(?:\\{0,7}["'])?(?P<name>[\w.-]{1,100})=(?P<value>[^\s;,"'`\\\xff]{0,4096}+)(?:; ?)?"""
+SESSION_COOKIE = "(?i:sess|sid|auth|token|jwt|csrf|xsrf|remember|login)"
+
+# Secrets known by the name that they are given
+
+_NAME_END = (
+    r"(?i:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|key|credentials?|auth(?:orization)?|_pat)"
+    r"(?:[_-][A-Za-z0-9]+|[0-9]|Value|String)?"
+)
+NAME_CUE = rf"{_NAME_END}(?:(?:{_QUOTE})?\]?[ \t]*[:=]|{_QUOTE}, ?{_QUOTE}|>|%3D| string =|(?:\n|\\+n) *value:)"
+FLAG_CUE = r"(?:--(?:[a-z]+-){0,3}(?:password|passphrase|pass|secret|token|key|apikey)|_access_key|_authToken|_KEY|_TOKEN|_SECRET|_PASSWORD) "
+# `PASS:` is a test runner's verdict.
+NAME = r"(?!(?<![A-Z_])PASS:)(?P<name>[\w-]{1,60}+)"
+# Matched on the reversed text, so as to stop at an escape such as \n.
+NAME_BACKWARDS = r"(?:(?![nrt]\\|m\d{1,2}[\[;]|[0-9A-F]{2}%|6200u)[\w-])*"
+OPERATOR = (
+    rf"(?P<pair>{_QUOTE}, ?(?={_QUOTE}))|(?P<tag>>)|(?P<query>%3D)"
+    r"|(?:\n|\\{1,4}n) {0,40}value: |:-"
+    # A declared type
+    r"|(?:: ?[\w&\[\]| ]{1,30}?| string) = "
+    rf"|(?:{_QUOTE})?\]?[ \t]{{0,40}}(?::=|=>|=(?![=~])|:(?!:))(?:[ \t]|\\{{1,4}}t){{0,40}}"
+    r"|(?P<flag> )"
+)
+
+
+class Name(NamedTuple):
+    """`words` is searched for in a name, written in lower case with _ between its words."""
+
+    words: str
+    kind: str
+    strictness: Strictness
+
+
+_STAGE = r"(?:_?\d+|_(?:prod|production|dev|staging|test|live|old|new|value|string|base))?$"
+NOT_SECRET_NAMES = (
+    r"(?:^|_)(?:public|pub|publishable|page|next|continuation|cursor|sync|cache|idempotency|by|"
+    r"primary|foreign|partition|sort|storage|host|gpg|eos|bos|pad|unk)_(?:key|token)$"
+)
+NAMES = (
+    Name(rf"(?:password|passwd|passphrase){_STAGE}", "password", "password"),
+    Name(r"(?:^|_)(?:db|smtp|mail|email|admin|user|redis|mysql|pg|ftp|root)_?(?:pass|pwd)$|^sshpass$", "password", "password"),
+    Name(r"(?:^|_)(?:pass|pwd)$", "password", "token"),
+    Name(r"secret_access_key$|aws_secret_key$", "aws secret key", "key"),
+    Name(rf"api_?key{_STAGE}", "api key", "key"),
+    Name(rf"(?:secret|(?:secret|private|access|signing|encryption|master)_?key){_STAGE}", "secret", "key"),
+    Name(rf"(?:api|auth|access|refresh|bearer|bot|private|session)_?token{_STAGE}", "token", "key"),
+    Name(rf"token{_STAGE}", "token", "token"),
+    Name(r"(?:^|_)(?:auth|authorization|credentials?|pat)$|(?:^|_)key$", "secret", "random"),
+)  # fmt: skip
+
+# Values
+
+OPENING_QUOTE = r"""(?:[bru]|[A-Z]\w{1,20}\()?(?P<escapes>\\{0,7})(?P<quote>["'`])"""
+UNQUOTED_VALUE = r"(?:[!#-&(-+\--:=?-\[\]-_a-{}~]|\xc3[\x80-\xbf]){1,4096}+"
+
+KEYWORDS = (
+    "(?i:true|false|null|nil|none|undefined|yes|no|on|off|required|optional|"
+    r"str|string|bytes|text|int|number|bool|boolean|any|unknown|object|varchar|u?int\d+)"
+)
+REFERENCE = "|".join(
+    (
+        r"[\s,;)\]}].*|.*\s",  # The quote closed a string.
+        r".*(?:\$[({]|\{\{|#\{|%\(\w+\)s|\{[\w.\[\]'\"()]*\}).*|\$[A-Za-z_][\w:]*|\$\d|%\w+%|%[a-z]",
+        rf"<.*>|\[.*\]|.*{MASK}.*|__\w+__",
+        r".*(?:\.\.\.|\xe2\x80\xa6|\*\*\*|\xe2\x80\xa2).*|[\W_]*|(?:[a-z]+[_-])*[xX_-]+",  # Elided
+        r"(?:~|\.\.?)/.*|/[a-z_.][\w.-]*(?:/[\w.-]+)+/?|/[a-z.-]+|[A-Z]:\\.*|[a-z]+://.*|arn:.*",
+        r"[\w./-]+\.(?:pem|key|json|txt|ya?ml|env|crt|p12|toml)",
+        r"[A-Z][A-Z0-9]{0,15}(?:_[A-Z]+[0-9]{0,3})+|(?:process\.env|os\.environ|env)[.:/].*",
+        r"-----BEGIN.*|--[a-z-]+",
+        r"\$(?:2[aby]|argon2\w*|[156y])\$.*|(?:pbkdf2|sha\d+)[\w-]*[$:].*",  # Hashes
+        KEYWORDS,
+    )
+)
+IDENTIFIER = r"[*&!@:$]?[A-Za-z_][\w$]*(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*)*!?"
+CALL = rf"{IDENTIFIER}[(\[{{].*|[(\[{{].*|-\w?"
+COMMAND_OR_SENTENCE = (
+    r".* (?:--?[a-z]|[|&;>/~]).*|.*; .*|(?:\S+ +){7}.*"
+    r"|[A-Z][a-z]*(?: [a-z]\S*)+[.?!:]|[A-Z][a-z]* (?:\S+ +){3}[a-z].*|(?=[A-Z]).*(?i:password|secret)\b.*"
+)
+QUOTE_OR_END = r"""(?<!\\)(?P<escapes>\\*+)(?P<quote>["'`])(?=(?P<ends>[,:}\]])?)|[\n\r\xff]|\\n"""
+QUERY_END = r"[&#)\]}]|%26|[.:]$"
+TRAILER = r"&&|&\w+=|(?<![)\]}.:&])[)\]}.:&]+$"
+LINE_START = r"(?:\A|[\n\t\xff]|\\[nt]|\xe2\x86\x92)[ +-]*(?:\w+\.)*\Z"
+LINE_END = r"""[\r\n\xff]|\\+[rn]|\Z| +#|"[,}]"""
+SCHEME = "(?i:bearer|basic|token) "
+VARIABLE = r".*(?:\.|::|->).*|\W.*|[a-z]+(?:[A-Z][a-z]+)+\d?|[A-Za-z_]+_[a-z]+\d?|(?:[A-Z][a-z]+){2,}|.*(?i:password|token|secret|key)\d?"
+UNLIKE_A_WORD = r"[A-Za-z][!#$%^&*@+=?~][A-Za-z!#$%^&*@]|[A-Za-z]{24}|\d{12}"
