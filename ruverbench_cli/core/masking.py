@@ -16,6 +16,8 @@ from ruverbench_cli.core.secret_patterns import Name, Setting, Strictness
 _SEPARATOR = b"\xff"  # UTF-8 never holds it.
 _OWN_VARIABLES = ("API_KEY", "_TOKEN", "_SECRET")
 _SHORTEST_REPEAT, _LONGEST_VALUE = 8, 4096
+_LONGEST_MASK, _LONGEST_KEY = 60, 8192
+_JUDGED_HEAD = 256
 _LONG_ENOUGH_INSIDE_A_WORD = 16
 _MOST_SEPARATE_SEARCHES = 100
 
@@ -188,7 +190,7 @@ def _cues() -> Any:
 
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
-    options.never_capture = True
+    options.never_capture = options.longest_match = True
     options.max_mem = 64 << 20
     cues = [
         *(patterns.MASK, patterns.KEY_BEGIN, patterns.KEY_END),
@@ -200,24 +202,26 @@ def _cues() -> Any:
 
 
 def _recognised(data: bytes) -> Iterator[_Found]:
-    position = read_to = 0
-    while cue := _cues().search(data, position):
+    position = value_start = value_end = 0
+    search, mask = _cues().search, _re(patterns.MASK)
+    while cue := search(data, position):
         start, end = cue.span()
         # One cue may begin inside another, as a key does in a URL's user name.
         position = start + 1
-        if _re(patterns.MASK).match(data, start):
-            position = read_to = end
+        if value_start <= start < value_end:
+            position = value_end
+        elif mask.match(data, start):
+            position = value_end = end
         elif data.startswith(b"----", start):
-            if key := _private_key(data, start, end, read_to):
+            if key := _private_key(data, start, end, value_end):
                 yield key
-            position = read_to = key.end if key else end
+            position = value_end = key.end if key else end
         else:
             for found in _read_at(data, start, end):
-                yield found
-                read_to = max(read_to, found.end)
-                # What stands between a cue and its value may hold another secret.
-                if found.start <= end or found.start - start > 100:
-                    position = max(position, found.end)
+                earlier = mask.search(data, found.start, found.end + _LONGEST_MASK)
+                if not earlier or earlier.start() >= found.end:
+                    yield found
+                    value_start, value_end = found.start, found.end
 
 
 def _read_at(data: bytes, start: int, end: int) -> list[_Found]:
@@ -252,7 +256,9 @@ def _private_key(data: bytes, start: int, end: int, read_to: int) -> _Found | No
         key = _re(f"(?:{gap}{patterns.KEY_HEADER}){{0,5}}+{gap}{body}").match(data, end)
     else:
         # The head was cut off.
-        runs = _re(patterns.WORD_START + body).finditer(data, max(read_to, start - 8192), end + 1)
+        runs = _re(patterns.WORD_START + body).finditer(
+            data, max(read_to, start - _LONGEST_KEY), end + 1
+        )
         key = next((run for run in runs if run.end() >= end), None)
         start = key.start() if key else start
     if not key:
@@ -282,7 +288,10 @@ def _in_setting(data: bytes, start: int, setting: Setting) -> _Found | None:
     match = _re(f"(?:{setting.cue}){setting.rest}").match(data, start)
     if not match or (setting.command and not _follows(data, start, setting.command)):
         return None
-    value = _Value(*match.span("value"), True) if match.lastgroup else _value_at(data, match.end())
+    if match.lastgroup:
+        value: _Value | None = _Value(*match.span("value"), quoted=False)
+    else:
+        value = _value_at(data, match.end(), patterns.TRAILER)
     if value and _is_secret(text := data[value.start : value.end], setting.strictness):
         return _Found(value.start, value.end, _secret(text, setting.kind))
     return None
@@ -301,13 +310,25 @@ class _Value(NamedTuple):
     quoted: bool
 
 
-def _value_at(data: bytes, start: int) -> _Value | None:
+def _value_at(data: bytes, start: int, trailer: str) -> _Value | None:
     if opening := _re(patterns.OPENING_QUOTE).match(data, start):
         start = opening.end()
         if (end := _closing_quote(data, opening)) is not None:
-            return _Value(start, end, True)
-    value = _re(patterns.UNQUOTED_VALUE).match(data, start)
-    return _Value(start, value.end(), False) if value else None
+            return _Value(start, end, quoted=True)
+    if not (
+        value := _re(f"{patterns.UNQUOTED_CHARACTER}++").match(data, start, start + _JUDGED_HEAD)
+    ):
+        return None
+    stop = _re(trailer).search(data, start, value.end())
+    return _Value(start, stop.start() if stop else value.end(), quoted=False)
+
+
+def _whole(data: bytes, value: _Value, trailer: str) -> int:
+    """The end of a value that was judged by its head."""
+    rest = None
+    if not value.quoted and value.end - value.start > _JUDGED_HEAD - 10:
+        rest = _re(f"(?:(?!{trailer}){patterns.UNQUOTED_CHARACTER})++").match(data, value.end)
+    return rest.end() if rest else value.end
 
 
 def _closing_quote(data: bytes, opening: re.Match[bytes]) -> int | None:
@@ -317,44 +338,51 @@ def _closing_quote(data: bytes, opening: re.Match[bytes]) -> int | None:
         escapes = len(stop["escapes"] or b"")
         if stop["quote"] == opening["quote"] and escapes % (2 * depth + 2) == depth:
             return stop.end() - depth - 1
-        if not stop["quote"] or (
-            stop["quote"] == b'"' and escapes < max(depth, 1) and stop["ends"]
-        ):
+        is_outer = stop["quote"] == b'"' and (escapes < depth or opening["quote"] != b'"')
+        if not stop["quote"] or (is_outer and stop["ends_json"]):
             break
     return None
 
 
 def _named(data: bytes, cue: int) -> _Found | None:
-    rest = _re(f"{patterns.NAME}(?:{patterns.OPERATOR})").match(data, cue)
-    if not rest:
+    if not (rest := _re(f"{patterns.NAME}(?:{patterns.OPERATOR})").match(data, cue)):
         return None
-    before = _re(patterns.NAME_BACKWARDS).match(data[max(0, cue - 60) : cue][::-1])
-    start = cue - (before.end() if before else 0)
-    name = data[start : rest.end("name")]
-    if not (meaning := _meaning_of(name)) or not (value := _value_at(data, rest.end())):
+    head = _re(patterns.NAME_BACKWARDS).match(data[max(0, cue - 60) : cue][::-1])
+    start = cue - (head.end() if head else 0)
+    name, operator = data[start : rest.end("name")], data[rest.end("name") : rest.end()]
+    before = data[max(0, start - 60) : start]
+    in_query = bool(rest["query"]) or before.endswith((b"?", b"&"))
+    if not (meaning := _meaning_of(name)) or (name.lower() == b"key" and not in_query):
         return None
-    strictness, end = meaning.strictness, value.end
-    if name.isupper() and strictness == "token":
-        strictness = "key"
-    if name.lower() == b"key" and data[start - 1 : start] not in (b"?", b"&"):
+    trailer = patterns.QUERY_END if in_query else patterns.TRAILER
+    if not (value := _value_at(data, rest.end(), trailer)):
         return None
-    if rest["pair"] or (rest["flag"] and not name.startswith(b"--")):
-        strictness = "random" if strictness == "random" or rest["flag"] else "token"
-    if not value.quoted:
-        in_query = rest["query"] or data[start - 1 : start] in (b"?", b"&")
-        stop = _re(patterns.QUERY_END if in_query else patterns.TRAILER)
-        if trailer := stop.search(data, value.start, end):
-            end = trailer.start()
-        if rest["tag"] and not data.startswith(b"</", end):
-            return None
-        operator = data[rest.end("name") : rest.end()]
-        sure = bool(in_query or rest["tag"])
-        if _is_code(data, start, name, operator, _Value(value.start, end, sure)):
-            return None
-    text = data[value.start : end]
-    if not _is_secret(text, strictness) or _words(text) == _words(name):
+    if rest["tag"] and not data.startswith(b"</", value.end):
         return None
-    return _Found(value.start, end, _secret(text, meaning.kind))
+    if not value.quoted and name.isupper() and operator == b"=":
+        more = _re(patterns.REST_OF_ENV_LINE).match(data, value.end)
+        value = value._replace(end=more.end()) if more else value
+    text = data[value.start : value.end]
+    if not (value.quoted or in_query or rest["tag"]) and _is_code(
+        data, value, before, name, operator
+    ):
+        return None
+    strictness = _strictness(meaning.strictness, before, name, rest)
+    if not _is_secret(text, strictness) or _words(text[:_JUDGED_HEAD]) == _words(name):
+        return None
+    end = _whole(data, value, trailer)
+    return _Found(value.start, end, _secret(data[value.start : end], meaning.kind))
+
+
+def _strictness(
+    usual: Strictness, before: bytes, name: bytes, operator: re.Match[bytes]
+) -> Strictness:
+    if operator["pair"]:
+        is_argument = before.rstrip(b"\\\"'").endswith(b"(") or name.startswith(b"--")
+        return "token" if is_argument and usual != "random" else "random"
+    if operator["flag"] and not name.startswith(b"--"):
+        return "random"
+    return "key" if name.isupper() and usual == "token" else usual
 
 
 @lru_cache(maxsize=4096)
@@ -372,30 +400,32 @@ def _words(name: bytes) -> bytes:
 # Judging a value by its shape
 
 
-def _is_code(data: bytes, name_start: int, name: bytes, operator: bytes, value: _Value) -> bool:
+def _is_code(data: bytes, value: _Value, before: bytes, name: bytes, operator: bytes) -> bool:
     """Whether an unquoted value is an expression or prose, and so no literal."""
-    text = data[value.start : value.end]
+    text, is_flag = data[value.start : value.end], name.startswith(b"--")
     if _re(patterns.CALL).fullmatch(text):
         return True
-    if value.quoted or _looks_random(text):
+    if _looks_random(text) and b"." not in text:
         return False
     if not _re(patterns.IDENTIFIER).fullmatch(text):
+        return bool(_re(patterns.SED_ENDING).fullmatch(text))
+    if operator == b"=" and (is_flag or name.isupper()):
         return False
-    if operator == b"=" and (name.isupper() or name.startswith(b"--")):
-        return False
-    if _re(patterns.VARIABLE).fullmatch(text):
-        return True
-    if _re(r"\d").search(text):
-        return False
-    # A plain word is a literal only where a configuration file or a command line would have it.
+    has_digit = _re(r"\d").search(text)
     ends_line = _re(patterns.LINE_END).match(data, value.end)
-    if name.startswith(b"--"):
-        return not (ends_line or data.startswith(b" -", value.end))
-    begins_line = _re(patterns.LINE_START).search(data, max(0, name_start - 60), name_start)
-    return not (ends_line and begins_line and operator in (b": ", b"="))
+    if is_flag:
+        return not (has_digit or ends_line or data.startswith(b" -", value.end))
+    # A word is a literal only where a configuration file would have it.
+    configures = ends_line and operator in (b": ", b"=") and _re(patterns.LINE_START).search(before)
+    if _re(patterns.VARIABLE).fullmatch(text):
+        return not (configures and has_digit)
+    if _re(patterns.SNAKE_CASE).fullmatch(text):
+        return not (configures and (has_digit or operator == b": "))
+    return not (configures or has_digit)
 
 
 def _is_secret(value: bytes, strictness: Strictness) -> bool:
+    value = value[:_JUDGED_HEAD]
     if len(value) < 3 or _re(patterns.REFERENCE).fullmatch(value):
         return False
     if b" " in value:

@@ -61,7 +61,7 @@ FORMATS = (
     Format("langsmith key", "lsv2_(?:pt|sk)_", r"\w{30,}"),
     Format("sendgrid key", r"SG\.", rf"{_URLSAFE}{{16,32}}\.{_URLSAFE}{{30,}}"),
     Format("twilio key", "SK[0-9a-f]{2}", rf"{_HEX}{{30}}(?!{_ALNUM})"),
-    Format("mailgun key", "key-[0-9a-f]{2}", rf"{_HEX}{{30}}(?![\w.-]\w|\w)"),
+    Format("mailgun key", "key-[0-9a-f]{2}", rf"(?<![_-]key-..){_HEX}{{30}}(?!\.?\w)"),
     Format("digitalocean token", "do[opr]_v1_", rf"{_HEX}{{40,}}"),
     Format("shopify token", "shp(?:at|ca|pa|ss)_", r"[0-9a-fA-F]{32,}"),
     Format("square token", "sq0(?:atp|csp)-", rf"{_URLSAFE}{{22,}}"),
@@ -98,7 +98,7 @@ _KEY_LABEL = "[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?----"
 KEY_BEGIN = f"----[- ]BEGIN {_KEY_LABEL}"
 KEY_END = f"----[- ]END {_KEY_LABEL}"
 _BASE64 = r"(?:[A-Za-z0-9+/=]|\\{1,4}(?:/|u002[bB]|u003[dD]))"
-# What stands between a key's lines: escapes, quotes, a diff's signs, line numbers, grep's file name.
+# Between a key's lines: grep's file name, quotes, a diff's signs, escapes, line numbers.
 KEY_GAP = (
     r"(?:(?:(?<=\n)|(?<=\\n))[\w./-]{0,100}[./][\w-]{1,20}+:"
     r"""|[\s"'`,#>*|+]|-(?!----?[- ]END)|\\{1,8}[nrt"']|\\(?=\n)|%0A|&#10;"""
@@ -129,7 +129,10 @@ class Setting(NamedTuple):
 
 _QUOTE = r"""\\{0,7}["']"""
 _TOKEN = r"(?P<value>(?:[\w.~+/|:%-]|\\{1,4}/){3,4096}(?<![.:])=*+)(?![\w(\[{$*])"
-_USER = r"""[^\s:/"'\\\xff]{0,100}"""
+_USER = r"""[^\s:/\["'\\\xff]"""
+_USER_FLAG = "(?: -[fiksvILS]{0,4}u ?| --(?:proxy-)?user[ =])"
+_CURL = r"curl\b"
+SCHEME = "(?i:bearer|basic|token|bot|apikey) "
 _UNQUOTED = r"""[^\s"'`\\\xff]"""
 
 SETTINGS = (
@@ -153,24 +156,27 @@ SETTINGS = (
     Setting(
         "url password",
         "password",
-        rf""":\\*/\\*/[^\s:/"'\\\xff]*:""",
-        # A port and a path may come before an @ too. The last @ ends the password.
-        rf"(?!\d+[/?#,)\]])(?P<value>{_UNQUOTED}{{1,200}}?)@(?=[\w\[$<{{/][^\s@/\"'\\,\xff]{{0,200}}+(?!@))",
+        rf":\\{{0,4}}/\\{{0,4}}/{_USER}*:",
+        # The last @ before the path ends it. A port, a path or an image's tag may precede an @ too.
+        rf"(?!(?:\d+|\$\w+)[/?#,)\]])(?P<value>(?:(?![/?#,]){_UNQUOTED}){{3,200}}"
+        rf"|{_UNQUOTED}{{3,100}}?)@(?!sha256:)(?=[\w\[$<{{/])",
     ),
     Setting(
         "authorization",
         "key",
-        rf"(?i:authorization)(?:{_QUOTE}\]?)? ?[:=,] ?(?:f?{_QUOTE}|`)?(?i:bearer|basic|token|bot|apikey) ",
+        rf"(?i:authorization)(?:{_QUOTE}\]?)? ?[:=,] ?(?:f?{_QUOTE}|`)?{SCHEME}",
         rf" ?{_TOKEN}",
     ),
     Setting("authorization", "token", "[Bb]earer(?: |%20)", _TOKEN),
     Setting(
         "password",
         "password",
-        "(?: -[a-zA-Z]{0,4}u ?| --(?:proxy-)?user[ =])",
-        rf"(?:{_QUOTE})?{_USER}:(?!\d{{1,5}}\s)(?P<value>{_UNQUOTED}{{1,200}}+)(?<![;)])",
-        command=r"\bcurl\b|\\ncurl\b",
+        _USER_FLAG,
+        rf"(?:{_QUOTE})?{_USER}{{0,100}}+:(?P<value>(?:(?!&&|[;)](?:\s|\Z)){_UNQUOTED}){{1,200}}+)"
+        r"(?![\x80-\xbf])",
+        _CURL,
     ),
+    Setting("api key", "token", _USER_FLAG, rf"(?:{_QUOTE})?(?P<value>[\w-]{{20,200}}+):", _CURL),
     Setting("password", "password", " -p", r"(?=\S)", command=r"mysql(?:dump|admin)? |mariadb "),
     Setting("password", "password", " -p", " ?", command=r"sshpass$|(?:docker|podman|az) login"),
     Setting("password", "password", " -a ", command="redis-cli"),
@@ -179,22 +185,35 @@ SETTINGS = (
     Setting("password", "token", "[Pp]assword is:? "),
 )
 
-COMMAND_END = r"\xff|&&|\| |(?<!\\)\n|(?<!\\)\\n"
+COMMAND_END = r"\xff|&&|[|;] |(?<!\\)\n|(?<!\\)\\n"
 
 COOKIES = rf"(?i:cookie)(?:{_QUOTE}\]?)?(?: ?[:=] ?| )"
-COOKIE = r"""(?:\\{0,7}["'])?(?P<name>[\w.-]{1,100})=(?P<value>[^\s;,"'`\\\xff]{0,4096}+)(?:; ?)?"""
+_IN_COOKIE = r"""[^\s;,"'`\\\xff]"""
+COOKIE = (
+    rf"(?:{_QUOTE})?(?P<name>[\w.-]{{1,100}}+)=(?P<value>{_IN_COOKIE}{{0,4096}}+)"
+    rf"(?!{_IN_COOKIE})(?:; ?)?"
+)
 SESSION_COOKIE = "(?i:sess|sid|auth|token|jwt|csrf|xsrf|remember|login)"
 
 # Secrets known by the name that they are given
 
 _NAME_END = (
-    r"(?i:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|key|credentials?|auth(?:orization)?|_pat)"
+    r"(?:(?i:passw(?:or)?d|passphrase|pwd|secret|token|key|credentials?|auth(?:orization)?|_pat)"
+    r"|[Pp]ass|[A-Z_]PASS)"
     r"(?:[_-][A-Za-z0-9]+|[0-9]|Value|String)?"
 )
-NAME_CUE = rf"{_NAME_END}(?:(?:{_QUOTE})?\]?[ \t]*[:=]|{_QUOTE}, ?{_QUOTE}|>|%3D| string =|(?:\n|\\+n) *value:)"
-FLAG_CUE = r"(?:--(?:[a-z]+-){0,3}(?:password|passphrase|pass|secret|token|key|apikey)|_access_key|_authToken|_KEY|_TOKEN|_SECRET|_PASSWORD) "
-# `PASS:` is a test runner's verdict.
-NAME = r"(?!(?<![A-Z_])PASS:)(?P<name>[\w-]{1,60}+)"
+_COLOURS = r"(?:(?:\x1b|\\{1,4}u001[bB])\[[0-9;]*[mK])*"
+_NAME_CLOSE = rf"(?:{_QUOTE})?\]?{_COLOURS}"
+NAME_CUE = (
+    rf"{_NAME_END}(?:{_NAME_CLOSE}[ \t]*[:=]|{_QUOTE}, ?{_QUOTE}|>|%3D| string ="
+    r"|(?:\n|\\+n) *value:)"
+    r"|PASS="  # With a colon, it is a test runner's verdict.
+)
+FLAG_CUE = (
+    "(?:--(?:[a-z]+-){0,3}(?:password|passphrase|pass|secret|token|key|apikey)"
+    "|_access_key|_authToken|_KEY|_TOKEN|_SECRET|_PASSWORD) "
+)
+NAME = r"(?P<name>[\w-]{1,60}+)"
 # Matched on the reversed text, so as to stop at an escape such as \n.
 NAME_BACKWARDS = r"(?:(?![nrt]\\|m\d{1,2}[\[;]|[0-9A-F]{2}%|6200u)[\w-])*"
 OPERATOR = (
@@ -202,7 +221,8 @@ OPERATOR = (
     r"|(?:\n|\\{1,4}n) {0,40}value: |:-"
     # A declared type
     r"|(?:: ?[\w&\[\]| ]{1,30}?| string) = "
-    rf"|(?:{_QUOTE})?\]?[ \t]{{0,40}}(?::=|=>|=(?![=~])|:(?!:))(?:[ \t]|\\{{1,4}}t){{0,40}}"
+    rf"|{_NAME_CLOSE}[ \t]{{0,40}}(?::=|=>|=(?![=~])|:(?!:))"
+    rf"{_COLOURS}(?:[ \t]|\\{{1,4}}t){{0,40}}{_COLOURS}"
     r"|(?P<flag> )"
 )
 
@@ -220,24 +240,40 @@ NOT_SECRET_NAMES = (
     r"(?:^|_)(?:public|pub|publishable|page|next|continuation|cursor|sync|cache|idempotency|by|"
     r"primary|foreign|partition|sort|storage|host|gpg|eos|bos|pad|unk)_(?:key|token)$"
 )
+_ACCOUNTS = "db|smtp|mail|email|admin|user|redis|mysql|pg|ftp|root|ssh"
 NAMES = (
     Name(rf"(?:password|passwd|passphrase){_STAGE}", "password", "password"),
-    Name(r"(?:^|_)(?:db|smtp|mail|email|admin|user|redis|mysql|pg|ftp|root)_?(?:pass|pwd)$|^sshpass$", "password", "password"),
+    Name(rf"(?:^|_)(?:{_ACCOUNTS})_?(?:pass|pwd)$", "password", "password"),
     Name(r"(?:^|_)(?:pass|pwd)$", "password", "token"),
     Name(r"secret_access_key$|aws_secret_key$", "aws secret key", "key"),
     Name(rf"api_?key{_STAGE}", "api key", "key"),
-    Name(rf"(?:secret|(?:secret|private|access|signing|encryption|master)_?key){_STAGE}", "secret", "key"),
+    Name(rf"(?:secret|private|access|signing|encryption|master)_?key{_STAGE}", "secret", "key"),
+    Name(rf"secret{_STAGE}", "secret", "key"),
     Name(rf"(?:api|auth|access|refresh|bearer|bot|private|session)_?token{_STAGE}", "token", "key"),
     Name(rf"token{_STAGE}", "token", "token"),
-    Name(r"(?:^|_)(?:auth|authorization|credentials?|pat)$|(?:^|_)key$", "secret", "random"),
-)  # fmt: skip
+    Name(r"(?:^|_)(?:auth|authorization|credentials?|pat|key)$", "secret", "random"),
+)
 
-# Values
+# Where a value ends
 
 OPENING_QUOTE = r"""(?:[bru]|[A-Z]\w{1,20}\()?(?P<escapes>\\{0,7})(?P<quote>["'`])"""
-UNQUOTED_VALUE = r"(?:[!#-&(-+\--:=?-\[\]-_a-{}~]|\xc3[\x80-\xbf]){1,4096}+"
+QUOTE_OR_END = (
+    r"""(?<!\\)(?P<escapes>\\*+)(?P<quote>["'`])(?=(?P<ends_json>[,:}\]])?)|[\n\r\xff]|\\n"""
+)
+# Accented letters, and ASCII other than spaces, quotes, backslashes and , ; < > |
+UNQUOTED_CHARACTER = r"(?:[!#-&(-+\--:=?-\[\]-_a-{}~]|\xc3[\x80-\xbf]|\\{1,4}u00[c-f][0-9a-f])"
+QUERY_END = r"[&#)\]}]|%26|[.:]$"
+TRAILER = r"&&|&\w+=|[)\]}]{2}|[)\]}]\.\w+\(|(?<![)\]}.:&])[)\]}.:&]++$"
+LINE_START = r"""(?:\A|[\n\t"\xff]|\\[nt]|\xe2\x86\x92)[ +-]*+(?:\w+\.)*+\Z"""
+LINE_END = r"""[\r\n\xff]|\\{1,4}[rn]|\Z| {1,40}#|\\{0,3}"[,}]"""
+# In an env file, , ; < > | may be part of a password. Commands and paths seldom have capitals.
+REST_OF_ENV_LINE = (
+    rf"""(?=[,;<>|][^\sA-Z]{{0,40}}[A-Z])[^\s"'`\\/=\x80-\xff]{{2,60}}+(?={LINE_END})"""
+)
 
-KEYWORDS = (
+# What a value is, by its shape
+
+_KEYWORDS = (
     "(?i:true|false|null|nil|none|undefined|yes|no|on|off|required|optional|"
     r"str|string|bytes|text|int|number|bool|boolean|any|unknown|object|varchar|u?int\d+)"
 )
@@ -245,27 +281,27 @@ REFERENCE = "|".join(
     (
         r"[\s,;)\]}].*|.*\s",  # The quote closed a string.
         r".*(?:\$[({]|\{\{|#\{|%\(\w+\)s|\{[\w.\[\]'\"()]*\}).*|\$[A-Za-z_][\w:]*|\$\d|%\w+%|%[a-z]",
-        rf"<.*>|\[.*\]|.*{MASK}.*|__\w+__",
+        r"<.*>|\[.*\]|__\w+__",  # Placeholders
         r".*(?:\.\.\.|\xe2\x80\xa6|\*\*\*|\xe2\x80\xa2).*|[\W_]*|(?:[a-z]+[_-])*[xX_-]+",  # Elided
         r"(?:~|\.\.?)/.*|/[a-z_.][\w.-]*(?:/[\w.-]+)+/?|/[a-z.-]+|[A-Z]:\\.*|[a-z]+://.*|arn:.*",
         r"[\w./-]+\.(?:pem|key|json|txt|ya?ml|env|crt|p12|toml)",
         r"[A-Z][A-Z0-9]{0,15}(?:_[A-Z]+[0-9]{0,3})+|(?:process\.env|os\.environ|env)[.:/].*",
         r"-----BEGIN.*|--[a-z-]+",
         r"\$(?:2[aby]|argon2\w*|[156y])\$.*|(?:pbkdf2|sha\d+)[\w-]*[$:].*",  # Hashes
-        KEYWORDS,
+        _KEYWORDS,
     )
 )
-IDENTIFIER = r"[*&!@:$]?[A-Za-z_][\w$]*(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*)*!?"
-CALL = rf"{IDENTIFIER}[(\[{{].*|[(\[{{].*|-\w?"
-COMMAND_OR_SENTENCE = (
-    r".* (?:--?[a-z]|[|&;>/~]).*|.*; .*|(?:\S+ +){7}.*"
-    r"|[A-Z][a-z]*(?: [a-z]\S*)+[.?!:]|[A-Z][a-z]* (?:\S+ +){3}[a-z].*|(?=[A-Z]).*(?i:password|secret)\b.*"
+IDENTIFIER = r"[*&!:$+]?[A-Za-z_][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*+)*+!?"
+CALL = rf"(?:{IDENTIFIER})?[(\[{{][\w.$()\[\]{{}}*=:+/?-]*+|[(\[{{].*|-\w?"
+SED_ENDING = r".*/[gp]"
+VARIABLE = r".*(?:\.|::|->).*|\W.*|[A-Za-z][a-z]*(?:[A-Z][a-z]+)+\d?"
+SNAKE_CASE = r"\w*_[a-z]+\d?|(?i:password|token|secret|key)\d"
+COMMAND_OR_SENTENCE = "|".join(
+    (
+        r".* (?:--?[a-z]|[|&;>/~]).*|.*; .*",
+        r"(?:\S+ +){7}.*",
+        r"[A-Z][a-z]*(?: [a-z]\S*)+[.?!:]|[A-Z][a-z]* (?:\S+ +){3}[a-z].*",
+        r"(?=[A-Z]).*(?i:password|secret|key|token)\b.*",
+    )
 )
-QUOTE_OR_END = r"""(?<!\\)(?P<escapes>\\*+)(?P<quote>["'`])(?=(?P<ends>[,:}\]])?)|[\n\r\xff]|\\n"""
-QUERY_END = r"[&#)\]}]|%26|[.:]$"
-TRAILER = r"&&|&\w+=|(?<![)\]}.:&])[)\]}.:&]+$"
-LINE_START = r"(?:\A|[\n\t\xff]|\\[nt]|\xe2\x86\x92)[ +-]*(?:\w+\.)*\Z"
-LINE_END = r"""[\r\n\xff]|\\+[rn]|\Z| +#|"[,}]"""
-SCHEME = "(?i:bearer|basic|token) "
-VARIABLE = r".*(?:\.|::|->).*|\W.*|[a-z]+(?:[A-Z][a-z]+)+\d?|[A-Za-z_]+_[a-z]+\d?|(?:[A-Z][a-z]+){2,}|.*(?i:password|token|secret|key)\d?"
 UNLIKE_A_WORD = r"[A-Za-z][!#$%^&*@+=?~][A-Za-z!#$%^&*@]|[A-Za-z]{24}|\d{12}"
