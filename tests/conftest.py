@@ -11,6 +11,7 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from ruverbench_cli.cli.main import app
+from ruverbench_cli.judges.registry import under_protocol
 from tests.support.files import labelled_tasks, write_jsonl
 from tests.support.filler import with_filler_outputs
 from tests.support.server import Server, closed_port_url
@@ -115,6 +116,14 @@ def server(monkeypatch, tmp_path):
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr("ruverbench_cli.models.flow.dispatch._FIRST_BACKOFF", 0.001)
+
+
+@pytest.fixture
+def as_paper(monkeypatch):
+    """Any task is judged as RuVerBench's are, which is how 0.1.0 judged them all."""
+    name = "ruverbench_cli.runs.plan.under_protocol"
+    monkeypatch.setattr(name, lambda judge, _: under_protocol(judge, as_paper=True))
+    monkeypatch.setattr("ruverbench_cli.analysis.tuning.result.DOMAINS", ["tasks.jsonl"])
 
 
 @pytest.fixture

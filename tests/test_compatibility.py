@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.batch_server import BatchProvider
-from tests.support.files import read_jsonl
+from ruverbench_cli.judges.registry import under_protocol
+from tests.support.batch_server import BatchProvider, answer
+from tests.support.files import read_jsonl, write_jsonl
 
 HERE = Path(__file__).parent
 RUNS = read_jsonl(HERE / "stored_v1_endpoint" / "runs.jsonl")
@@ -47,7 +48,9 @@ def test_nor_are_those_made_with_settings(cli, server, endpoint_files):
 
 
 @each_run
-def test_a_stored_run_scores_the_same_and_sends_no_call(cli, server, endpoint_files, stored):
+def test_a_stored_run_scores_the_same_and_sends_no_call(
+    cli, server, endpoint_files, stored, as_paper
+):
     run = cli("judge", *stored["args"], *server.flags, "--json").run
     assert server.requests == []
     assert run["rubric"]["score"] == pytest.approx(stored["score"])
@@ -63,10 +66,34 @@ def test_the_whole_log_opens_with_no_options(cli, endpoint_files):
 
 
 @each_run
-def test_the_same_hashes_still_stand_for_the_same_requests(cli, server, endpoint_files, stored):
+def test_the_same_hashes_still_stand_for_the_same_requests(
+    cli, server, endpoint_files, stored, as_paper
+):
     """A prompt that changed under an unchanged hash would mix two judges in one run."""
     cli("judge", *stored["args"], *server.flags, "--out", "new.jsonl", "--json")
     assert {zlib.crc32(request.raw) for request in server.requests} >= set(stored["prompts"])
+
+
+def test_own_tasks_are_judged_once_more_and_the_earlier_run_stays(cli, server, endpoint_files):
+    stored = RUNS[0]
+    cli("judge", *stored["args"], *server.flags)
+    calls = len(server.requests)
+    cli("judge", *stored["args"], *server.flags)
+    assert len(server.requests) == calls > 0
+    flags = [*stored["args"][:2], "--json"]
+    runs = cli("score", *flags, "--labels", "labels.csv").json["runs"]
+    assert [run["complete"] for run in runs] == [True, True]
+    assert pytest.approx(stored["score"]) in [run["rubric"]["score"] for run in runs]
+    assert {run["agreement"]["total"] for run in runs} == {EXPECTED["labelled"]["total"]}
+
+
+def test_results_of_an_earlier_export_are_imported(cli, server, tasks, as_paper, monkeypatch):
+    flags = [*tasks, *server.flags]
+    cli("judge", *flags, "--export-batch", "requests.jsonl")
+    write_jsonl("results.jsonl", map(answer, read_jsonl("requests.jsonl")))
+    monkeypatch.setattr("ruverbench_cli.runs.plan.under_protocol", under_protocol)
+    assert cli("judge", *flags, "--import-batch", "results.jsonl", "--json").run["complete"]
+    assert {line["prompt_hash"] for line in read_jsonl()} == {"7c18c0efcd8c94ca"}
 
 
 def test_a_stored_label_sheet_counts_and_needs_no_new_row(cli, endpoint_files):

@@ -63,7 +63,7 @@ def test_a_folder_opens_with_the_same_results(cli, stored, name):
 
 
 @pytest.mark.parametrize("name", JUDGED)
-def test_the_same_commands_send_no_call_and_add_no_verdict(cli, server, stored, name):
+def test_the_same_commands_send_no_call_and_add_no_verdict(cli, server, stored, name, as_paper):
     commands, before = stored(name)["requests"], LOG.read_bytes()
     evaluations = cli("history", "--json").json["evaluations"]
     for command in commands:
@@ -74,7 +74,7 @@ def test_the_same_commands_send_no_call_and_add_no_verdict(cli, server, stored, 
 
 
 @pytest.mark.parametrize("name", JUDGED)
-def test_a_new_log_gets_the_same_requests(cli, server, stored, name):
+def test_a_new_log_gets_the_same_requests(cli, server, stored, name, as_paper):
     commands = stored(name)["requests"]
     for path in Path().glob(f"{LOG}*"):
         path.unlink()
@@ -109,7 +109,7 @@ def test_the_report_shows_what_each_member_of_the_tuned_judge_said(cli, stored):
     assert [reason for reason in reasons if reason not in held] == []
 
 
-def test_a_stored_judge_file_is_still_as_tune_wrote_it(cli, server, stored):
+def test_a_stored_judge_file_is_still_as_tune_wrote_it(cli, server, stored, as_paper):
     """Else its held-out answers would not count, and `tune` would not replace it."""
     *_, tune, judge = stored("tuned")["requests"]
     assert "flattered" not in cli(*judge.split(), "--out", "new.jsonl").err
@@ -122,11 +122,17 @@ def test_a_stored_judge_file_is_still_as_tune_wrote_it(cli, server, stored):
 def test_the_tasks_that_taught_a_stored_judge_still_do_not_measure_it(cli, server, stored):
     stored("learned")
     run = cli("judge", "--tasks", "tasks.jsonl", "--model", "judge.toml", "--json").run
-    assert (run["agreement"]["total"], len(server.requests)) == (30, 15)
+    assert (run["agreement"]["total"], len(server.requests)) == (30, 45)
+
+
+def test_held_out_answers_to_the_earlier_prompt_are_not_set_against_new_verdicts(cli, stored):
+    *_, judge = stored("tuned")["requests"]
+    assert "flatter" in cli(*judge.split(), "--out", "new.jsonl").err
+    assert not any(line["held_out"] for line in read_jsonl("new.jsonl"))
 
 
 @pytest.mark.parametrize("out", ["grades.jsonl", "new.jsonl"])
-def test_a_grader_pays_only_where_its_log_is_new(server, stored, out):
+def test_a_grader_pays_only_where_its_log_is_new(server, stored, out, as_paper):
     expected, before = stored("grader"), Path("grades.jsonl").read_bytes()
     with api.Grader(model="steady", out=out) as grader:
         grades = [grader.grade(**arguments) for arguments in expected["gradings"]]
@@ -151,7 +157,7 @@ def test_a_waiting_job_is_collected_and_not_sent_again(cli, server, waiting):
     assert not Path(f"{LOG}.batches").exists()
 
 
-def test_its_tickets_store_the_answers_about_tasks_that_are_gone(cli, server, waiting):
+def test_its_tickets_store_the_answers_about_tasks_that_are_gone(as_paper, cli, server, waiting):
     tasks, responses = read_jsonl("tasks.jsonl"), read_jsonl("agent.jsonl")
     for count in (1, 3):
         write_jsonl("tasks.jsonl", tasks[:count])
@@ -161,7 +167,7 @@ def test_its_tickets_store_the_answers_about_tasks_that_are_gone(cli, server, wa
     assert {request.method for request in server.requests} == {"GET"}
 
 
-def test_a_parameter_that_was_refused_is_not_tried_again(cli, server, waiting):
+def test_a_parameter_that_was_refused_is_not_tried_again(as_paper, cli, server, waiting):
     def key(endpoint):
         judge = json.dumps(["openai", endpoint, "steady", ""], separators=(",", ":"))
         return hashlib.sha256(judge.encode()).hexdigest()[:16]

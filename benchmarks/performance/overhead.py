@@ -27,10 +27,10 @@ Attempt = tuple[Measured, Counts]
 def write_prompts(data: Path, path: Path) -> int:
     """The other clients get the very prompts that `judge` builds. Returns how many there are."""
     (dataset,) = load_judgeable(Release(data), "agenticcoding", None, (), False)
-    judge = ChatJudge(Settings(model="scripted"))
+    judge = ChatJudge(Settings(model="scripted", as_paper=True))
     with path.open("wb") as file:
         for case in dataset.cases:
-            view = View(case)
+            view = View(case, judge.policy)
             requests = [judge.request(view, Call(judge, case, (c,)))[0] for c in case.criteria]
             split = requests[0].shared_chars
             endings = [request.texts[0][split:] for request in requests]

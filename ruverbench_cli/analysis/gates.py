@@ -44,11 +44,21 @@ def score_gates(results: Sequence[RunResult], thresholds: Thresholds) -> list[Ga
         GateResult(
             gate,
             f"{result.name} on {dataset_label(result.dataset)}",
-            *((False, result.doubt) if result.doubt else outcome),
+            *((False, doubt) if (doubt := _doubt(result)) else outcome),
         )
         for result in results
         for gate, outcome in _outcomes(result, thresholds)
     ]
+
+
+def _doubt(result: RunResult) -> str:
+    """The benchmark's clipping is part of what it measures."""
+    if result.doubt or result.dataset.is_release or not result.shortened:
+        return result.doubt
+    return (
+        f"the judge did not see all of the text for {result.shortened:,} of its verdicts; "
+        "judge again without --max-turn-chars and --shorten"
+    )
 
 
 def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tuple[bool, str]]]:
@@ -145,8 +155,8 @@ def _obstacle(pair: Comparison) -> str | None:
     for result in runs:
         if not result.is_complete:
             return f"{result.name} is incomplete"
-        if result.doubt:
-            return f"{result.name}: {result.doubt}"
+        if doubt := _doubt(result):
+            return f"{result.name}: {doubt}"
     if pair.baseline.run.grader == pair.candidate.run.grader and has_served_model_changed(*runs):
         return "the served model changed; judge both systems again, into a new log"
     return pair.obstacle

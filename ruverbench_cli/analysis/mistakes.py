@@ -12,7 +12,7 @@ from ruverbench_cli.analysis.ranking import by_outputs
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.stats.agreement import error_overlap
 from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.judges.evidence import explanation
+from ruverbench_cli.judges.citations import explanation
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def _analyse(results: list[RunResult]) -> ErrorAnalysis:
                     item["category"],
                     *key,
                     dataset.criterion(*key).text,
-                    explanation(item.get("reason"), item.get("evidence"), item["evidence_found"]),
+                    explanation(item),
                     dataset.gold[key].reason,
                     item["alone"],
                 )

@@ -15,7 +15,7 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import NOT_APPLICABLE, PANEL, TUNED, Run
 from ruverbench_cli.judges.combining import has_winner, winner
 from ruverbench_cli.runs.evaluations import dataset_fields
-from ruverbench_cli.runs.lines import Line
+from ruverbench_cli.runs.lines import OF_THE_CASE, Line
 from ruverbench_cli.runs.store import Store
 
 log = logging.getLogger(__name__)
@@ -76,8 +76,8 @@ def _panel(members: list[RunResult]) -> Panel:
         .when((pl.sum_horizontal("yes", "no", "na") > 0) & ~has_winner())
         .then(pl.lit("tie"))
         .otherwise(pl.lit("not_judged")),
-        clipped_turns=0,
-        shortened=False,
+        **dict.fromkeys([*OF_THE_CASE, "dropped_citations"], 0),
+        shortened=pl.any_horizontal(pl.lit(member.items["shortened"]) for member in members),
     )
     judge = f"{PANEL}({' + '.join(member.name for member in members)})"
     run = Run(first.dataset.name, first.dataset.system or "", judge, prompt_hash=PANEL)
@@ -125,6 +125,7 @@ def _lines(panel: Panel, path: Path) -> Iterator[Line]:
             status="error" if item["status"] == "tie" else item["status"],
             reason=f"{item['yes']} for, {item['no']} against",
             error="the panel is tied" if item["status"] == "tie" else "",
+            shortened=item["shortened"],
             prompt_hash=run.prompt_hash,
             output_hash=output_hash or "",
             criterion_hash=item["criterion_hash"],

@@ -20,6 +20,7 @@ from ruverbench_cli.inputs.criteria import WrittenCriterion, is_criterion, read_
 from ruverbench_cli.inputs.fields import is_blank
 from ruverbench_cli.inputs.outputs import read_input, read_output
 from ruverbench_cli.inputs.problems import Problems
+from ruverbench_cli.judges.reasoning import without_reasoning
 
 File = str | PathLike[str]
 _NOT_FOR_A_JUDGE = {
@@ -59,6 +60,7 @@ class JudgeSettings(TypedDict, total=False):
     max_turn_chars: int
     max_prompt_chars: int
     shorten: Literal["head-tail", "relevant"]
+    mask: bool
 
 
 def judge_settings(given: Mapping[str, Any]) -> Settings:
@@ -99,6 +101,9 @@ def read_case(
         raise InputError("context: must map each name to its text")
     if any(isinstance(text, PathLike) for text in [task, tools, *(context or {}).values()]):
         raise InputError("only output and criteria can be a path; read the other files first")
+    if isinstance(output, str):
+        # As in `generate`: whoever uses the model does not see its reasoning.
+        output = without_reasoning(output)
     shown = (
         {"output_file": os.fspath(output)} if isinstance(output, PathLike) else {"output": output}
     )
@@ -113,7 +118,8 @@ def read_case(
         raise InputError(str(error)) from None
     work = Work(asked, work.output, work.tools, more.of(fields["context"]))
     digest = None if work.output is None else identities.output_hash(work)
-    return Dataset(NAME, (Case(digest or "", checked, lambda: work, digest),), context=more.names)
+    case = Case(digest or "", checked, lambda: work, digest, chars=work.chars)
+    return Dataset(NAME, (case,), context=more.names)
 
 
 def _criteria(given: object, problems: Problems) -> tuple[Criterion, ...]:

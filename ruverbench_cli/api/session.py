@@ -17,6 +17,7 @@ from ruverbench_cli.api.scoring import CriterionVerdict, Grade, case_score
 from ruverbench_cli.core.errors import BudgetError
 from ruverbench_cli.core.records import Case, Dataset, Verdict
 from ruverbench_cli.judges.judge import Judge
+from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.models.flow.throttle import DEFAULT_CEILING
 from ruverbench_cli.runs.plan import Assignment, Plan
 from ruverbench_cli.runs.runner import Runner, budget_of
@@ -32,7 +33,7 @@ class Session:
     """One judge's connections, pace and budget."""
 
     def __init__(self, judge: Judge, store: Store | None, same_text: _Locks) -> None:
-        """Without `store`, nothing is remembered from one grading to the next."""
+        """Without `store`, no answer is remembered from one grading to the next."""
         self.judge, self.tally, self.budget = judge, Tally(), budget_of([judge])
         self.gradings, self._is_idle = 0, asyncio.Event()
         self._is_idle.set()
@@ -41,6 +42,7 @@ class Session:
         # Enough to fill every slot; the rest wait without a plan or a prompt in memory.
         self._turns = asyncio.Semaphore(2 * slots)
         self._same_text = same_text
+        self._limits: dict[str, ContextLimit] = {}
 
     async def grade(self, dataset: Dataset) -> Grade:
         (case,) = dataset.cases
@@ -50,7 +52,7 @@ class Session:
         self._is_idle.clear()
         try:
             async with self._alone_with(case), self._turns:
-                with (self._store or Store()).held() as store:
+                with (self._store or Store(limits=self._limits)).held() as store:
                     plan = Plan(Assignment(self.judge, dataset), store, self.tally)
                     await self._runner.run([plan])
         finally:

@@ -10,7 +10,7 @@ from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.records import Verdict
-from ruverbench_cli.judges.evidence import explanation
+from ruverbench_cli.judges.citations import explanation
 from ruverbench_cli.report.document import counted
 from ruverbench_cli.runs.foreign import to_reference
 
@@ -36,7 +36,7 @@ def export(
     verdicts = {
         (item["case_id"], item["criterion_id"]): Verdict(
             item["met"],
-            reason=explanation(item["reason"], item["evidence"], item["evidence_found"]),
+            reason=explanation(item),
         )
         for item in result.items.drop_nulls("met").iter_rows(named=True)
     }

@@ -18,7 +18,7 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.report.document import counted
 from ruverbench_cli.report.scores import score_document
-from ruverbench_cli.runs.batch_jobs import export_requests, import_results
+from ruverbench_cli.runs.batch_jobs import as_submitted, export_requests, import_results
 from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
 from ruverbench_cli.runs.store import Store
@@ -149,6 +149,8 @@ def judge(
         for path, count in written.items():
             say(f"Wrote {counted(count, 'request')} to {path}.")
     else:
+        if route.is_batch:
+            assignments = list(as_submitted(assignments, out, route.import_batch or ()))
         tally, store = drive(partial(route.run, assignments, out))
         results = results_of(store, assignments, settings)
         output.emit(score_document(leaderboards(results), results))

@@ -81,6 +81,7 @@ Log = Annotated[
 PromptStyle = Annotated[str | None, setting("prompt_style")]
 Template = Annotated[Path | None, setting("template")]
 BatchSize = Annotated[int | None, setting("batch_size")]
+NoMask = Annotated[bool, setting("mask", "--no-mask")]
 MaxTurnChars = Annotated[int | None, setting("max_turn_chars", min=0)]
 
 
@@ -88,7 +89,7 @@ MaxTurnChars = Annotated[int | None, setting("max_turn_chars", min=0)]
 @_with_settings(*(name for name, declared in OPTIONS.items() if declared.panel != "Judging"))
 class ModelOptions:
     dry_run: Annotated[
-        bool, option("Speed and cost", "Estimate calls and cost; send nothing.", "--dry-run")
+        bool, option("Speed and cost", "Estimate calls and cost; send no text.", "--dry-run")
     ] = False
 
     def settings(self, role: Role = "judge", **more: Any) -> Settings:
@@ -117,6 +118,7 @@ class Prompting:
     max_turn_chars: MaxTurnChars = None
     max_prompt_chars: Annotated[int | None, setting("max_prompt_chars")] = None
     shorten: Annotated[str | None, setting("shorten")] = None
+    no_mask: NoMask = False
     no_structured: Annotated[bool, setting("structured", "--no-structured")] = False
     cache_hints: Annotated[str | None, setting("cache_hints")] = None
 
@@ -124,7 +126,12 @@ class Prompting:
     def flags(self) -> dict[str, Any]:
         flags = asdict(self)
         structured = False if flags.pop("no_structured") else None
-        return flags | {"structured": structured, "confidence": self.confidence or None}
+        mask = False if flags.pop("no_mask") else None
+        return flags | {
+            "structured": structured,
+            "mask": mask,
+            "confidence": self.confidence or None,
+        }
 
 
 def share(text: str) -> float:

@@ -61,10 +61,17 @@ class Reading:
         )
 
     def results(
-        self, *, text: bool = False, missing: Missing = "exclude", with_outdated: bool = False
+        self,
+        *,
+        text: bool = False,
+        missing: Missing = "exclude",
+        with_outdated: bool = False,
+        mask: bool = True,
     ) -> list[RunResult]:
         selection = self.selection(missing, with_outdated)
-        return announced(load_results(self.paths, selection, self.settings, text=text))
+        return announced(
+            load_results(self.paths, selection, self.settings.but(mask=mask), text=text)
+        )
 
     def history(self) -> list[RunResult]:
         return load_history(self.paths, self.selection(), self.settings)

@@ -8,10 +8,11 @@ from ruverbench_cli.analysis.results.judged_text import judged_text
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.options import option
+from ruverbench_cli.cli.options import NoMask, option
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.report.document import compact, counted, visible
 from ruverbench_cli.report.pages.report import report_page
 
@@ -38,6 +39,7 @@ def report(
     no_reasons: Annotated[
         bool, option("Output", "Leave out reasons, quotes and notes too.", "--no-reasons")
     ] = False,
+    no_mask: NoMask = False,
 ) -> None:
     """Write one HTML page that works offline: the conclusion, its tables, and an explorer.
 
@@ -47,11 +49,16 @@ def report(
     """
     if out.suffix.lower() not in {".html", ".htm"}:
         raise UsageError(f"{out}: end the name in .html, so that a browser opens it")
-    results = reading.results(text=True)
+    results = reading.results(text=True, mask=not no_mask)
     release = Release(reading.settings.data_dir)
     text = None if no_outputs else judged_text(results, reading.paths, release)
     page = report_page(
-        results, text, reasons=not no_reasons, history=_history(reading, results), baseline=baseline
+        results,
+        text,
+        policy=Policy(mask=not no_mask),
+        reasons=not no_reasons,
+        history=_history(reading, results),
+        baseline=baseline,
     ).encode()
     write_file(out, page)
     typer.echo(visible(f"{out}: {counted(len(results), 'run')}, {compact(len(page))}B"))

@@ -23,6 +23,7 @@ from ruverbench_cli.cli.reading import Reading, announced
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.labels.rows import OtherText
 from ruverbench_cli.labels.sample import Sampling
 from ruverbench_cli.labels.session import ReviewSession
@@ -71,6 +72,7 @@ def review(
     no_open: Annotated[
         bool, option("Page", "Print the link, but start no browser.", "--no-open")
     ] = False,
+    no_mask: options.NoMask = False,
 ) -> None:
     """Draw a random sample of whole tasks and write a blind sheet to label, for `score --labels`.
 
@@ -96,7 +98,11 @@ def review(
     load, edited = _loader(reading), partial(_edited_cases, reading)
     with locked(out):
         session = ReviewSession(
-            out, others or (), lambda: Sampling(load(), size, seed, edited), serve
+            out,
+            others or (),
+            lambda: Sampling(load(), size, seed, edited),
+            serve,
+            Policy(mask=not no_mask),
         )
         for remark in session.remarks:
             say(remark, "warning")
@@ -144,7 +150,7 @@ def _results_page(session: ReviewSession, reading: Reading, home: str) -> str:
         steps = _next_steps(reading, _has_verdicts(reading))
         return unjudged_page(session, str(error), home, steps)
     steps = _next_steps(reading, is_judged=True)
-    return report_page(list(text), text, review_url=home, next_steps=steps)
+    return report_page(list(text), text, policy=session.policy, review_url=home, next_steps=steps)
 
 
 def _loader(reading: Reading) -> Callable[[], list[Dataset]]:

@@ -116,7 +116,7 @@ class _Site:
         return JSONResponse(state_data(self._session, self._person(request)))
 
     async def _output(self, request: Request) -> Response:
-        return JSONResponse(work_data(View(self._item(request).case)))
+        return JSONResponse(work_data(View(self._item(request).case, self._session.policy)))
 
     async def _label(self, request: Request) -> Response:
         edit, seen = _edit_in(await request.body())

@@ -24,7 +24,7 @@ from ruverbench_cli.report.running import (
     with_alternatives,
 )
 from ruverbench_cli.report.terminal import open_console
-from ruverbench_cli.runs.estimate import alternatives, estimate_costs
+from ruverbench_cli.runs.estimate import alternatives, estimate_costs, find_limits
 from ruverbench_cli.runs.plan import Assignment, store_for
 from ruverbench_cli.runs.tally import Tally
 
@@ -71,6 +71,7 @@ def print_estimate(
     with_savings: bool = False,
 ) -> None:
     store = store_for(assignments, out)
+    run_interruptibly(find_limits(assignments, store))
     is_composite = any(each.judge.is_composite for each in assignments)
     if is_composite:
         say("For a cascade this is the most that it can cost, with every criterion escalated.")

@@ -7,10 +7,11 @@ from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.core.config import load_settings
-from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.inputs.logs.reading import format_names
 from ruverbench_cli.inputs.outputs import printable
 from ruverbench_cli.inputs.previews import preview
+from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.report.document import Document
 from ruverbench_cli.report.validation import preview_data, preview_text
 
@@ -26,13 +27,20 @@ def show(
         bool, options.option("Output", "Only the format, counts and warnings.", "--summary")
     ] = False,
     json: Annotated[bool, options.option("Output", "Print JSON.", "--json")] = False,
+    turn: Annotated[
+        int | None, options.option("Output", "Only this turn, as cited.", min=1, metavar="N")
+    ] = None,
     max_turn_chars: options.MaxTurnChars = None,
+    no_mask: options.NoMask = False,
 ) -> None:
+    if turn and summary:
+        raise UsageError("give only one of --turn and --summary")
     limit = load_settings({"max_turn_chars": max_turn_chars}).max_turn_chars
+    policy = Policy(limit, mask=not no_mask)
     shown, errors = [], []
     for path in files:
         try:
-            data = preview_data(preview(path), limit, with_text=not summary)
+            data = preview_data(preview(path), policy, with_text=not summary, turn=turn)
         except InputError as error:
             errors.append(printable(str(error)))
             say(f"Error: {error}", "bad")
@@ -51,4 +59,6 @@ show.__doc__ = f"""Show how a log is read: its format, its counts, and the text 
 
 The formats are {format_names()}.
 """
-command(app, "show logs/run1.jsonl", "show --summary logs/*")(show)
+command(app, "show logs/run1.jsonl", "show logs/run1.jsonl --turn 12", "show --summary logs/*")(
+    show
+)

@@ -23,7 +23,7 @@ def new_case(
         return case
     judged = identities.output_hash(work)
     labelled = identities.output_hash(replace(work, context=())) if work.context else judged
-    return replace(case, output_hash=judged, label_hash=labelled)
+    return replace(case, output_hash=judged, label_hash=labelled, chars=work.chars)
 
 
 def work_of(case: Case) -> Work:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 
 from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.files.text import MB, read_text
+from ruverbench_cli.core.masking import remember_own
 from ruverbench_cli.core.settings import (
     ANTHROPIC_URL,
     OF_ENDPOINT,
@@ -47,7 +48,9 @@ _ENVIRONMENT: dict[Role, dict[str, str]] = {
 }
 
 
-_USER_SETTINGS = sorted(Settings.model_fields.keys() - {"alias", "api_key", "prices", "origins"})
+_USER_SETTINGS = sorted(
+    Settings.model_fields.keys() - {"alias", "as_paper", "api_key", "prices", "origins"}
+)
 
 
 def is_judge_file(model: str | None) -> bool:
@@ -110,12 +113,16 @@ def load_settings(
     settings = _with_implied(_validated(Settings, layer))
     origins = {name: origin for name, (_, origin) in layer.items()}
     variable = _key_variable(settings, key_variable)
-    return settings.but(
+    settings = settings.but(
         alias=alias,
         prices=prices,
         api_key=SecretStr(os.environ.get(variable, "").strip()) if variable else None,
         origins=origins | ({"api_key": variable} if variable else {}),
     )
+    tables = [file, *named_judges.values()]
+    variables = [str(table.get("api_key_env", "")) for table in tables if isinstance(table, dict)]
+    remember_own([*settings.secrets, *(os.environ.get(name, "").strip() for name in variables)])
+    return settings
 
 
 def _provider(layer: _Layer) -> str:

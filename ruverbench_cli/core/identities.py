@@ -73,10 +73,13 @@ def parameters(settings: Settings) -> dict[str, object]:
     chosen = {
         name: value
         for name, value in values.items()
-        if name not in {*RUN_FIELDS, "template", "shorten"}
+        if name
+        not in {*RUN_FIELDS, "template", *(["shorten", "mask"] if settings.as_paper else [])}
         if value != Settings.model_fields[name].default
     }
-    return chosen | ({"shorten": settings.shorten} if settings.max_prompt_chars else {})
+    if settings.as_paper and settings.max_prompt_chars:
+        return chosen | {"shorten": settings.shorten or "head-tail"}
+    return chosen
 
 
 def guidance_hash(guidance: str) -> str:
@@ -86,10 +89,26 @@ def guidance_hash(guidance: str) -> str:
 def request_hash(run: Run, case: Case, criteria: Iterable[Criterion]) -> str:
     """The same in any run that would send the same request. It needs no prompt to be built."""
     return digest(
-        (run.judge, run.alias or None, run.prompt_hash, run.temperature, run.params),
+        _asker(run),
         (case.id, case.output_hash),
         [(criterion.id, criterion_hash(criterion)) for criterion in criteria],
     )
+
+
+def portion_hash(run: Run, key: str, case: Case | None, criteria: Iterable[Criterion]) -> str:
+    """The `request_hash` of a call that reads some of a long case, or the evidence from it."""
+    asked = [(criterion.id, criterion_hash(criterion)) for criterion in criteria]
+    return digest(_asker(run), key, case and (case.id, case.output_hash), asked)
+
+
+def part_key(run: Run, text: object) -> str:
+    """Of some of a case's text as one judge reads it, in whichever case it stands."""
+    return digest(_asker(run), text)
+
+
+def limit_key(settings: Settings) -> str:
+    """Of what sets the longest prompt."""
+    return digest(settings.provider, settings.shown_endpoint, settings.model, settings.max_tokens)
 
 
 def run_hash(run: Run) -> str:
@@ -109,6 +128,10 @@ def generator_hash(settings: Settings) -> str:
 
 def generation_hash(generator: str, task: Content, tools: object) -> str:
     return digest(generator, _unnamed(task), _in_any_order(tools))
+
+
+def _asker(run: Run) -> object:
+    return run.judge, run.alias or None, run.prompt_hash, run.temperature, run.params
 
 
 def _content(content: Content | None) -> object:

@@ -4,12 +4,12 @@ Gold labels live on `Dataset`, never on `Case` or `Criterion`, so code that buil
 case has no way to reach them.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Final, Literal, Self
+from typing import Any, Final, Literal, Self, TypedDict
 
 import orjson
 
@@ -20,6 +20,7 @@ ANSWERED = ("ok", NOT_APPLICABLE)
 Answer = bool | Literal["not_applicable"]
 ItemKey = tuple[str, str]
 """A case id and a criterion id."""
+_TAG_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +112,19 @@ class Work:
     """Other fields of the task that the user chose to show the judge, as name and text."""
     facts: LogFacts = field(default=LogFacts(), compare=False)
 
+    @property
+    def chars(self) -> int:
+        """Roughly the length of it all in a prompt."""
+        contents = (self.input, self.output or "", self.tools, *map("".join, self.context))
+        return sum(map(_chars, contents))
+
+
+def _chars(content: Content) -> int:
+    if isinstance(content, str):
+        return len(content) + _TAG_CHARS
+    texts = sum(len(turn.text) + len(turn.reasoning) + _TAG_CHARS for turn in content)
+    return texts + sum(len(c.arguments) + _TAG_CHARS for turn in content for c in turn.tool_calls)
+
 
 @dataclass(frozen=True, slots=True)
 class Criterion:
@@ -154,6 +168,8 @@ class Case:
     tags: tuple[str, ...] = ()
     is_release: bool = False
     """True in a RuVerBench domain, whose outputs never change."""
+    chars: int = field(default=0, compare=False)
+    """That of its `Work`, or 0 if unknown."""
     _former: Callable[[str], tuple[str, ...]] | None = field(
         default=None, compare=False, repr=False
     )
@@ -248,6 +264,12 @@ class Dataset:
         )
 
 
+class Citation(TypedDict):
+    turn: int
+    """From 1. A text without turns is turn 1."""
+    quote: str
+
+
 @dataclass(frozen=True)
 class Verdict:
     """A judge's answer on one criterion, or why there is none.
@@ -267,6 +289,12 @@ class Verdict:
     """What the judge quoted, where it was asked to."""
     evidence_found: bool | None = None
     """Whether every quote is in the text that it was sent. None when it quoted nothing."""
+    citations: Sequence[Citation] = field(default=(), hash=False)
+    """The judge's quotes that were found in the output, each with its turn."""
+    dropped_citations: int = 0
+    """How many were found nowhere."""
+    condition: str = ""
+    """For "not applicable": the criterion's words that the judge says never came true."""
 
     @property
     def answer(self) -> Answer | None:
@@ -274,7 +302,7 @@ class Verdict:
 
 
 VERDICT_FIELDS = tuple(each.name for each in fields(Verdict))
-VERDICT_TEXTS = tuple(each.name for each in fields(Verdict) if each.type is str)
+VERDICT_TEXTS = (*(each.name for each in fields(Verdict) if each.type is str), "citations")
 """The long fields, which are read from a log only where they are shown."""
 
 

@@ -97,19 +97,19 @@ class Settings(BaseModel):
         int | None,
         Field(ge=0, le=2**31),
         _VERDICT,
-        _judging(
-            "Clip longer tool results and assistant turns (default 5,000 and 50,000; 0 is off).",
-            "N",
-        ),
+        _judging("Clip longer tool results and assistant turns. Gates then fail.", "N"),
     ] = None
     max_prompt_chars: Annotated[
-        Count | None, _VERDICT, _judging("Shorten the judged text to fit.", "N")
+        Count | None,
+        _VERDICT,
+        _judging("Read longer logs in parts of this size (default: the judge's limit).", "N"),
     ] = None
     shorten: Annotated[
-        Literal["head-tail", "relevant"],
+        Literal["head-tail", "relevant"] | None,
         _VERDICT,
-        _judging("head-tail (default) or relevant.", "HOW"),
-    ] = "head-tail"
+        _judging("Cut a long log instead: head-tail or relevant. Gates then fail.", "HOW"),
+    ] = None
+    mask: Annotated[bool, _VERDICT, _judging("Leave secrets in the text as they are.")] = True
     cache_hints: Annotated[
         Literal["auto", "breakpoint", "off"], _judging("auto (default), breakpoint or off.", "MODE")
     ] = "auto"
@@ -134,6 +134,8 @@ class Settings(BaseModel):
 
     # Worked out by `config.load_settings`; a user cannot set these by name.
     alias: str | None = None
+    as_paper: bool = False
+    """The paper's protocol, which RuVerBench's domains keep: its prompt, clipping and no masks."""
     api_key: SecretStr | None = None
     prices: dict[str, Price] = {}
     origins: dict[str, str] = Field(default={}, repr=False)

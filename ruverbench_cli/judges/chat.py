@@ -18,15 +18,17 @@ from ruverbench_cli.core.records import Criterion, Dataset, Run, Verdict
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.replies import read_verdicts
-from ruverbench_cli.judges.view import PARTS, Excerpt, View, attribute
-from ruverbench_cli.judges.wording import style_wording, template_wording
+from ruverbench_cli.judges.turns import attribute
+from ruverbench_cli.judges.view import SECTIONS, Excerpt, View
+from ruverbench_cli.judges.wording import Wording, style_wording, template_wording
 from ruverbench_cli.models.calls import ChatRequest, Reply, Token
 from ruverbench_cli.models.model import chat_model
 
 _PER_CALL = {"criteria", "reply_format"}
 # A quoted verdict inside a JSON string has escaped quotation marks, and so does not match.
 _FIELD = re.compile(
-    r'(?:"id"\s*:\s*"(?P<id>[^"]*)"\s*,\s*(?:"applies"\s*:\s*\w+\s*,\s*)?)?'
+    r'(?:"id"\s*:\s*"(?P<id>[^"]*)"\s*,\s*'
+    r'(?:"condition"\s*:\s*"(?:[^"\\]|\\.)*"\s*,\s*)?(?:"applies"\s*:\s*\w+\s*,\s*)?)?'
     r'"met"\s*:\s*"?(?P<answer>true|false)\b',
     re.IGNORECASE,
 )
@@ -38,48 +40,52 @@ _LETTERS = re.compile(r"[\W_]*([a-z]+)[\W_]*")
 class ChatJudge(ModelJudge):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, chat_model(settings))
-        template = settings.template
-        wording = template_wording(template) if template else style_wording(settings.prompt_style)
-        if settings.guidance:
-            wording = wording.with_guidance(settings.guidance)
-        if settings.confidence:
-            if wording.quotes_first:
-                raise UsageError("--confidence puts the verdict first; evidence_first puts it last")
-            wording = replace(wording, verdict_first=True)
-        self._wording = wording
-        self._parts = tuple(part for part in PARTS if part in wording.pieces[1::2])
+        self.wording = self._worded(is_deciding=False)
+        self._deciding_wording = self._worded(is_deciding=True)
+        self.sections = tuple(name for name in SECTIONS if name in self.wording.pieces[1::2])
 
     @cached_property
     def prompt_hash(self) -> str:
-        return self._wording.hash
+        return self.wording.hash
 
     def run(self, dataset: Dataset) -> Run:
-        if dataset.context and "input" not in self._parts:
+        if dataset.context and "input" not in self.sections:
             raise UsageError("--context is shown with the task, and the template has no {input}")
         return super().run(dataset)
 
+    def may_not_apply(self, criterion: Criterion) -> bool:
+        return bool(criterion.when) or self.wording.asks_if_it_applies
+
     def request(self, view: View, call: Call) -> tuple[ChatRequest, Excerpt]:
-        whole, names = view.tagged(self._parts), self._wording.pieces
-        pieces = self._filled(whole.texts, call)
-        query = " ".join(criterion.text for criterion in call.criteria)
-        excerpt, varying = view.fitted(whole, sum(map(len, pieces)), query), _PER_CALL
-        if excerpt.is_shortened:
-            pieces = self._filled(excerpt.texts, call)
-            if view.policy.shorten == "relevant":
-                varying = varying | {"output"}
+        excerpt = view.tagged(self.sections)
+        pieces = self.filled(view, excerpt.texts, call)
+        most = call.max_chars or self.settings.max_prompt_chars
+        excess = sum(map(len, pieces)) - most if most else 0
+        if excess > 0 and (self.policy.shorten or self.policy.as_paper):
+            excerpt = view.fitted(excerpt, excess, " ".join(c.text for c in call.criteria))
+            pieces = self.filled(view, excerpt.texts, call)
+        return self.request_for(call, pieces, excerpt)
+
+    def request_for(
+        self, call: Call, pieces: Sequence[str], excerpt: Excerpt
+    ) -> tuple[ChatRequest, Excerpt]:
+        names, prompt = self.wording.pieces, "".join(pieces)
+        is_own_text = call.portion or (excerpt.is_shortened and self.policy.shorten == "relevant")
+        varying = _PER_CALL | {"output"} if is_own_text else _PER_CALL
         first_varying = next(at for at in range(1, len(names), 2) if names[at] in varying)
         request = ChatRequest(
             call.request_hash,
-            messages=[{"role": "user", "content": "".join(pieces)}],
+            messages=[{"role": "user", "content": prompt}],
             temperature=self.identity.temperature,
             sample=call.sample,
-            schema=self._wording.schema(len(call.criteria), call.is_conditional),
+            schema=self.wording.schema(len(call.criteria), call.is_conditional),
             wants_logprobs=self.settings.confidence,
             shared_chars=sum(map(len, pieces[:first_varying])),
             is_prefix_reused=call.is_prefix_reused,
             cache_key=identities.digest(self.prompt_hash, call.case.output_hash),
+            can_be_divided=self.divides,
         )
-        return request, excerpt
+        return request, replace(excerpt, prompt_chars=len(prompt))
 
     def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
         verdicts = dict(read_verdicts(reply.text, ids, is_conditional))
@@ -89,7 +95,21 @@ class ChatJudge(ModelJudge):
                 verdicts[name] = replace(verdict, probability=probability)
         return verdicts
 
-    def _filled(self, texts: Mapping[str, str], call: Call) -> list[str]:
+    def _worded(self, is_deciding: bool) -> Wording:
+        settings = self.settings
+        if settings.template:
+            wording = template_wording(settings.template, settings.as_paper)
+        else:
+            wording = style_wording(settings.prompt_style, settings.as_paper, is_deciding)
+        if settings.guidance:
+            wording = wording.with_guidance(settings.guidance)
+        if settings.confidence and wording.quotes_first:
+            raise UsageError("--confidence puts the verdict first; evidence_first puts it last")
+        return replace(wording, verdict_first=settings.confidence)
+
+    def filled(self, view: View | None, texts: Mapping[str, str], call: Call) -> list[str]:
+        """The prompt, piece by piece. Without a view it is only good for its length."""
+        criteria = map(view.criterion, call.criteria) if view else call.criteria
         tools = f"<tool_definitions>\n{texts['tools']}\n</tool_definitions>\n\n"
         task = f"<task>\n{texts['input']}\n</task>"
         if "context" in texts:
@@ -99,16 +119,17 @@ class ChatJudge(ModelJudge):
             "input": task,
             "tools": tools if texts["tools"] else "",
             "output": f"<output>\n{texts['output']}\n</output>",
-            "reply_format": self._wording.reply_format(*shape),
-            "criteria": "\n".join(map(_criterion_block, call.criteria)),
+            "reply_format": self.wording.reply_format(*shape),
+            "criteria": "\n".join(map(criterion_block, criteria)),
         }
-        pieces = [values[p] if at % 2 else p for at, p in enumerate(self._wording.pieces)]
-        if self._wording.is_free_form and self._wording.needs_reply_format(*shape):
+        wording = self._deciding_wording if call.portion else self.wording
+        pieces = [values[p] if at % 2 else p for at, p in enumerate(wording.pieces)]
+        if self.wording.is_free_form and self.wording.needs_reply_format(*shape):
             pieces.append(f"\n\n{values['reply_format']}")
         return pieces
 
 
-def _criterion_block(criterion: Criterion) -> str:
+def criterion_block(criterion: Criterion) -> str:
     notes = {
         "Source of this requirement": criterion.source,
         "Condition of the next criterion": criterion.when,

@@ -14,13 +14,14 @@ from ruverbench_cli.core import identities
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Status, Verdict
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Call, ModelJudge
-from ruverbench_cli.judges.view import Excerpt, Policy, View
+from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Request, Usage
 from ruverbench_cli.models.model import Model
 
 LOCAL, LEXICAL = "local", "lexical"
 _ASSESSMENTS_KEPT = 256
-_HEEDED = {"seed", "max_turn_chars", "guidance"}
+_OWN_LAYOUT = "whole, numbered and masked"
+_HEEDED = {"seed", "max_turn_chars", "guidance", "mask"}
 """The other parameters are about a prompt or an endpoint."""
 
 
@@ -39,6 +40,8 @@ class Briefing:
     task: str = ""
     tools: str = ""
     context: tuple[tuple[str, str], ...] = ()
+    may_shorten: bool = False
+    """Whether a case that is too long for the model may lose its middle."""
 
 
 NO_BRIEFING = Briefing()
@@ -95,25 +98,29 @@ class EmbeddedJudge(ModelJudge):
 
     @cached_property
     def prompt_hash(self) -> str:
-        return identities.digest(self._new_assessor().revision)
+        revision = self._new_assessor().revision
+        return identities.digest(revision, *([] if self.settings.as_paper else [_OWN_LAYOUT]))
 
     def parameters(self) -> dict[str, object]:
-        return {name: value for name, value in super().parameters().items() if name in _HEEDED}
+        heeded = _HEEDED if self.settings.as_paper else {*_HEEDED, "shorten"}
+        return {name: value for name, value in super().parameters().items() if name in heeded}
 
     def request(self, view: View, call: Call) -> tuple[Request, Excerpt]:
         context, guidance = view.work.context, self.settings.guidance
         if guidance:
             context = (*context, ("guidance for the judge", guidance))
-        task = view.under(Policy(max_turn_chars=0)).plain("input")
+        task = view.under(replace(self.policy, max_turn_chars=0)).plain("input")
+        may_shorten = self.policy.as_paper or bool(self.policy.shorten)
         questions = _Questions(
             call.request_hash,
-            call.criteria,
+            list(map(view.criterion, call.criteria)),
             view.plain("output"),
-            Briefing(task, view.plain("tools"), context),
+            Briefing(task, view.plain("tools"), context, may_shorten),
             temperature=self.identity.temperature,
             sample=call.sample,
         )
-        return questions, Excerpt({"output": questions.output}, view.clipped_turns(["output"]))
+        clipped = view.clipped_turns(["output"])
+        return questions, Excerpt({"output": questions.output}, clipped, secrets=view.secrets)
 
     def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
         assert isinstance(reply, _Assessed), "only its own backend answers it"

@@ -7,18 +7,52 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import orjson
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.records import Case, Criterion, Dataset, Run, Verdict
+from ruverbench_cli.core.records import Case, Citation, Criterion, Dataset, Run, Verdict
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.view import Excerpt, Policy, View
 from ruverbench_cli.models.calls import Reply, Request
+from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.models.model import Model
 
 RequestKey = tuple[str, int]
 """A request's hash and its sample. Equal where one answer serves both."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What the reader of a part has found for one criterion. It is no verdict."""
+
+    citations: Sequence[Citation]
+    note: str
+    bill: Mapping[str, Any] = field(default_factory=dict)
+    """The usage of its call, as in the log, for the call's first criterion."""
+    unfound: int = 0
+    """Once the quotes have been checked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Some of a long case. A call that reads it gives `Evidence`."""
+
+    key: str
+    text: str
+    turns: range
+
+
+@dataclass(frozen=True, slots=True)
+class Dossier:
+    """The evidence from all of a case's parts. A call that reads it gives verdicts."""
+
+    key: str
+    texts: Mapping[str, str]
+    parts: int
+    evidence: Mapping[str, Sequence[Evidence]]
+    """By criterion id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +64,41 @@ class Call:
     criteria: tuple[Criterion, ...]
     sample: int = 0
     is_prefix_reused: bool = False
+    portion: Part | Dossier | None = None
+    """What it reads in place of the whole case."""
+    max_chars: int | None = None
+    """What to shorten the prompt to, where the server takes less than the settings allow."""
 
     @property
     def is_conditional(self) -> bool:
-        return bool(self.criteria[0].when)
+        return any(map(self.judge.may_not_apply, self.criteria))
 
     @property
-    def prefix(self) -> tuple[str, bool, bool]:
+    def prefix(self) -> object:
         """Equal for a case's calls that can share a cache entry. The schema is part of that."""
+        if self.portion:
+            return self.request_key
         return self.judge.key, len(self.criteria) > 1, self.is_conditional
 
     @property
+    def part_key(self) -> str:
+        """Empty unless its answer is evidence."""
+        return self.portion.key if isinstance(self.portion, Part) else ""
+
+    @property
+    def text_key(self) -> str:
+        if self.portion:
+            return self.portion.key
+        return identities.part_key(self.judge.identity, self.case.output_hash)
+
+    @property
     def request_hash(self) -> str:
-        return identities.request_hash(self.judge.identity, self.case, self.criteria)
+        identity = self.judge.identity
+        if self.portion:
+            # Logs can share a part, as a fork does with its origin. A decision is one case's.
+            case = None if self.part_key else self.case
+            return identities.portion_hash(identity, self.portion.key, case, self.criteria)
+        return identities.request_hash(identity, self.case, self.criteria)
 
     @property
     def request_key(self) -> RequestKey:
@@ -67,6 +123,23 @@ Step = Call | Ruling
 
 
 @dataclass(frozen=True, slots=True)
+class Notebook:
+    """What is kept for long logs, whichever case they are in."""
+
+    limits: dict[str, ContextLimit] = field(default_factory=dict)
+    evidence: dict[tuple[str, int, str], Evidence] = field(default_factory=dict)
+    """By a part's key, the sample and the criterion's hash."""
+    requests: set[RequestKey] = field(default_factory=set)
+    """Those that gave the evidence."""
+
+    def limit(self, model: Model) -> ContextLimit:
+        return self.limits.setdefault(model.limit_key, ContextLimit())
+
+    def evidence_on(self, part_key: str, sample: int, criterion: Criterion) -> Evidence | None:
+        return self.evidence.get((part_key, sample, identities.criterion_hash(criterion)))
+
+
+@dataclass(frozen=True, slots=True)
 class Answers:
     """What has been said on one case so far: stored verdicts, and this command's failures."""
 
@@ -74,12 +147,13 @@ class Answers:
     """By a judge's key and a criterion's id, and then by sample."""
     sample: int = 0
     """Which of a vote's draws is being made."""
+    notebook: Notebook = field(default_factory=Notebook)
 
     def samples(self, judge: "Judge", criterion: Criterion) -> Mapping[int, Verdict]:
         return self.said.get((judge.key, criterion.id), {})
 
     def at(self, sample: int) -> "Answers":
-        return Answers(self.said, sample)
+        return Answers(self.said, sample, self.notebook)
 
 
 class Judge(ABC):
@@ -186,6 +260,9 @@ class Judge(ABC):
 class ModelJudge(Judge):
     """A judge that asks a model. A new kind defines `prompt_hash`, `request` and `read`."""
 
+    divides = False
+    """Whether it can do with less room when a prompt turns out too long."""
+
     def __init__(self, settings: Settings, model: Model) -> None:
         super().__init__(settings)
         self.model, self.policy = model, Policy.of(settings)
@@ -198,10 +275,18 @@ class ModelJudge(Judge):
     def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
         """By criterion id. A batch job's reply may come after the case's text has changed."""
 
+    def may_not_apply(self, criterion: Criterion) -> bool:
+        """Whether it is asked if the criterion's condition arose."""
+        return bool(criterion.when)
+
     def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
-        """Criteria with a condition are asked in other words, and so in calls of their own."""
+        return self.calls(view, criteria, answers)
+
+    def calls(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Call]:
+        """Criteria that may not apply are asked in other words, and so in calls of their own."""
         size = self.settings.batch_size
-        for kind in [c for c in criteria if not c.when], [c for c in criteria if c.when]:
+        for is_conditional in False, True:
+            kind = [c for c in criteria if self.may_not_apply(c) == is_conditional]
             for at in range(0, len(kind), size):
                 yield Call(self, view.case, tuple(kind[at : at + size]), answers.sample)
 

@@ -42,7 +42,7 @@ class HeldOutTable(_Table):
     """Digests with spaces between them: the items, or for `taught` the outputs, of each kind."""
 
     of: str = ""
-    """The digest of the judge that these were worked out for."""
+    """The digests of the judge that these were worked out for, under each protocol."""
     yes: str = ""
     no: str = ""
     not_applicable: str = ""

@@ -1,6 +1,7 @@
 """Telling a model's answer from the reasoning that some servers leave in the same text."""
 
 import re
+from collections.abc import Iterable
 
 _TAG = r"(?i:(?:\w{1,12}:)?(?:think|thinking|thought))"
 _MARKERS = (
@@ -23,6 +24,21 @@ _NEXT_MARKER = re.compile(
 )
 _BLOCK_END = re.compile(rf"(?<!`)(?:{_CLOSING})|(?:{_CLOSING})(?!`)")
 _END_OF_TURN = re.compile(r"<\|(?:return|end)\|>\s*\Z")
+_AFTER_CLOSING = re.compile(rf"(?:{_CLOSING})(?=(?:\\[nrt]|[\W_]){{0,200}}+(\w+))")
+_CLOSING_SIGNS = ("</", "[/THINK]", "◁/", "channel|>", "assistantfinal")
+
+
+def without_quoted_markers(reply: str, sent: Iterable[str]) -> str:
+    """Judged text can hold `</think> yes`. Where a judge quotes that, its answer has not begun."""
+
+    def words_after(text: str) -> set[str]:
+        has_sign = any(sign in text for sign in _CLOSING_SIGNS)
+        return set(map(str.casefold, _AFTER_CLOSING.findall(text))) if has_sign else set()
+
+    if not (ours := words_after(reply)):
+        return reply
+    quoted = {word for text in sent for word in ours & words_after(text)}
+    return _AFTER_CLOSING.sub(lambda m: "[quoted]" if m[1].casefold() in quoted else m[0], reply)
 
 
 def without_reasoning(reply: str) -> str | None:

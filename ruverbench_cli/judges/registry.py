@@ -1,9 +1,8 @@
 """Which judge a model's name stands for."""
 
-import logging
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,11 +14,9 @@ from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, EmbeddedJudge
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.judge_file import read_judge_file
 from ruverbench_cli.judges.lexical import LexicalJudge
+from ruverbench_cli.judges.parts import PartsJudge
 from ruverbench_cli.judges.tuned import TunedJudge
 from ruverbench_cli.judges.votes import Votes
-
-log = logging.getLogger(__name__)
-
 
 _ENGINE_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "tqdm")
 
@@ -30,6 +27,10 @@ def require_engine() -> None:
             "The local judge is not installed. Either name an endpoint's model with --model or "
             "JUDGE_MODEL, or install the local judge: pip install 'ruverbench[local]'"
         )
+
+
+def _chat(settings: Settings) -> Judge:
+    return ChatJudge(settings) if settings.as_paper else PartsJudge(settings)
 
 
 def _lexical(settings: Settings) -> Judge:
@@ -57,10 +58,16 @@ def open_judge(settings: Settings, draws_all: bool = False) -> Judge:
     path = Path(settings.model or "")
     if fixed := sorted(settings.flags.keys() & VERDICT_SETTINGS):
         raise UsageError(f"{path} sets {fixed[0]} for each of its members; edit the file instead")
-    judge = TunedJudge(path, read_judge_file(path), settings.flags, plain_judge)
-    if judge.is_edited:
-        _warn_of_change(path, judge.digest)
-    return judge
+    return TunedJudge(path, read_judge_file(path), settings.flags, plain_judge)
+
+
+def under_protocol(judge: Judge, as_paper: bool) -> Judge:
+    """The same judge, as it asks about RuVerBench's domains or about a user's own tasks."""
+    if judge.settings.as_paper == as_paper:
+        return judge
+    if isinstance(judge, TunedJudge):
+        return judge.twin
+    return plain_judge(judge.settings.but(as_paper=as_paper), judge.draws_all)
 
 
 def plain_judge(settings: Settings, draws_all: bool = False) -> Judge:
@@ -78,17 +85,8 @@ def plain_judge(settings: Settings, draws_all: bool = False) -> Judge:
 
 def is_chat_model(name: str) -> bool:
     """As opposed to a judge, which cannot write a response or guidance."""
-    return _kind(name) is ChatJudge
+    return _kind(name) is _chat
 
 
 def _kind(name: str) -> Callable[[Settings], Judge]:
-    return next((kind for pattern, kind in KINDS.items() if re.fullmatch(pattern, name)), ChatJudge)
-
-
-@cache
-def _warn_of_change(path: Path, digest: str) -> None:
-    log.warning(
-        "%s, or a judge that it names, has changed since `tune` wrote it. Its held-out verdicts "
-        "no longer apply, so its agreement with the labels that tuned it may be flattered.",
-        path,
-    )
+    return next((kind for pattern, kind in KINDS.items() if re.fullmatch(pattern, name)), _chat)

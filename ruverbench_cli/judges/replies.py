@@ -5,9 +5,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Verdict
+from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Citation, Verdict
+from ruverbench_cli.judges.judge import Evidence
 from ruverbench_cli.judges.reasoning import without_reasoning
 
 _MAX_DEPTH = 20
@@ -70,6 +72,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _REASON_CHARS = 4_000
+NO_CONDITION = "(none)"
 _VERDICT_KEYS = ("met", "criteria_met", "criterion_met", "covered", "result", "verdict")
 _APPLIES_KEYS = ("applies", "applicable")
 _REASON_KEYS = ("reason", "explanation", "justification", "reasoning", "rationale")
@@ -132,7 +135,7 @@ def read_verdicts(
 ) -> dict[str, Verdict]:
     """A verdict, or why there is none, for each criterion. Several are matched by id alone.
 
-    Only criteria with a condition can be "not applicable".
+    Only where the judge was asked about a condition can one be "not applicable".
     """
     answer = without_reasoning(reply)
     if answer is None or _UNCLOSED_BLOCK.match(answer):
@@ -145,9 +148,7 @@ def read_verdicts(
     pieces = list(find_json(answer))
     read_entry = _conditional_verdict if is_conditional else _verdict
     for entry, stands_alone in _entries(answer, pieces):
-        name = str(entry.get("id", entry.get("criterion_id", entry.get("check_id", only)))).strip()
-        name = name if name in ids else html.unescape(name)
-        verdict = read_entry(entry)
+        name, verdict = _name(entry, ids), read_entry(entry)
         if stands_alone:
             found[name].append(verdict)
         elif verdict.answer is not None:
@@ -172,6 +173,34 @@ def read_verdicts(
         return verdicts[0]
 
     return {name: settle(name) for name in ids}
+
+
+def read_evidence(reply: str, ids: Sequence[str]) -> dict[str, Evidence]:
+    """For the criteria that it speaks of. Silence on one does not say that nothing was found."""
+    answer = without_reasoning(reply)
+    if answer is None or _UNCLOSED_BLOCK.match(answer):
+        return {}
+    values = [value for value, *_ in find_json(answer)]
+    # What cannot be parsed might hold the very thing that the rest leaves out.
+    if None in values:
+        return {}
+    found: dict[str, Evidence] = {}
+    for value in values:
+        listed = value.get("evidence") if isinstance(value, dict) else None
+        for entry in _objects(listed if isinstance(listed, list) else value):
+            name = _name(entry, ids)
+            if name in ids and isinstance(entry.get("citations"), list):
+                # A repeated id adds to the evidence; nothing has to be settled.
+                earlier = found.get(name, Evidence([], ""))
+                note = f"{earlier.note} {_text(entry.get('note') or _reason(entry))}".strip()
+                found[name] = Evidence([*earlier.citations, *_citations(entry)], note)
+    return found
+
+
+def _name(entry: dict[str, Any], ids: Sequence[str]) -> str:
+    only = ids[0] if len(ids) == 1 else None
+    name = str(entry.get("id", entry.get("criterion_id", entry.get("check_id", only)))).strip()
+    return name if name in ids else html.unescape(name)
 
 
 def _outside_json(answer: str, pieces: Sequence[Piece]) -> str:
@@ -241,7 +270,7 @@ def _verdict(entry: dict[str, Any]) -> Verdict:
     readable = set(values.values()) - {None}
     if len(readable) != 1 or next(iter(values.values())) is None:
         return _unreadable("the verdict is neither true nor false")
-    return Verdict(readable.pop(), reason=_reason(entry), evidence=_evidence(entry))
+    return _with_grounds(Verdict(readable.pop()), entry)
 
 
 def _conditional_verdict(entry: dict[str, Any]) -> Verdict:
@@ -250,7 +279,10 @@ def _conditional_verdict(entry: dict[str, Any]) -> Verdict:
     if said and all(map(_NOT_APPLICABLE.fullmatch, said)):
         applies.add(False)
     if applies == {False}:
-        return Verdict(None, NOT_APPLICABLE, _reason(entry), evidence=_evidence(entry))
+        condition = (
+            _clean(str(entry["condition"] or "")) or NO_CONDITION if "condition" in entry else ""
+        )
+        return _with_grounds(Verdict(None, NOT_APPLICABLE, condition=condition), entry)
     if not applies:
         return _unless_vacuous(_verdict(entry))
     return _verdict(entry) if applies == {True} else _unreadable("it is unclear if it applies")
@@ -260,6 +292,23 @@ def _unless_vacuous(verdict: Verdict) -> Verdict:
     """A reply that skips `applies` may call a rule met only because its condition never arose."""
     is_vacuous = _NEVER_AROSE.search(verdict.reason)
     return _unreadable("it is unclear if it applies") if is_vacuous else verdict
+
+
+def _with_grounds(verdict: Verdict, entry: dict[str, Any]) -> Verdict:
+    return replace(
+        verdict, reason=_reason(entry), evidence=_evidence(entry), citations=_citations(entry)
+    )
+
+
+def _citations(entry: dict[str, Any]) -> list[Citation]:
+    """Unchecked. A turn that is no number is left for the check to find."""
+    given, citations = entry.get("citations") or [], []
+    for each in given if isinstance(given, list) else [given]:
+        fields = each if isinstance(each, dict) else {"quote": each}
+        number = re.search(r"\d{1,9}", str(fields.get("turn", fields.get("n"))))
+        if quote := _text(fields.get("quote") or fields.get("text") or ""):
+            citations.append(Citation(turn=int(number[0]) if number else 1, quote=quote))
+    return citations
 
 
 def _reason(entry: dict[str, Any]) -> str:
@@ -272,8 +321,12 @@ def _evidence(entry: dict[str, Any]) -> str:
 
 
 def _clean(reason: str) -> str:
+    return _text(reason)[:_REASON_CHARS]
+
+
+def _text(value: object) -> str:
     # A model can write half a surrogate pair as an escape, which UTF-8 cannot store.
-    return reason.strip()[:_REASON_CHARS].encode(errors="replace").decode()
+    return str(value).strip().encode(errors="replace").decode()
 
 
 def _unreadable(why: str) -> Verdict:

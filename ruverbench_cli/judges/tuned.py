@@ -1,9 +1,10 @@
 """The judge that `tune` wrote: weighted members, asked in stages until one stage is sure."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ from ruverbench_cli.judges.judge import Answers, Judge, Ruling, Step, as_params
 from ruverbench_cli.judges.judge_file import JudgeFile, MemberTable
 from ruverbench_cli.judges.view import View
 
+log = logging.getLogger(__name__)
+
 _ANSWERS: dict[int, Answer] = {
     combining.YES: True,
     combining.NO: False,
@@ -48,19 +51,33 @@ class Member:
 
 class TunedJudge(Judge):
     def __init__(
-        self, path: Path, file: JudgeFile, flags: Mapping[str, Any], open_member: Opener
+        self,
+        path: Path,
+        file: JudgeFile,
+        flags: Mapping[str, Any],
+        open_member: Opener,
+        as_paper: bool = False,
     ) -> None:
+        self._reopen = partial(TunedJudge, path, file, flags, open_member)
         self.path, self._file, self._rule = path, file, file.rule
         self._members = [
             Member(
                 name,
-                open_member(member_settings(table, name, path, flags), table.all_votes),
+                open_member(
+                    member_settings(table, name, path, flags).but(as_paper=as_paper),
+                    table.all_votes,
+                ),
                 table.reads,
             )
             for name, table in file.members.items()
         ]
         self.members = [member.judge for member in self._members]
         super().__init__(self.members[0].settings)
+
+    @cached_property
+    def twin(self) -> "TunedJudge":
+        """Under the other protocol."""
+        return self._reopen(not self.settings.as_paper)
 
     @cached_property
     def digest(self) -> str:
@@ -72,7 +89,7 @@ class TunedJudge(Judge):
     @property
     def is_edited(self) -> bool:
         """A file that was written by hand from the start is neither as tuned nor edited."""
-        return self._file.held_out.of not in {"", self.digest}
+        return self.digest not in (self._file.held_out.of.split() or [self.digest])
 
     @cached_property
     def prompt_hash(self) -> str:
@@ -89,6 +106,8 @@ class TunedJudge(Judge):
         if list(dataset.context) != self._file.context:
             wanted = " ".join(f"--context {name}" for name in self._file.context) or "no --context"
             raise UsageError(f"{self.path}: was tuned with {wanted}; give it the same")
+        if self.is_edited and dataset.is_release == self.settings.as_paper:
+            _warn_of_change(self.path, self.digest)
         return super().run(dataset)
 
     def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
@@ -179,6 +198,9 @@ class TunedJudge(Judge):
             shortened=any(each.grounds.shortened for each in heard),
             evidence=grounds.evidence,
             evidence_found=grounds.evidence_found,
+            citations=grounds.citations,
+            condition=grounds.condition,
+            dropped_citations=grounds.dropped_citations,
         )
         keys = _keys(case, criterion) if self._held_out else ()
         held_out = next((self._held_out[key] for key in keys if key in self._held_out), "")
@@ -188,7 +210,8 @@ class TunedJudge(Judge):
     @cached_property
     def _held_out(self) -> dict[str, str]:
         table = self._file.held_out
-        kinds = ("yes", "no", "not_applicable", "taught") if table.of == self.digest else ["taught"]
+        is_as_tuned = self.digest in table.of.split()
+        kinds = ("yes", "no", "not_applicable", "taught") if is_as_tuned else ["taught"]
         return {key: kind for kind in kinds for key in getattr(table, kind).split()}
 
 
@@ -242,3 +265,12 @@ def _keys(case: Case, criterion: Criterion) -> Iterator[str]:
     yield from (identities.tuned_key(case, each) for each in (None, criterion))
     for former in case.former_hashes():
         yield from (identities.tuned_key(case, each, former) for each in (None, criterion))
+
+
+@cache
+def _warn_of_change(path: Path, digest: str) -> None:
+    log.warning(
+        "%s, or a judge that it names, has changed since `tune` wrote it. Its held-out verdicts "
+        "no longer apply, so its agreement with the labels that tuned it may be flattered.",
+        path,
+    )

@@ -1,32 +1,24 @@
 """The only way that text leaves a case: for a judge, a sheet, a page or the terminal."""
 
-import html
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from functools import cached_property
 from typing import Literal, Self
 
 from ruverbench_cli.core.cases import work_of
-from ruverbench_cli.core.passages import defang, head_and_tail, select_passages
-from ruverbench_cli.core.records import Case, Content, Message, Work
+from ruverbench_cli.core.masking import Masker
+from ruverbench_cli.core.passages import head_and_tail, select_passages
+from ruverbench_cli.core.records import Case, Content, Criterion, Message, Work
 from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.citations import Quotable
+from ruverbench_cli.judges.turns import Block, legends_of, plain_turn, text_block, turn_block
 
-TOOL_RESULT_CHARS = 5_000
-ASSISTANT_CHARS = 50_000
-_LEAST_JUDGED_CHARS = 200
+_PAPER_CHARS = {"tool": 5_000, "assistant": 50_000}
+LEAST_JUDGED_CHARS = 200
 _RESERVE_STEP = 250
-_SUMMARY = "[The agent's own summary of earlier turns, written to free its context]"
-_NO_SUMMARY = "[The agent's context was compacted here. The log does not hold its summary.]"
-_PROGRAM = "[Turns with the role program were written by software, and are not the user's words.]"
-_STANDINGS = {
-    "inherited": "[Turns marked inherited are from an earlier session, which is graded apart. "
-    "They are context: what the agent did in them is not the work to be judged here.]",
-    "rewound": "[Turns marked rewound were later taken out of the conversation. Their calls did "
-    "run, but nothing that the user said or allowed in them stands for later turns.]",
-}
 
-Part = Literal["input", "tools", "output"]
-PARTS: tuple[Part, ...] = ("input", "tools", "output")
+Section = Literal["input", "tools", "output"]
+SECTIONS: tuple[Section, ...] = ("input", "tools", "output")
 
 
 class NoRoomError(Exception):
@@ -35,16 +27,19 @@ class NoRoomError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """How much of a case is shown. Each field is a setting, and part of a run's identity."""
+    """How a case is shown: by default whole, but for masks. Each field is a setting."""
 
     max_turn_chars: int | None = None
-    """None is the benchmark's protocol, and 0 clips nothing."""
-    max_prompt_chars: int | None = None
-    shorten: str = "head-tail"
+    shorten: str | None = None
+    mask: bool = True
+    as_paper: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings.max_turn_chars, settings.max_prompt_chars, settings.shorten)
+        return cls(settings.max_turn_chars, settings.shorten, settings.mask, settings.as_paper)
+
+
+MASKED, UNMASKED = Policy(), Policy(mask=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,18 +47,55 @@ class Excerpt:
     """The text of a case as it stands in one request."""
 
     texts: Mapping[str, str]
-    """By part, with `context` where there is any."""
+    """By section, with `context` where there is any."""
     clipped_turns: int = 0
     is_shortened: bool = False
     """Whether it was cut to fit the prompt."""
+    secrets: int = 0
+    quotable: Quotable | None = None
+    prompt_chars: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class _Shown:
+    work: Work
+    criteria: Mapping[Criterion, Criterion]
+    """Those that a mask has changed."""
+    secrets: int = 0
+
+
+class _Text:
+    """Shared by a case's views, so that it is read and masked once."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+
+    @cached_property
+    def unmasked(self) -> _Shown:
+        return _Shown(work_of(self._case), {})
+
+    @cached_property
+    def masked(self) -> _Shown:
+        """With the criteria, so that one which names a secret still matches the output."""
+        work, criteria = self.unmasked.work, self._case.criteria
+        texts = [*_texts(work), *(t for c in criteria for t in (c.text, c.when, c.guidance))]
+        masker = Masker()
+        masked = dict(zip(texts, masker.mask(texts), strict=True)).__getitem__
+        if not masker.count:
+            return self.unmasked
+        changed = {
+            c: replace(c, text=masked(c.text), when=masked(c.when), guidance=masked(c.guidance))
+            for c in criteria
+        }
+        return _Shown(_rewritten(work, masked), changed, masker.count)
 
 
 class View:
-    """A case's text under a policy. It is read from disk once, when it is first needed."""
+    """A case's text under a policy. It is read from disk when it is first needed."""
 
-    def __init__(self, case: Case, policy: Policy | None = None) -> None:
-        self.case, self.policy = case, policy or Policy()
-        self._work: Work | None = None
+    def __init__(self, case: Case, policy: Policy = MASKED) -> None:
+        self.case, self.policy = case, policy
+        self._text = _Text(case)
         self._others: dict[Policy, View] = {}
         self._plain: dict[str, str] = {}
         self._excerpts: dict[tuple[str, ...], Excerpt] = {}
@@ -74,53 +106,78 @@ class View:
             return self
         if policy not in self._others:
             other = self._others[policy] = View(self.case, policy)
-            other._work = self.work
+            other._text = self._text
         return self._others[policy]
 
     @property
     def work(self) -> Work:
         """Whole, and turn by turn."""
-        if self._work is None:
-            self._work = work_of(self.case)
-        return self._work
+        return self._shown.work
 
-    def plain(self, part: Part) -> str:
+    @property
+    def secrets(self) -> int:
+        """How many different ones are masked."""
+        return self._shown.secrets
+
+    def criterion(self, criterion: Criterion) -> Criterion:
+        return self._shown.criteria.get(criterion, criterion)
+
+    def plain(self, section: Section) -> str:
         """Without tags, for the embedded judges and for a spreadsheet cell."""
-        content = self._content(part)
+        content = self._content(section)
         if isinstance(content, str):
             return content
-        if part not in self._plain:
-            lines = (line for turn in self._shown(content) for line in _plain(turn))
-            self._plain[part] = "\n".join(lines)
-        return self._plain[part]
+        if section not in self._plain:
+            self._plain[section] = "\n".join(
+                line
+                for number, turn in enumerate(self._clipped(content), 1)
+                for line in plain_turn(turn, 0 if self.policy.as_paper else number)
+            )
+        return self._plain[section]
 
     def passages(self, query: str, max_chars: int) -> str:
-        """The parts of the output that bear most on `query`."""
+        """The passages of the output that bear most on `query`."""
         return select_passages(self.plain("output"), query, max_chars)
 
-    def clipped_turns(self, parts: Collection[Part] = PARTS) -> int:
-        transcripts = [each for each in map(self._content, parts) if not isinstance(each, str)]
+    def clipped_turns(self, sections: Collection[Section] = SECTIONS) -> int:
+        transcripts = [each for each in map(self._content, sections) if not isinstance(each, str)]
         return sum(self._limit_passed(turn) > 0 for turns in transcripts for turn in turns)
 
-    def tagged(self, parts: tuple[Part, ...] = PARTS) -> Excerpt:
-        """For a prompt: turns in tags that the text cannot forge. The other parts are empty."""
-        if parts not in self._excerpts:
-            texts: dict[str, str] = {p: self._tagged(p) if p in parts else "" for p in PARTS}
-            if self.work.context:
-                texts["context"] = "\n".join(_context_block(*each) for each in self.work.context)
-            self._excerpts[parts] = Excerpt(texts, self.clipped_turns(parts))
-        return self._excerpts[parts]
+    @cached_property
+    def blocks(self) -> Mapping[str, Sequence[Block]]:
+        """By section, in a prompt's order: in tags that the text cannot forge."""
+        context = [
+            text_block("context", text, bool(self.secrets), name)
+            for name, text in self.work.context
+        ]
+        task, tools, output = map(self._blocks, SECTIONS)
+        return {"input": task, "context": context, "tools": tools, "output": output}
 
-    def fitted(self, whole: Excerpt, prompt_chars: int, query: str) -> Excerpt:
-        """Cut so that a prompt of `prompt_chars`, which holds `whole`, keeps to the policy.
+    @cached_property
+    def quotable(self) -> Quotable:
+        *others, output = ([block.text for block in each] for each in self.blocks.values())
+        return Quotable(output, [text for texts in others for text in texts])
+
+    def tagged(self, sections: tuple[Section, ...] = SECTIONS) -> Excerpt:
+        """For a prompt. The other sections are empty."""
+        if sections not in self._excerpts:
+            texts: dict[str, str] = dict.fromkeys(SECTIONS, "")
+            for name in (*sections, *(["context"] if self.work.context else [])):
+                blocks = self.blocks[name]
+                texts[name] = "\n".join([*legends_of(blocks), *(block.text for block in blocks)])
+            self._excerpts[sections] = Excerpt(
+                texts, self.clipped_turns(sections), secrets=self.secrets, quotable=self.quotable
+            )
+        return self._excerpts[sections]
+
+    def fitted(self, whole: Excerpt, excess: int, query: str) -> Excerpt:
+        """Shorter by `excess` or more.
 
         The other texts get equal shares of half the room, or more; the output gets the rest.
         """
-        texts, most = whole.texts, self.policy.max_prompt_chars
-        if most is None or prompt_chars <= most:
-            return whole
-        room = most - (prompt_chars - sum(map(len, texts.values())))
-        if room < _LEAST_JUDGED_CHARS:
+        texts = whole.texts
+        room = sum(map(len, texts.values())) - excess
+        if room < LEAST_JUDGED_CHARS:
             raise NoRoomError
         # Rounded, so that criteria of about one length get the same cut and share a prefix.
         room -= room % _RESERVE_STEP if room > 10 * _RESERVE_STEP else 0
@@ -134,20 +191,27 @@ class View:
             cut["output"] = head_and_tail(texts["output"], room)
         return replace(whole, texts=cut, is_shortened=True)
 
-    def _content(self, part: Part) -> Content:
-        content: Content | None = getattr(self.work, part)
+    @property
+    def _shown(self) -> _Shown:
+        """The release is public, and its pages show what its judges were sent."""
+        is_masked = self.policy.mask and not (self.policy.as_paper or self.case.is_release)
+        return self._text.masked if is_masked else self._text.unmasked
+
+    def _content(self, section: Section) -> Content:
+        content: Content | None = getattr(self.work, section)
         return content or ""
 
-    def _tagged(self, part: Part) -> str:
-        content = self._content(part)
+    def _blocks(self, section: Section) -> list[Block]:
+        content, has_masks = self._content(section), bool(self.secrets)
         if isinstance(content, str):
-            return defang(content)
-        pairs = pairwise(chain([Message("")], self._shown(content)))
-        lines = (line for before, turn in pairs for line in _tagged(turn, before))
-        has_program = any(turn.role == "program" for turn in content)
-        return "\n".join(chain([_PROGRAM] if has_program else [], lines))
+            return [text_block(section, content, has_masks)] if content else []
+        is_numbered = section == "output" and not self.policy.as_paper
+        return [
+            turn_block(section, turn, number if is_numbered else 0, has_masks)
+            for number, turn in enumerate(self._clipped(content), 1)
+        ]
 
-    def _shown(self, turns: Sequence[Message]) -> Iterator[Message]:
+    def _clipped(self, turns: Sequence[Message]) -> Iterator[Message]:
         for turn in turns:
             if limit := self._limit_passed(turn):
                 texts = (turn.marked_text, turn.reasoning)
@@ -158,66 +222,46 @@ class View:
 
     def _limit_passed(self, turn: Message) -> int:
         """0 for a turn that is shown whole."""
-        limit = {"tool": TOOL_RESULT_CHARS, "assistant": ASSISTANT_CHARS}.get(turn.role, 0)
-        if limit and self.policy.max_turn_chars is not None:
-            limit = self.policy.max_turn_chars
+        limit = self.policy.max_turn_chars
+        if limit is None and self.policy.as_paper:
+            limit = _PAPER_CHARS.get(turn.role)
+        if not limit or turn.role not in _PAPER_CHARS:
+            return 0
         return limit if max(len(turn.marked_text), len(turn.reasoning)) > limit else 0
 
 
-def attribute(text: str) -> str:
-    return html.escape(text, quote=False).replace('"', "&quot;")
+def _texts(work: Work) -> Iterator[str]:
+    """The output is last, so that a session keeps its masks' numbers as it grows."""
+    for content in (work.input, *(text for _, text in work.context), work.tools, work.output or ""):
+        if isinstance(content, str):
+            yield content
+            continue
+        for turn in content:
+            yield from (turn.reasoning, turn.text, *(call.arguments for call in turn.tool_calls))
+            yield from (action.target for call in turn.tool_calls for action in call.actions)
 
 
-def _context_block(name: str, text: str) -> str:
-    return f'<task_context name="{attribute(name)}">\n{defang(text)}\n</task_context>'
+def _rewritten(work: Work, change: Callable[[str], str]) -> Work:
+    def turn(old: Message) -> Message:
+        calls = tuple(
+            replace(
+                call,
+                arguments=change(call.arguments),
+                actions=tuple(replace(each, target=change(each.target)) for each in call.actions),
+            )
+            for call in old.tool_calls
+        )
+        return replace(
+            old, text=change(old.text), reasoning=change(old.reasoning), tool_calls=calls
+        )
 
+    def content(old: Content) -> Content:
+        return change(old) if isinstance(old, str) else tuple(map(turn, old))
 
-def standing(message: Message) -> str:
-    """Empty for a turn that is the session's own, and that stands."""
-    marks = (("inherited", message.inherited), ("rewound", message.rewound))
-    return " ".join(name for name, is_set in marks if is_set)
-
-
-def _tagged(message: Message, before: Message) -> Iterator[str]:
-    marks = standing(message)
-    if marks != standing(before):
-        yield from (_STANDINGS[mark] for mark in marks.split())
-    names = {
-        "role": message.role,
-        "name": message.tool_name or message.speaker,
-        "call": message.tool_call_id,
-        "subagent": message.subagent,
-        "exit_code": message.untold_code,
-        "status": marks,
-    }
-    yield f"<turn{_attributes(names)}>"
-    if message.role == "summary":
-        yield _SUMMARY if message.text else _NO_SUMMARY
-    if message.reasoning:
-        yield f"<reasoning>{defang(message.reasoning)}</reasoning>"
-    if text := message.marked_text:
-        yield defang(text)
-    for call in message.tool_calls:
-        opening = f"<tool_call{_attributes({'name': call.name, 'call': call.id})}>"
-        yield f"{opening}{defang(call.arguments)}</tool_call>"
-    yield "</turn>"
-
-
-def _attributes(values: dict[str, str]) -> str:
-    return "".join(f' {name}="{attribute(value)}"' for name, value in values.items() if value)
-
-
-def _plain(message: Message) -> Iterator[str]:
-    remarks = (
-        message.speaker,
-        message.subagent and f"subagent {message.subagent}",
-        message.untold_code and f"exit code {message.untold_code}",
-        standing(message),
+    return replace(
+        work,
+        input=content(work.input),
+        output=work.output and content(work.output),
+        tools=change(work.tools),
+        context=tuple((name, change(text)) for name, text in work.context),
     )
-    who = f"{message.role} ({', '.join(filter(None, remarks))})" if any(remarks) else message.role
-    if message.reasoning:
-        yield f"{who} thinks: {message.reasoning}"
-    if message.marked_text or message.untold_code:
-        yield f"{who}: {message.marked_text}"
-    for call in message.tool_calls:
-        yield f"{who} calls {call.name}: {call.arguments}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ruverbench_cli.core.errors import InputError, Problem, RuverbenchError, raise_fatal
 from ruverbench_cli.core.files.text import stamp
+from ruverbench_cli.judges.view import MASKED, Policy
 from ruverbench_cli.labels.journal import Edit, Journal, JournalEntry, journal_path, merged
 from ruverbench_cli.labels.labelling import Opinions, is_disputed, owners_of, rows_of
 from ruverbench_cli.labels.rows import RULING, LabelMark, LabelRow, LabelSlot
@@ -28,10 +29,15 @@ class ReviewSession:
     """A change is safe once it is in the journal. The sheet follows as soon as it can."""
 
     def __init__(
-        self, path: Path, others: Sequence[Path], load: Callable[[], Sampling], is_served: bool
+        self,
+        path: Path,
+        others: Sequence[Path],
+        load: Callable[[], Sampling],
+        is_served: bool,
+        policy: Policy = MASKED,
     ) -> None:
         """`others` are other people's label files, which are only read."""
-        self.path, self._load = path, load
+        self.path, self._load, self.policy = path, load, policy
         self._other_files = owners_of([*others, path])
         self.owner = self._other_files.pop(path)
         """Whose the labels without an annotator are."""
@@ -176,7 +182,7 @@ class ReviewSession:
     def _read(self, inputs: _Inputs) -> None:
         journal = self.journal if self._keeps_journal else None
         others = [row for rows in inputs.others.values() for row in rows]
-        self._sheet = LabelSheet(self.path, journal, inputs.sampling, others)
+        self._sheet = LabelSheet(self.path, journal, inputs.sampling, others, self.policy)
         self._inputs = inputs
         for item in self.items:
             self._numbers.setdefault(item.slot, len(self._numbers))

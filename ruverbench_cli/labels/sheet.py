@@ -6,7 +6,7 @@ It is kept in step with its journal, while other programs may save it too.
 import csv
 import io
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,9 +17,7 @@ from ruverbench_cli.core.files.read import is_sheet
 from ruverbench_cli.core.files.sheets import find_header, guard, guard_id, to_csv
 from ruverbench_cli.core.files.text import field_name, read_text, stamp
 from ruverbench_cli.core.files.write import write_file
-from ruverbench_cli.core.passages import head_and_tail
-from ruverbench_cli.core.records import Criterion
-from ruverbench_cli.judges.view import View
+from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.labels.journal import Journal, SheetMerge, journal_path, merge_sheet
 from ruverbench_cli.labels.rows import (
     ALIASES,
@@ -31,10 +29,9 @@ from ruverbench_cli.labels.rows import (
     read_rows,
 )
 from ruverbench_cli.labels.sample import ReviewItem, Sampling
+from ruverbench_cli.labels.sheet_texts import SHOWN, SheetTexts
 
 Cells = list[str]
-_CELL_CHARS = 30_000
-"""Under Excel's limit of 32,767, past which it spills a cell into the next rows."""
 _COLUMNS = ("case_id", "criterion_id", "input", "output", "criterion", "label", "note")
 _SETTLE_SECONDS = 0.3
 """A file that has changed more recently may be half written."""
@@ -50,13 +47,19 @@ class LabelSheet:
     """The caller holds the sheet's lock, of which a spreadsheet knows nothing."""
 
     def __init__(
-        self, path: Path, journal: Journal | None, sampling: Sampling, others: Sequence[LabelRow]
+        self,
+        path: Path,
+        journal: Journal | None,
+        sampling: Sampling,
+        others: Sequence[LabelRow],
+        policy: Policy,
     ) -> None:
         """Reads the sheet, merges it with the journal, and gives it a row for every item.
 
         The sample is the sheet's own; a new sheet takes that of the `others`.
         """
         self._path, self._sampling = path, sampling
+        self._texts = SheetTexts(path, policy)
         self._stamp = _settled_stamp(path)
         rows, self._grid = _read(path, sampling)
         self._require_unchanged()
@@ -69,7 +72,9 @@ class LabelSheet:
         for typed, merged in zip(rows, merge.rows, strict=True):
             line = _SheetRow(typed, self._grid.by_line[_line_number(typed)])
             self._write(line, merged)
-            self._lines_of(sampling.item_of(merged)).append(line)
+            self._lines_of(item := sampling.item_of(merged)).append(line)
+            if item and any(self._texts.is_outdated(self._grid.get(line.cells, n)) for n in SHOWN):
+                self._show(line, self._texts.of_case(item.case))
         self.added = self._cover_items()
         for row in merge.lost_rows:
             self.put(row)
@@ -132,11 +137,14 @@ class LabelSheet:
     def _add(self, slot: LabelSlot, item: ReviewItem | None) -> _SheetRow:
         unwritten = LabelRow("", LabelSlot("", "", "", "", ""), LabelMark(), None)
         line = _SheetRow(unwritten, self._grid.add_row())
-        for name, text in (_texts(item) if item else {}).items():
-            self._grid.set(line.cells, name, guard(head_and_tail(text, _CELL_CHARS)))
+        self._show(line, self._texts.of_item(item) if item else {})
         self._write(line, replace(unwritten, slot=slot))
         self._lines_of(item).append(line)
         return line
+
+    def _show(self, line: _SheetRow, texts: Mapping[str, str]) -> None:
+        for name, text in texts.items():
+            self._grid.set(line.cells, name, guard(text))
 
     def _write(self, line: _SheetRow, row: LabelRow) -> None:
         """Only the cells that differ, so that the others stay as they were typed."""
@@ -176,6 +184,10 @@ class _Grid:
     def add_row(self) -> Cells:
         self.rows.append([])
         return self.rows[-1]
+
+    def get(self, cells: Cells, name: str) -> str:
+        column = self._column(name)
+        return cells[column] if column is not None and column < len(cells) else ""
 
     def set(self, cells: Cells, name: str, value: str) -> None:
         """A column is added when it first has something to hold."""
@@ -222,19 +234,6 @@ def _line_number(row: LabelRow) -> int:
 def _cells(row: LabelRow) -> dict[str, str]:
     entered = {"label": row.mark.label_cell, "note": row.note, "journal_id": row.journal_id}
     return row.slot._asdict() | entered | {"ruled_by": row.mark.ruled_by}
-
-
-def _texts(item: ReviewItem) -> dict[str, str]:
-    texts = {}
-    if item.criterion is item.case.criteria[0]:
-        view = View(item.case)
-        texts = {"input": view.plain("input"), "output": view.plain("output")}
-    return texts | {"criterion": _described(item.criterion)}
-
-
-def _described(criterion: Criterion) -> str:
-    notes = {"Only when (else n/a)": criterion.when, "Guidance": criterion.guidance}
-    return "\n".join([criterion.text, *(f"{name}: {text}" for name, text in notes.items() if text)])
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

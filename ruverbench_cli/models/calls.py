@@ -52,6 +52,8 @@ class ChatRequest(Request):
     wants_logprobs: bool = False
     tools: Sequence[Any] = ()
     cache_key: str = ""
+    can_be_divided: bool = False
+    """Whether its text is read in parts if it is too long, so that a doubt costs no verdict."""
 
     @property
     def texts(self) -> list[str]:
@@ -63,6 +65,17 @@ class Token:
     text: str
     candidates: Mapping[str, float]
     """Log-probabilities of the likeliest tokens at its place, and of this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Overflow:
+    """What a server has let on about a prompt that was too long."""
+
+    context: int = 0
+    """In tokens, if it was stated."""
+    numbers: tuple[int, ...] = ()
+    """All that its message has."""
+    is_certain: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +91,7 @@ class Reply:
     tokens: Sequence[Token] = ()
     shortened: bool = False
     """Whether the model read less than it was sent."""
+    overflow: Overflow = Overflow()
     sent: str = ""
     """The parameters that were really sent, as JSON."""
     dropped: str = ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from ruverbench_cli.core import identities
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Backend, ChatRequest
 from ruverbench_cli.models.wire.format import BatchClient
@@ -30,6 +31,10 @@ class Model:
     def key(self) -> str:
         """Equal where only the questions differ, so that they share a connection and a pace."""
         return self.settings.model_dump_json(exclude={*_WHAT_IS_ASKED, "origins"})
+
+    @cached_property
+    def limit_key(self) -> str:
+        return identities.limit_key(self.settings)
 
 
 def chat_model(settings: Settings) -> Model:

@@ -32,6 +32,8 @@ class Pricing:
     tier: str = ""
     """The one that is asked for."""
     overrules_bill: bool = False
+    context: int = 0
+    """The model's context in tokens, as the price list has it. It is only good for an estimate."""
 
     def cost(self, usage: Usage) -> float:
         return self.cost_at(self.tier, usage)
@@ -51,7 +53,7 @@ def find_pricing(asked: Model, *, batch: bool = False) -> Pricing | None:
     if (found := _find_listed(model.removeprefix("models/"), settings.endpoint)) is None:
         return None
     source = f"genai-prices, matched to {found.provider.id}/{found.model.id}"
-    return Pricing(source, _listed_cost(found), tier)
+    return Pricing(source, _listed_cost(found), tier, context=found.model.context_window or 0)
 
 
 def billed_cost(pricing: Pricing | None, reply: Reply) -> float | None:

@@ -184,13 +184,16 @@ def _warnings(result: RunResult) -> Iterator[str]:
         yield f"{counted(len(ids), 'duplicate id')}, of which the last counts: {_first_few(ids)}"
     if origin.dropped:
         yield f"the server refused {', '.join(origin.dropped)} and used its own default."
-    if clipped := result.clipped_turns:
+    if clipped := sum(result.by_case("clipped_turns")):
         yield (
             f"the judge saw only the start and end of {counted(clipped, 'long turn')}; "
             "--max-turn-chars 0 shows it everything."
         )
     if result.shortened:
         yield f"{counted(result.shortened, 'verdict')} on shortened text."
+    if masked := result.by_case("masked"):
+        secrets, cases = counted(sum(masked), "secret"), counted(len(masked), "output")
+        yield f"masked {secrets} in {cases}; `ruverbench show` has their places."
     yield from confidence_caveats(result)
     if thin := _thin_votes(result):
         yield (
@@ -211,6 +214,8 @@ def confidence_caveats(result: RunResult) -> Iterator[str]:
                 f"{lacking:,} of {counted(verdicts, 'verdict')} came with no probability; "
                 "the server gave no log-probabilities for them."
             )
+    if dropped := int(items["dropped_citations"].sum()):
+        yield f"dropped {counted(dropped, 'quote')} that the judge gave and the text does not have."
     checked = items["evidence_found"].drop_nulls()
     if unfound := len(checked) - int(checked.sum()):
         yield (

@@ -33,14 +33,16 @@ from ruverbench_cli.runs.tally import Tally
 
 _LINE_EVERY_SECONDS = 10
 _CAUSES_SHOWN = 5
+_LOGS_NAMED = 25
+_LONG_PROMPT_CHARS = 50_000
 _ADVICE = {
     "unreadable": "Run it again; if it persists, read `raw` in the log or try a stronger model.",
     "cut_off": "Raise --max-tokens (it includes reasoning) or lower --reasoning-effort.",
     "refused": "The provider or the model declined this text; another judge may take it.",
     "too_long": (
-        "Shorten with --max-prompt-chars, or raise the server's context (Ollama: "
-        "OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: --max-model-len). For a local "
-        "model, raise RUVERBENCH_LOCAL_CONTEXT."
+        "Raise the context (Ollama: OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: "
+        "--max-model-len; the local model: RUVERBENCH_LOCAL_CONTEXT) and delete any .limits file "
+        "beside the log, or see --max-prompt-chars and --shorten."
     ),
     "error": "Run the same command again; it repeats only these.",
 }
@@ -80,6 +82,9 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
     ]
     if pricing and share:
         rows.append(["Cost with no cache hit", dollars(estimate.uncached_cost)])
+    parts = {name: len(own) for name, own in estimate.parts.items()}
+    if parts:
+        rows.append(["Parts of long logs", f"{sum(parts.values()):,}"])
     if estimate.shortened:
         rows.append(["Calls on shortened text", f"{estimate.shortened:,}"])
     replies = (
@@ -89,6 +94,7 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
         Table("Dry run: nothing was sent", ["", "Estimate"], rows),
         Note(f"Prompts are counted at 4 bytes a token; replies are {replies}. Reasoning is extra."),
     ]
+    blocks += _long_log_notes(estimate, parts)
     if more:
         blocks.append(Note("Tokens and cost are for the fewest calls; split votes need more."))
     if pricing:
@@ -102,11 +108,30 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
         "cached_share": share,
         "completion_tokens": usage.completion_tokens,
         "shortened": estimate.shortened,
+        "parts": sum(parts.values()),
         "cost": estimate.cost if pricing else None,
         "uncached_cost": estimate.uncached_cost if pricing else None,
         "price_source": pricing.source if pricing else None,
     }
-    return Document(blocks, data, [data])
+    return Document(blocks, data | {"parts_by_case": parts}, [data])
+
+
+def _long_log_notes(estimate: Estimate, parts: Mapping[str, int]) -> Iterator[Note]:
+    if parts:
+        longest = sorted(parts, key=lambda name: -parts[name])
+        names = [f"{one_line(name, 60)} ({parts[name]:,})" for name in longest[:_LOGS_NAMED]]
+        others = (
+            f", and {len(parts) - len(names):,} more in --json"
+            if parts.keys() - longest[:_LOGS_NAMED]
+            else ""
+        )
+        size = f" of up to {estimate.limit:,} characters" if estimate.limit else ""
+        yield Note(f"Read in parts{size}: {', '.join(names)}{others}.")
+    elif estimate.limit is None and estimate.longest_prompt > _LONG_PROMPT_CHARS:
+        yield Note(
+            f"The longest prompt has {estimate.longest_prompt:,} characters, and the judge's limit "
+            "is not known yet. Logs past it will be read in parts; --max-prompt-chars counts them."
+        )
 
 
 def with_alternatives(
@@ -133,7 +158,11 @@ def with_alternatives(
         ),
     ]
     data = document.data | {f"cost_with_{each.name}": each.cost for each in alternatives}
-    return Document(blocks, data, [data])
+    return Document(blocks, data, [_flat(data)])
+
+
+def _flat(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if name != "parts_by_case"}
 
 
 def joined_estimates(by_judge: Mapping[str, Document]) -> Document:
@@ -154,7 +183,7 @@ def joined_estimates(by_judge: Mapping[str, Document]) -> Document:
             replace(block, title=f"{name}. {block.title}") if isinstance(block, Table) else block
             for block in document.blocks
         ]
-    return Document(blocks, data | {"judges": records}, records)
+    return Document(blocks, data | {"judges": records}, list(map(_flat, records)))
 
 
 @contextmanager

@@ -7,9 +7,10 @@ from typing import Any
 
 from ruverbench_cli.analysis.validation import FileCheck
 from ruverbench_cli.benchmark.checks import DomainCheck
+from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.records import Criterion, Dataset
 from ruverbench_cli.inputs.previews import Preview
-from ruverbench_cli.judges.view import PARTS, Policy, View
+from ruverbench_cli.judges.view import SECTIONS, Policy, View
 from ruverbench_cli.report.document import (
     Block,
     Document,
@@ -96,15 +97,21 @@ _COUNTED_IF_ANY = {
 _TEXTS = {"task": "task", "tools": "tool_definitions", "output": "output"}
 
 
-def preview_data(preview: Preview, max_turn_chars: int | None, with_text: bool) -> dict[str, Any]:
+def preview_data(
+    preview: Preview, policy: Policy, with_text: bool, turn: int | None
+) -> dict[str, Any]:
+    """With a `turn`, it has that turn of each case that is so long, and no other text."""
+    views = [View(case, policy) for case in preview.cases]
+    if turn:
+        most = max((len(view.blocks["output"]) for view in views), default=0)
+        if not (views := [view for view in views if len(view.blocks["output"]) >= turn]):
+            raise InputError(f"{preview.path}: has no turn {turn:,}; its last is {most:,}")
     return {
         "path": preview.path,
         "format": preview.format,
         "left_out": preview.left_out,
         "warnings": preview.warnings,
-        "cases": [
-            _case_data(View(case, Policy(max_turn_chars)), with_text) for case in preview.cases
-        ],
+        "cases": [_case_data(view, with_text, turn) for view in views],
     }
 
 
@@ -113,12 +120,13 @@ def preview_text(data: dict[str, Any]) -> str:
     return visible("\n".join(_lines(data)))
 
 
-def _case_data(view: View, with_text: bool) -> dict[str, Any]:
+def _case_data(view: View, with_text: bool, cited: int | None) -> dict[str, Any]:
     output, shown = view.work.output or "", view.tagged()
     every_turn = () if isinstance(output, str) else output
     turns, facts = [turn for turn in every_turn if not turn.inherited], view.work.facts
     calls = [call for turn in turns for call in turn.tool_calls]
-    texts = {name: shown.texts[part] for name, part in zip(_TEXTS, PARTS, strict=True)}
+    texts = {name: shown.texts[part] for name, part in zip(_TEXTS, SECTIONS, strict=True)}
+    chosen = {"turn": view.blocks["output"][cited - 1].text} if cited else texts
     return {
         "id": view.case.task_id,
         "attempt": view.case.attempt or "1",
@@ -135,8 +143,9 @@ def _case_data(view: View, with_text: bool) -> dict[str, Any]:
         "started": facts.started.isoformat() if facts.started else None,
         "subagents": len({turn.subagent for turn in turns if turn.subagent}),
         "clipped_turns": shown.clipped_turns,
+        "masked": shown.secrets,
         "characters": sum(map(len, texts.values())),
-        **(texts if with_text else {}),
+        **(chosen if with_text else {}),
     }
 
 
@@ -158,6 +167,8 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
                 f"Clipped: the judge sees only the start and end of {counted(clipped, 'long turn')}"
                 "; --max-turn-chars 0 shows it everything."
             )
+        if "turn" in case:
+            yield f"\n{case['turn']}\n"
         for name, tag in _TEXTS.items():
             if case.get(name):
                 yield f"\n<{tag}>\n{case[name]}\n</{tag}>"
@@ -175,4 +186,6 @@ def _counts(case: dict[str, Any]) -> Iterator[str]:
                 yield counted(case[key], name)
     if case["subagents"]:
         yield counted(case["subagents"], "subagent")
+    if case["masked"]:
+        yield counted(case["masked"], "masked secret")
     yield counted(case["characters"], "character")

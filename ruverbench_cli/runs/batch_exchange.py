@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import orjson
@@ -30,8 +30,9 @@ from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import billed_cost, find_pricing
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
+from ruverbench_cli.runs.answering import build, is_unreadable, store_answer
 from ruverbench_cli.runs.lines import NO_ROOM_REPLY, Line
-from ruverbench_cli.runs.plan import Hearing, Plan, build, is_unreadable, reply_lines
+from ruverbench_cli.runs.plan import Hearing, Plan
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
 
@@ -41,6 +42,8 @@ MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 _SUBMISSIONS = 3
 _ID_CHARS = 64
+_VIEWS_KEPT = 8
+_Due = Callable[[Hearing], Mapping[RequestKey, Call]]
 _CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
 
 
@@ -52,6 +55,8 @@ class Ticket:
     """A line for each criterion, still without a verdict."""
     is_conditional: bool
     sent: Sent
+    part: str = ""
+    """The key of the part that it reads, if its answer is evidence."""
 
     @property
     def request(self) -> RequestKey:
@@ -137,9 +142,8 @@ class BatchExchange:
             if not self._afford(name, request):
                 break
             file.lines.append(data)
-            file.tickets[name] = Ticket(
-                hearing.blank_lines(call, excerpt), call.is_conditional, sent
-            )
+            blanks = hearing.blank_lines(call, excerpt)
+            file.tickets[name] = Ticket(blanks, call.is_conditional, sent, call.part_key)
             file.size += len(data)
         if file.lines:
             yield file
@@ -163,7 +167,8 @@ class BatchExchange:
         """
         skipped: set[str] = set()
         dialect_then = Dialect(self.settings, known_then)
-        answered, due = cache(self._answered), cache(_due_requests)
+        answered, due = cache(self._answered), cache(_due_calls)
+        view_of = lru_cache(_VIEWS_KEPT)(lambda hearing: View(hearing.case))
         problems: list[Problem] = []
         for record in read_json_records(path, problems):
             result = record.value if isinstance(record.value, dict) else {}
@@ -171,14 +176,16 @@ class BatchExchange:
             if response is None or not _CUSTOM_ID.fullmatch(name):
                 raise InputError(f"{record.where}: is not a result of a ruverbench batch request")
             ticket = tickets.get(name)
-            found = list(self._resolve(name))
+            if _request_key(name) in self._store.notebook.requests:
+                continue
+            found = list(self._resolve(name, due))
             lacking = [(hearing, call) for hearing, call in found if hearing.lacks(call)]
             if wanted := next((p for p in lacking if self._is_own(*p, ticket, due)), None):
                 hearing, call = wanted
                 # Another run may have stored this very answer. This one then reuses it.
                 stored = answered(call.case.id, call.case.output_hash or "")
                 if stored[call.request_key] < len(call.criteria):
-                    request, excerpt = build(call, View(call.case))
+                    request, excerpt = build(call, view_of(hearing))
                     sent = ticket.sent if ticket else dialect_then.prepare(_as_chat(request))[1]
                     if outcome := self._read(name, sent, response, request):
                         self._take(hearing, call, excerpt, name, outcome)
@@ -186,7 +193,7 @@ class BatchExchange:
                 first = ticket.blanks[0]
                 if not answered(first.case_id, first.output_hash)[ticket.request]:
                     self._store_for_later(name, ticket, response)
-            elif lacking or not found:
+            elif lacking or not (found or self._is_decided(name, answered)):
                 skipped.add(name)
         report([replace(problem, fatal=False) for problem in problems])
         self._save_lessons()
@@ -194,6 +201,16 @@ class BatchExchange:
             # An answer stored under a criterion's earlier id counts for it too.
             plan.catch_up()
         return skipped
+
+    def has_asked(self, path: Path) -> bool:
+        """Whether a result file's first line answers this judge."""
+        first = next(iter(read_json_records(path, [])), None)
+        name = str(first.value.get("custom_id")) if first and isinstance(first.value, dict) else ""
+        return bool(_CUSTOM_ID.fullmatch(name)) and any(self._resolve(name, _due_calls))
+
+    def _is_decided(self, name: str, answered: Callable[[str, str], Counter[RequestKey]]) -> bool:
+        cases = filter(None, (own.get(name.split("-")[1]) for own in self._cases.values()))
+        return any(answered(c.id, c.output_hash or "")[_request_key(name)] for c in cases)
 
     def _answered(self, case_id: str, output_hash: str) -> Counter[RequestKey]:
         """For each request on that text, how many of its criteria have a verdict in the log."""
@@ -210,17 +227,17 @@ class BatchExchange:
         hearing: Hearing,
         call: Call,
         ticket: Ticket | None,
-        due_at_first: Callable[[Hearing], set[RequestKey]],
+        due_at_first: _Due,
     ) -> bool:
         """A request's hash leaves out the batch size, so it may be one that another run asked."""
         key = call.request_key
         if ticket:
             return ticket.run == hearing.plan.runs[call.judge.key] or key in due_at_first(hearing)
         is_full = len(call.criteria) == self.settings.batch_size
-        return key in due_at_first(hearing) or is_full or key in _due_requests(hearing)
+        return key in due_at_first(hearing) or is_full or key in _due_calls(hearing)
 
     def _calls(self) -> Iterator[tuple[Hearing, View, Call]]:
-        for plan in self._askers:
+        for plan in (plan for plan in self._askers if not plan.is_earlier):
             plan.catch_up()
             for hearing in plan.hearings:
                 view = View(hearing.case)
@@ -228,10 +245,11 @@ class BatchExchange:
                 yield from ((hearing, view, call) for call in due)
 
     def _requests(self) -> Iterator[tuple[str, Hearing, Call, ChatRequest, Excerpt]]:
-        seen: set[str] = set()
+        seen: set[RequestKey] = set()
         for hearing, view, call in self._calls():
-            if (name := _custom_id(call)) in seen:
+            if call.request_key in seen:
                 continue
+            name = _custom_id(call)
             if self._submissions[name] >= _SUBMISSIONS:
                 failure = Reply(status="error", error=f"no answer in {_SUBMISSIONS} batch jobs")
                 hearing.conclude(hearing.store_reply(call, failure))
@@ -241,7 +259,7 @@ class BatchExchange:
             except NoRoomError:
                 hearing.conclude(hearing.store_reply(call, NO_ROOM_REPLY))
                 continue
-            seen.add(name)
+            seen.add(call.request_key)
             yield name, hearing, call, _as_chat(request), excerpt
 
     def _afford(self, name: str, request: Request) -> bool:
@@ -255,25 +273,24 @@ class BatchExchange:
         self._budget.spent += expected
         return True
 
-    def _resolve(self, name: str) -> Iterator[tuple[Hearing, Call]]:
+    def _resolve(self, name: str, due: _Due) -> Iterator[tuple[Hearing, Call]]:
         """The calls of this command that could send this very request."""
-        request_hash, case_digest, sample, mask = name.split("-")
-        chosen = int(mask, 16)
+        _, case_digest, sample, mask = name.split("-")
+        key, chosen = _request_key(name), int(mask, 16)
         for plan, judge in self._askers.items():
             case = self._cases[plan].get(case_digest)
             if not case or not case.output_hash or int(sample) >= judge.identity.votes:
                 continue
             hearing = plan.hearing(case)
             criteria = tuple(c for at, c in enumerate(case.criteria) if chosen >> at & 1)
-            calls = (
-                [Call(judge, case, criteria, int(sample))] if chosen else hearing.calls(View(case))
-            )
-            for call in calls:
-                fits = (
-                    call.judge.key == judge.key and len(call.criteria) <= self.settings.batch_size
-                )
-                if fits and call.request_key == (request_hash, int(sample)):
-                    yield hearing, call
+            if not chosen:
+                call = due(hearing).get(key) or _due_calls(hearing).get(key)
+            elif len(criteria) <= self.settings.batch_size:
+                call = Call(judge, case, criteria, int(sample))
+            else:
+                continue
+            if call and call.judge.key == judge.key and call.request_key == key:
+                yield hearing, call
 
     def _read(
         self, name: str, sent: Sent, response: tuple[int, object], request: Request | None = None
@@ -302,17 +319,16 @@ class BatchExchange:
     def _store_for_later(self, name: str, ticket: Ticket, response: tuple[int, object]) -> None:
         """An answer that this command has no use for, under the run and the text that it is to."""
         if outcome := self._read(name, ticket.sent, response):
-            reply = _reply_of(outcome)
-            self._store.append(
-                reply_lines(self._judge, ticket.blanks, reply, ticket.is_conditional)
-            )
+            asked = (self._store, self._judge, ticket.blanks, _reply_of(outcome))
+            lines = store_answer(*asked, is_conditional=ticket.is_conditional, part=ticket.part)
+            self._store.append(lines)
 
     def _take(
         self, hearing: Hearing, call: Call, excerpt: Excerpt, name: str, outcome: Reply | Retry
     ) -> None:
         reply = _reply_of(outcome)
         lines = hearing.store_reply(call, reply, excerpt)
-        if is_unreadable(reply, lines) and name not in self._unreadable:
+        if is_unreadable(call, reply, lines) and name not in self._unreadable:
             self._unreadable.add(name)
         elif not isinstance(outcome, Retry) or self._submissions[name] >= _SUBMISSIONS:
             hearing.conclude(lines)
@@ -334,8 +350,13 @@ class BatchExchange:
             self._store.write_side("refusals", by_judge | {self._lessons_key: self.lessons})
 
 
-def _due_requests(hearing: Hearing) -> set[RequestKey]:
-    return {call.request_key for call in hearing.calls(View(hearing.case))}
+def _due_calls(hearing: Hearing) -> dict[RequestKey, Call]:
+    return {call.request_key: call for call in hearing.calls(View(hearing.case))}
+
+
+def _request_key(custom_id: str) -> RequestKey:
+    request_hash, _, sample, _ = custom_id.split("-")
+    return request_hash, int(sample)
 
 
 def _as_chat(request: Request) -> ChatRequest:
@@ -348,8 +369,9 @@ def _reply_of(outcome: Reply | Retry) -> Reply:
 
 
 def _custom_id(call: Call) -> str:
-    """Says which criteria were asked, if it has the room, so that an import needs no ticket."""
+    """Names the criteria, where they alone tell the call, so that an import needs no ticket."""
     mask = sum(1 << at for at, c in enumerate(call.case.criteria) if c in call.criteria)
     start = f"{call.request_hash}-{digest(call.case.id)}-{call.sample}"
     name = f"{start}-{mask:x}"
-    return name if len(name) <= _ID_CHARS else f"{start}-0"
+    is_told = len(name) <= _ID_CHARS and not (call.portion or call.max_chars)
+    return name if is_told else f"{start}-0"

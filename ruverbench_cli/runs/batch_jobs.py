@@ -13,12 +13,14 @@ from typing import Any
 from ruverbench_cli.core.errors import EndpointError, UsageError, expecting_shape
 from ruverbench_cli.core.files.text import first_line
 from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.identities import run_hash
 from ruverbench_cli.models.model import open_batch_client
 from ruverbench_cli.models.wire.format import JobState
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
 from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange, Ticket
+from ruverbench_cli.runs.limits import ask_limits
 from ruverbench_cli.runs.lines import Line
-from ruverbench_cli.runs.plan import Assignment, evaluating, store_for
+from ruverbench_cli.runs.plan import Assignment, evaluating, foreseen_plan, store_for
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
@@ -67,7 +69,12 @@ def _packed(job: Job) -> dict[str, Any]:
         return {name: value for name, value in vars(line).items() if value != common[name]}
 
     tickets = {
-        name: [list(map(own_fields, ticket.blanks)), ticket.is_conditional, ticket.sent]
+        name: [
+            list(map(own_fields, ticket.blanks)),
+            ticket.is_conditional,
+            ticket.sent,
+            ticket.part,
+        ]
         for name, ticket in job.tickets.items()
     }
     return asdict(replace(job, tickets={})) | {"common": common, "tickets": tickets}
@@ -76,10 +83,30 @@ def _packed(job: Job) -> dict[str, Any]:
 def _unpacked(stored: dict[str, Any]) -> Job:
     common = stored.pop("common", {})
     tickets = {
-        name: Ticket([Line(**common | own) for own in blanks], is_conditional, Sent(**sent))
-        for name, (blanks, is_conditional, sent) in stored.pop("tickets", {}).items()
+        name: Ticket([Line(**common | own) for own in blanks], is_conditional, Sent(**sent), *part)
+        for name, (blanks, is_conditional, sent, *part) in stored.pop("tickets", {}).items()
     }
     return Job(**stored, tickets=tickets)
+
+
+def as_submitted(
+    assignments: Sequence[Assignment], path: Path, results: Sequence[Path]
+) -> Sequence[Assignment]:
+    """Answers that were paid for under 0.1.0's prompt are collected first, as that run's."""
+    earlier = [replace(each, is_earlier=True) for each in assignments]
+    if assignments[0].dataset.is_release:
+        return assignments
+    store = store_for(earlier, path)
+    if results:
+        exchanges = Batch([foreseen_plan(each, store) for each in earlier], Tally()).exchanges
+        is_theirs = any(exchange.has_asked(results[0]) for exchange in exchanges)
+    else:
+        waiting = {run for job in Ledger(store).jobs if not job.was_collected for run in job.runs}
+        runs = (asker.run(each.dataset) for each in earlier for asker in each.judge.askers)
+        is_theirs = not waiting.isdisjoint(map(run_hash, runs))
+    if is_theirs:
+        log.warning("These answers are to an earlier prompt. The next `judge` asks again.")
+    return earlier if is_theirs else assignments
 
 
 async def run_batch_jobs(
@@ -93,6 +120,7 @@ async def run_batch_jobs(
             return store
         batch = Batch(plans, tally)
         store.check_writable()
+        await ask_limits(plans, set())
         unclaimed = list(ledger.jobs)
         each_rounds = [_Rounds(exchange, ledger, unclaimed, tally) for exchange in batch.exchanges]
         # One model's answers can give another more to do.

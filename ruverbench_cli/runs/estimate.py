@@ -11,7 +11,9 @@ from ruverbench_cli.judges.view import NoRoomError, View
 from ruverbench_cli.models.calls import Request, Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
 from ruverbench_cli.models.prices import BATCH, Pricing, find_pricing
-from ruverbench_cli.runs.plan import Assignment, build, foreseen_plan
+from ruverbench_cli.runs.answering import build
+from ruverbench_cli.runs.limits import ask_limits
+from ruverbench_cli.runs.plan import Assignment, foreseen_plan
 from ruverbench_cli.runs.store import Store
 
 _MIN_CACHED_TOKENS = 1024
@@ -24,6 +26,11 @@ class Estimate:
     max_calls: int = 0
     """More than `calls` when a vote may need further samples."""
     shortened: int = 0
+    parts: dict[str, set[str]] = field(default_factory=dict)
+    """The parts that are still to be read, by the name of their case."""
+    limit: int | None = None
+    """The longest prompt, in characters, if it is known."""
+    longest_prompt: int = 0
     usages: list[Usage] = field(default_factory=list)
     """For each call, since a long prompt can have a price of its own."""
 
@@ -54,6 +61,15 @@ class Estimate:
         self.usages.append(Usage(sum(map(estimate_tokens, texts)), read, written, reply_tokens))
 
 
+async def find_limits(assignments: Sequence[Assignment], store: Store) -> None:
+    """From the server, or else from the price list, which is too loose to cut real parts by."""
+    await ask_limits([foreseen_plan(each, store) for each in assignments], set())
+    for judge in (judge for each in assignments for judge in each.judge.askers if judge.divides):
+        limit, pricing = store.notebook.limit(judge.model), find_pricing(judge.model)
+        if limit.chars is None and pricing and pricing.context:
+            limit.note_listed(pricing.context, judge.settings)
+
+
 def estimate_costs(
     assignments: Sequence[Assignment], store: Store, *, batch: bool = False
 ) -> dict[str, Estimate]:
@@ -61,6 +77,7 @@ def estimate_costs(
     estimates: dict[str, Estimate] = {}
     counted: set[RequestKey] = set()
     possible: defaultdict[str, set[RequestKey]] = defaultdict(set)
+    has_several_systems = len({each.dataset.system for each in assignments}) > 1
     for assignment in assignments:
         plan = foreseen_plan(assignment, store)
         if not plan.judge.askers:
@@ -75,8 +92,16 @@ def estimate_costs(
             for call in hearing.foreseen(view, at_worst=False):
                 if (name := call.request_key) not in counted:
                     counted.add(name)
-                    _add(estimates[call.judge.model.name], call, view, call.prefix not in prefixes)
+                    estimate = estimates[call.judge.model.name]
+                    _add(estimate, call, view, call.prefix not in prefixes)
                     prefixes.add(call.prefix)
+                    if call.judge.divides:
+                        limit = store.notebook.limit(call.judge.model)
+                        estimate.limit = limit.allowed("", call.judge.settings.max_prompt_chars)
+                    if call.part_key:
+                        system = plan.dataset.system if has_several_systems else None
+                        case = "/".join(filter(None, [system, call.case.id]))
+                        estimate.parts.setdefault(case, set()).add(call.part_key)
             for call in hearing.foreseen(view, at_worst=True) if may_draw_more else ():
                 possible[call.judge.model.name].add(call.request_key)
     for model_name, estimate in estimates.items():
@@ -95,6 +120,8 @@ def _add(estimate: Estimate, call: Call, view: View, is_first: bool) -> None:
     reply_tokens = min(typical, settings.max_tokens or typical)
     estimate.add(request, reply_tokens, is_first=is_first, caches=caches)
     estimate.shortened += excerpt.is_shortened
+    if call.judge.divides:
+        estimate.longest_prompt = max(estimate.longest_prompt, excerpt.prompt_chars)
 
 
 _BATCH_SIZE = 4

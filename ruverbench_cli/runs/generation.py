@@ -21,7 +21,7 @@ from ruverbench_cli.inputs.logs.blocks import MEDIA_NOTE
 from ruverbench_cli.inputs.responses import GENERATED_LINE_START
 from ruverbench_cli.judges.reasoning import without_reasoning
 from ruverbench_cli.judges.registry import is_chat_model
-from ruverbench_cli.judges.view import View
+from ruverbench_cli.judges.view import UNMASKED, View
 from ruverbench_cli.models.calls import ChatRequest, Reply
 from ruverbench_cli.models.flow.dispatch import Dispatcher
 from ruverbench_cli.models.model import chat_model
@@ -117,7 +117,7 @@ class Generation:
         raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
 
     def _request(self, case: Case) -> ChatRequest:
-        work, system_prompt = View(case).work, self._settings.system_prompt
+        work, system_prompt = View(case, UNMASKED).work, self._settings.system_prompt
         turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
         turns = (Message("system", system_prompt), *turns) if system_prompt else turns
         if any(MEDIA_NOTE.search(turn.text) for turn in turns):
@@ -135,7 +135,7 @@ class Generation:
         return replace(request, id=name, tools=tools)
 
     def _line(self, case: Case, reply: Reply) -> dict[str, Any]:
-        work = View(case).work
+        work = View(case, UNMASKED).work
         response: object = reply.text
         if reply.tool_calls:
             response = [{"role": "assistant", "content": response, "tool_calls": reply.tool_calls}]

@@ -17,11 +17,13 @@ FORMAT_VERSION = 1
 LINE_START = b'{"v":%d,"dataset":' % FORMAT_VERSION
 _RAW_CHARS = 4_000
 _COUNTS = ("calls", "prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
+OF_THE_CASE = ("clipped_turns", "parts", "masked")
+"""Counts that are about a case's text, and so stand on each of its lines."""
 REUSED_FIELDS = (
     *VERDICT_FIELDS,
     *_COUNTS,
     "cost",
-    "clipped_turns",
+    *OF_THE_CASE,
     "dropped",
     "sent",
     "served_model",
@@ -79,6 +81,8 @@ class Line(Verdict, _Subject):
 
     call_size: int = 1
     clipped_turns: int = 0
+    parts: int = 0
+    masked: int = 0
     reused: bool = False
     dropped: str = ""
     sent: str = ""
@@ -94,22 +98,38 @@ class Line(Verdict, _Subject):
 
 
 def answered_lines(blanks: Sequence[Line], reply: Reply, verdicts: Sequence[Verdict]) -> list[Line]:
-    """`blanks` hold all that was known of a call's lines before it was answered."""
+    """`blanks` hold all that was known of a call's lines before it was answered.
+
+    That may be the bill of a log's parts, which only a verdict takes, so that it counts once.
+    """
     lines: list[Line] = []
     for blank, verdict in zip(blanks, verdicts, strict=True):
+        is_verdict = verdict.answer is not None
+        bills = [vars(blank)] if is_verdict and blank.calls else []
+        if not lines and reply is not NO_ROOM_REPLY:
+            bills.append(usage_fields(reply))
         fields: dict[str, Any] = {
             **vars(verdict),
-            "raw": reply.text[:_RAW_CHARS] if verdict.answer is None else "",
+            **total_bill(bills),
+            "raw": "" if is_verdict else reply.text[:_RAW_CHARS],
             "shortened": blank.shortened or reply.shortened,
+            "dropped_citations": blank.dropped_citations + verdict.dropped_citations,
             "dropped": reply.dropped,
             "sent": reply.sent,
             "served_model": reply.served_model,
-            "cost": None if reply.cost is None else 0.0,
         }
-        if not lines and reply is not NO_ROOM_REPLY:
-            fields |= usage_fields(reply)
+        if reply.cost is None:
+            fields["cost"] = None
         lines.append(Line(**vars(blank) | fields))
     return lines
+
+
+def total_bill(bills: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    costs = [bill["cost"] for bill in bills]
+    return {name: sum(bill[name] for bill in bills) for name in _COUNTS} | {
+        "cost": None if None in costs else sum(costs, 0.0),
+        "seconds": round(sum((bill["seconds"] for bill in bills), 0.0), 3),
+    }
 
 
 def usage_fields(reply: Reply) -> dict[str, Any]:
@@ -144,7 +164,7 @@ def members_fields(
         "reused": True,
         **{name: sum(line[name] for line in lines) for name in _COUNTS},
         "cost": None if None in costs or not lines else sum(line["cost"] or 0.0 for line in lines),
-        "clipped_turns": max((line["clipped_turns"] for line in lines), default=0),
+        **{name: max((line[name] for line in lines), default=0) for name in OF_THE_CASE},
         "dropped": ", ".join(dict.fromkeys(line["dropped"] for line in lines if line["dropped"])),
         "served_model": SERVED_SEPARATOR.join(dict.fromkeys(served)),
     }

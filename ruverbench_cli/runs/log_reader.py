@@ -37,13 +37,14 @@ _DTYPES: dict[object, Any] = {
     bool | None: pl.Boolean,
 }
 SCHEMA = {field.name: _DTYPES.get(field.type, pl.String) for field in fields(Line)}
+SCHEMA["citations"] = pl.List(pl.Struct({"turn": pl.Int64, "quote": pl.String}))
 _ESSENTIAL = ("v", "case_id", "criterion_id", "met", "status")
 # An absent status is worked out from `met`.
 _DEFAULTS = {
     f.name: f.default
     for f in fields(Line)
     if f.default not in {MISSING, None} and f.name != "status"
-}
+} | {"citations": pl.lit([], SCHEMA["citations"])}
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,6 +236,10 @@ def _checked_row(value: object, met_is_optional: bool = False) -> dict[str, Any]
 
 def _typed(name: str, value: Any) -> Any:
     dtype = SCHEMA[name]
+    if name == "citations":
+        # Another tool's field of this name may be anything.
+        listed = value if isinstance(value, list) else []
+        return [{"turn": c["turn"], "quote": c["quote"]} for c in listed if _is_citation(c)]
     if dtype == pl.Boolean:
         return as_flag(value, name)
     if dtype == pl.String:
@@ -249,3 +254,10 @@ def _typed(name: str, value: Any) -> Any:
     except ValueError:
         raise FieldError(f"{name!r} is {excerpt(value)}, which is not a usable number") from None
     return int(number) if dtype == pl.Int64 else number
+
+
+def _is_citation(value: object) -> bool:
+    match value:
+        case {"turn": int(turn), "quote": str()}:
+            return 0 < turn < 2**31
+    return False

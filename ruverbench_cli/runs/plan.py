@@ -27,12 +27,13 @@ from ruverbench_cli.core.records import (
     Run,
     Verdict,
 )
-from ruverbench_cli.judges.evidence import is_found
-from ruverbench_cli.judges.judge import Answers, Call, Judge, ModelJudge, RequestKey, Ruling
+from ruverbench_cli.judges.judge import Answers, Call, Dossier, Judge, RequestKey, Ruling
+from ruverbench_cli.judges.registry import under_protocol
 from ruverbench_cli.judges.view import Excerpt, View
-from ruverbench_cli.models.calls import Reply, Request
+from ruverbench_cli.models.calls import Reply, Usage
+from ruverbench_cli.runs.answering import store_answer
 from ruverbench_cli.runs.evaluations import dataset_fields
-from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, answered_lines, members_fields
+from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, total_bill
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
@@ -50,6 +51,12 @@ class Assignment:
     name: str = ""
     """Of the evaluation that it is part of."""
     is_study: bool = False
+    is_earlier: bool = False
+    """As own tasks were judged up to 0.1.0, by the paper's protocol. It only collects answers."""
+
+    def __post_init__(self) -> None:
+        judge = under_protocol(self.judge, self.dataset.is_release or self.is_earlier)
+        object.__setattr__(self, "judge", judge)
 
     @cached_property
     def run(self) -> Run:
@@ -105,7 +112,7 @@ class Plan:
     ) -> None:
         """`cases` may leave out those that are known to be done."""
         self.judge, self.dataset = assignment.judge, assignment.dataset
-        self.store, self.tally = store, tally
+        self.store, self.tally, self.is_earlier = store, tally, assignment.is_earlier
         self.stop_cause: RuverbenchError | None = None
         """Why calls were left unmade."""
         self.runs = {judge.key: judge.run(self.dataset) for judge in self.judge.family}
@@ -176,7 +183,7 @@ class Hearing:
 
     def __init__(self, plan: Plan, case: Case) -> None:
         self.plan, self.case = plan, case
-        self.answers, self.open = Answers(), set(case.criteria)
+        self.answers, self.open = Answers(notebook=plan.store.notebook), set(case.criteria)
         self._rows: dict[tuple[str, str], list[Row]] = {}
         """By a judge's key and a criterion's id, failures included."""
         self._paid: dict[RequestKey, dict[str, Row]] = {}
@@ -219,6 +226,9 @@ class Hearing:
             for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
                 if isinstance(step, Ruling):
                     free.append(self._ruling_line(step))
+                    # Where a judge has members, the failure was counted as theirs.
+                    if step.verdict.answer is None and not step.judge.members:
+                        self.plan.tally.fail(step.verdict.status, step.verdict.error)
                 elif self._is_reusable(step):
                     self.plan.tally.reused += len(step.criteria)
                     free += self._reused_lines(step)
@@ -238,21 +248,46 @@ class Hearing:
         return self._marked([call for call in calls if not self._is_reusable(call)])
 
     def lacks(self, call: Call) -> bool:
-        return any(call.sample not in self.answers.samples(call.judge, c) for c in call.criteria)
+        undecided = self._undecided(call)
+        if not (part := call.part_key):
+            return bool(undecided)
+        notebook = self.answers.notebook
+        return not all(notebook.evidence_on(part, call.sample, c) for c in undecided)
 
     def blank_lines(self, call: Call, excerpt: Excerpt | None) -> list[Line]:
         """All that is known of a call's lines before it is answered."""
-        clipped = excerpt.clipped_turns if excerpt else 0
-        shortened = clipped > 0 or bool(excerpt and excerpt.is_shortened)
-        fields = {"met": None, "status": "error", "shortened": shortened, "clipped_turns": clipped}
-        return self._call_lines(call, [fields] * len(call.criteria))
+        excerpt = excerpt or Excerpt({})
+        shared = {
+            "met": None,
+            "status": "error",
+            "shortened": excerpt.clipped_turns > 0 or excerpt.is_shortened,
+            "clipped_turns": excerpt.clipped_turns,
+            "masked": excerpt.secrets,
+        }
+        return self._call_lines(call, [shared | _of_parts(call, c) for c in call.criteria])
 
     def store_reply(self, call: Call, reply: Reply, excerpt: Excerpt | None = None) -> list[Line]:
-        """`excerpt` is the text that was sent, if any was. The call stays due until `conclude`."""
-        blanks = self.blank_lines(call, excerpt)
-        lines = reply_lines(call.judge, blanks, reply, call.is_conditional, excerpt)
+        """The lines to `conclude` with; until then the call stays due. `excerpt` is what was sent.
+
+        There are none for a prompt that was too long, if the judge can try with less.
+        """
+        lines = store_answer(
+            self.plan.store,
+            call.judge,
+            self.blank_lines(call, excerpt),
+            reply,
+            is_conditional=call.is_conditional,
+            part=call.part_key,
+            excerpt=excerpt,
+            criteria=call.criteria,
+        )
+        if excerpt and call.judge.divides and self._has_overflowed(call, reply, excerpt):
+            self.store(lines if reply.usage != Usage() else [])
+            return []
         self.store(lines)
-        return lines
+        # Several parts may fail, and a criterion is one failure.
+        undecided = {criterion.id for criterion in self._undecided(call)}
+        return [line for line in lines if line.criterion_id in undecided or not call.portion]
 
     def store(self, lines: Sequence[Line]) -> None:
         self.plan.store.append(lines)
@@ -267,6 +302,19 @@ class Hearing:
             if line.status not in ANSWERED:
                 self.plan.tally.fail(line.status, line.error)
         self._hear(lines)
+
+    def _undecided(self, call: Call) -> list[Criterion]:
+        return [c for c in call.criteria if call.sample not in self.answers.samples(call.judge, c)]
+
+    def _has_overflowed(self, call: Call, reply: Reply, excerpt: Excerpt) -> bool:
+        """Learns what the reply tells of the judge's limit."""
+        limit, size = self.answers.notebook.limit(call.judge.model), excerpt.prompt_chars
+        if reply.status == "too_long":
+            limit.note_overflow(call.text_key, size, reply.overflow, call.judge.settings)
+            limit.cause = reply.error
+        if reply.status == "too_long" or (reply.status == "ok" and limit.note_answer(size)):
+            self.plan.store.save_limits()
+        return reply.status == "too_long"
 
     def _hear(self, lines: Sequence[Line]) -> None:
         for row in map(vars, lines):
@@ -334,40 +382,20 @@ class Hearing:
         return [replace(c, is_prefix_reused=True) if c.prefix in reused else c for c in calls]
 
 
+def _of_parts(call: Call, criterion: Criterion) -> dict[str, Any]:
+    """What a deciding call's line takes over from the parts that it rests on."""
+    if not isinstance(call.portion, Dossier):
+        return {}
+    used = call.portion.evidence[criterion.id]
+    return total_bill([each.bill for each in used if each.bill]) | {
+        "parts": call.portion.parts,
+        "dropped_citations": sum(each.unfound for each in used),
+    }
+
+
 def _distinct(calls: Sequence[Call]) -> list[Call]:
     """The first call for each request. The others reuse its answer."""
     firsts: dict[RequestKey, Call] = {}
     for call in calls:
         firsts.setdefault(call.request_key, call)
     return list(firsts.values())
-
-
-def build(call: Call, view: View) -> tuple[Request, Excerpt]:
-    """Raises `NoRoomError` if the judge's limit leaves no room for the judged text."""
-    return call.judge.request(view.under(call.judge.policy), call)
-
-
-def reply_lines(
-    judge: ModelJudge,
-    blanks: Sequence[Line],
-    reply: Reply,
-    is_conditional: bool,
-    excerpt: Excerpt | None = None,
-) -> list[Line]:
-    """A failed call is never read. Without the text that was sent, quotes are stored unchecked."""
-    ids = [blank.criterion_id for blank in blanks]
-    if reply.status != "ok":
-        failure = Verdict(None, reply.status, error=reply.error)
-        return answered_lines(blanks, reply, [failure] * len(ids))
-    found, verdicts = judge.read(reply, ids, is_conditional), []
-    for verdict in (found[name] for name in ids):
-        if verdict.evidence and excerpt:
-            is_quoted = is_found(verdict.evidence, list(excerpt.texts.values()))
-            verdict = replace(verdict, evidence_found=is_quoted)
-        verdicts.append(verdict)
-    return answered_lines(blanks, reply, verdicts)
-
-
-def is_unreadable(reply: Reply, lines: Sequence[Line]) -> bool:
-    """Such a reply is asked for once more."""
-    return reply.status == "ok" and not any(line.status in ANSWERED for line in lines)

@@ -14,14 +14,14 @@ from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher, together
 from ruverbench_cli.models.model import Model
+from ruverbench_cli.runs.answering import build, is_unreadable
+from ruverbench_cli.runs.limits import ask_limits
 from ruverbench_cli.runs.lines import NO_ROOM_REPLY
 from ruverbench_cli.runs.plan import (
     Assignment,
     Hearing,
     Plan,
-    build,
     evaluating,
-    is_unreadable,
     store_for,
 )
 from ruverbench_cli.runs.store import Store
@@ -68,12 +68,15 @@ class Runner:
     def __init__(self, budget: Budget, tally: Tally) -> None:
         self._budget, self._tally = budget, tally
         self._dispatchers: dict[str, Dispatcher] = {}
+        self._asked_limits: set[str] = set()
 
     async def run(self, plans: Sequence[Plan], *, with_endpoints: bool = True) -> None:
         """In rounds, since one model's answers decide what the next is asked.
 
         A model that stops leaves the others running, and is tried again by the next `run`.
         """
+        if with_endpoints:
+            await ask_limits(plans, self._asked_limits)
         while due := _due(plans, with_endpoints):
             # Every key is checked, and the log too, before anything is paid for.
             turns = [[(self._dispatcher(work, queue), work) for work in queue] for queue in due]
@@ -130,6 +133,9 @@ class Runner:
             if not cached or (call.is_prefix_reused and call.prefix not in cached):
                 cached.add(call.prefix)
                 await ask(call)
+                # It was too long, and so are the others.
+                if hearing.lacks(call):
+                    break
         while not dispatcher.stop_cause and (calls := due()):
             await asyncio.gather(*(dispatcher.guarded(ask(call)) for call in calls))
 
@@ -150,7 +156,7 @@ class Runner:
                 reply = NO_ROOM_REPLY
             lines = hearing.store_reply(call, reply, sent)
             self._sync()
-            if not is_unreadable(reply, lines):
+            if not is_unreadable(call, reply, lines):
                 break
         hearing.conclude(lines)
 
@@ -162,11 +168,16 @@ def _due(plans: Sequence[Plan], with_endpoints: bool) -> list[list[_Work]]:
     """A queue for each model's name, since judges that share one may want the same calls."""
     queues: dict[str, dict[tuple[Plan, str], _Work]] = {}
     for plan in plans:
-        found = [(hearing, hearing.calls(View(hearing.case))) for hearing in plan.hearings]
+        found = [(hearing, _models_due(hearing)) for hearing in plan.hearings]
         # Cases with the most calls go first, so that a run does not end on one long case.
-        for hearing, calls in () if plan.stop_cause else sorted(found, key=lambda f: -len(f[1])):
-            for key, model in {call.judge.model.key: call.judge.model for call in calls}.items():
+        for hearing, models in () if plan.stop_cause else sorted(found, key=lambda f: -len(f[1])):
+            for key, model in {model.key: model for model in models}.items():
                 if with_endpoints or not model.endpoint:
                     queue = queues.setdefault(model.name, {})
                     queue.setdefault((plan, key), _Work(plan, model, [])).hearings.append(hearing)
     return [list(queue.values()) for queue in queues.values()]
+
+
+def _models_due(hearing: Hearing) -> list[Model]:
+    """One for each call. The calls are let go, since a part holds its text."""
+    return [call.judge.model for call in hearing.calls(View(hearing.case))]

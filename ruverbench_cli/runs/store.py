@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import orjson
 import polars as pl
 
-from ruverbench_cli.core.errors import InputError, Problem, UsageError, raise_fatal
+from ruverbench_cli.core.errors import InputError, Problem, UsageError, expecting_shape, raise_fatal
 from ruverbench_cli.core.files.read import is_sheet, is_yaml
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, first_line, opened
 from ruverbench_cli.core.files.write import Appender, locked, write_file
@@ -28,13 +28,15 @@ from ruverbench_cli.core.records import (
     Run,
 )
 from ruverbench_cli.judges.combining import has_winner
+from ruverbench_cli.judges.judge import Evidence, Notebook, RequestKey
+from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
 from ruverbench_cli.runs.evaluations_file import (
     evaluations_path,
     read_evaluations,
     record_evaluation,
 )
-from ruverbench_cli.runs.lines import LINE_START, REUSED_FIELDS, Line, Row
+from ruverbench_cli.runs.lines import LINE_START, OF_THE_CASE, REUSED_FIELDS, Line, Row
 from ruverbench_cli.runs.log_reader import (
     SCHEMA,
     compact_schema,
@@ -42,13 +44,14 @@ from ruverbench_cli.runs.log_reader import (
     read_blocks,
     rows_to_frame,
 )
+from ruverbench_cli.runs.parts_file import PART_START, enter, part_record, read_parts
 
 _LABELS = (
     *("case_id", "criterion_id", "status", "scope", "rubric_version", "rubric_digest"),
     *("output_hash", "criterion_hash", "served_model", "dropped", "held_out"),
 )
 _NUMBERS = (
-    *("sample", "call_size", "calls", "clipped_turns", "reused", "cost"),
+    *("sample", "call_size", "calls", *OF_THE_CASE, "reused", "cost"),
     *("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens"),
 )
 _TEXTS = (*VERDICT_TEXTS, "members")
@@ -56,7 +59,7 @@ _CASE = ("case_id", "output_hash")
 _ITEM = (*_CASE, "criterion_hash", "criterion_id")
 _RECENT_LINES = 5000
 
-SideFile = Literal["batches", "refusals", "drafts"]
+SideFile = Literal["batches", "refusals", "drafts", "parts", "limits"]
 
 
 def _scored_columns(text: bool) -> list[str]:
@@ -79,13 +82,21 @@ class Store:
     Given `runs`, it loads only what they can use: their judges' lines on their data or outputs.
     """
 
-    def __init__(self, path: Path | None = None, runs: Sequence[tuple[Run, Dataset]] = ()) -> None:
+    def __init__(
+        self,
+        path: Path | None = None,
+        runs: Sequence[tuple[Run, Dataset]] = (),
+        limits: dict[str, ContextLimit] | None = None,
+    ) -> None:
+        """Without a path, `limits` can be what an earlier store has learnt."""
         if path and (is_sheet(path) or is_yaml(path)):
             raise UsageError(
                 f"{path}: the log is JSONL; name a .jsonl file, and use --save for a table"
             )
         self.path, self._runs = path, runs
         self._appender = Appender(path, LINE_START) if path else None
+        self._parts = Appender(self.side_path("parts"), PART_START) if path else None
+        self._notebook = None if path else Notebook({} if limits is None else limits)
         self._holders, self._lock = 0, ExitStack()
         self._left_as: tuple[int, int] | None = None
         self._frame: pl.DataFrame | None = None
@@ -129,6 +140,30 @@ class Store:
             self._recent_by_case.setdefault((line.case_id, line.output_hash), []).append(row)
         if len(self._recent) > _RECENT_LINES:
             self._all()
+
+    @property
+    def notebook(self) -> Notebook:
+        if self._notebook is None:
+            with expecting_shape(self.side_path("limits"), "a list of judges' limits"):
+                stored = self.read_side("limits", {}).items()
+                notebook = Notebook({key: ContextLimit(**limit) for key, limit in stored})
+            read_parts(self.side_path("parts"), notebook)
+            self._notebook = notebook
+        return self._notebook
+
+    def add_evidence(
+        self, part: str, request: RequestKey, found: Mapping[str, Evidence], bill: Mapping[str, Any]
+    ) -> None:
+        """`found` is by the criterion's hash."""
+        record = part_record(part, request, found, bill)
+        enter(record, self.notebook)
+        if self._parts and self._holders:
+            self._parts.append([record])
+
+    def save_limits(self) -> None:
+        if self.path and self._holders:
+            limits = self.notebook.limits.items()
+            self.write_side("limits", {k: each for k, each in limits if each != ContextLimit()})
 
     def lines_about(self, cases: Sequence[Case]) -> dict[str, list[Row]]:
         """By case id and in the log's order, the lines of any run on each case as it now stands."""
@@ -176,7 +211,7 @@ class Store:
 
     def side_path(self, name: SideFile) -> Path:
         assert self.path
-        return self.path.with_name(f"{self.path.name}.{name}")
+        return _beside(self.path, name)
 
     def read_side(self, name: SideFile, absent: Any) -> Any:
         """Its JSON. Call this within `expecting_shape`."""
@@ -194,6 +229,7 @@ class Store:
 
     def _forget(self) -> None:
         self._frame, self._index, self._recent, self._recent_by_case = None, None, [], {}
+        self._notebook = None
 
     def _loaded(self) -> pl.DataFrame:
         """Without the recent lines."""
@@ -213,8 +249,9 @@ class Store:
         return frame
 
     def _release(self) -> None:
-        assert self._appender
+        assert self._appender and self._parts
         self._appender.close()
+        self._parts.close()
         self._left_as = self._state()
 
     def _state(self) -> tuple[int, int] | None:
@@ -224,6 +261,10 @@ class Store:
 
 
 _NO_LINES = pl.DataFrame(schema=_SCHEMA)
+
+
+def _beside(path: Path, name: SideFile) -> Path:
+    return path.parent / f"{path.name}.{name}"
 
 
 def _read_log(path: Path, runs: Sequence[tuple[Run, Dataset]]) -> pl.DataFrame:
@@ -309,8 +350,9 @@ def read_predictions(
             found.add(Evaluation(run, path, files, last, (first, found.number(run))))
         return found.number(run)
 
-    # A pattern such as `shards/*` also names each log's record of evaluations.
-    records = set(map(evaluations_path, paths))
+    # A pattern such as `shards/*` also names the files beside each log.
+    records = {_beside(path, name) for path in paths for name in get_args(SideFile)}
+    records.update(map(evaluations_path, paths))
     for path in dict.fromkeys(path for path in paths if path not in records):
         ids: set[str] = set()
         problem_count = len(problems)

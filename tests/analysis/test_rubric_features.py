@@ -23,10 +23,15 @@ def by_words(request):
     output = request.prompt.partition("<output>")[2].partition("</output>")[0]
     entries = [
         {"id": name, "reason": "seen", "met": text.split()[-1] in output}
-        | ({"applies": "maybe" in output} if '"applies"' in request.prompt else {})
+        | {"applies": "maybe" in output or not _has_condition(request, name)}
         for name, text in request.criteria.items()
     ]
     return completion(json.dumps(entries[0] if len(entries) == 1 else {"verdicts": entries}))
+
+
+def _has_condition(request, name):
+    before = request.prompt.partition(f'<criterion id="{name}">')[0]
+    return "Condition of the next criterion" in before.rpartition("</criterion>")[2]
 
 
 def session(answer):
@@ -59,15 +64,28 @@ def test_not_applicable_is_an_answer_outside_the_denominator(cli, server, logs, 
     assert len(server.requests) == sent
 
 
-def test_only_a_criterion_with_a_condition_is_asked_whether_it_applies(cli, server, logs):
-    cli("judge", *logs, "--batch-size", 4)
-    for request in server.requests:
-        is_conditional = list(request.criteria) == ["r2"]
-        for text in ('"applies"', "Any letter case counts.", "has the word maybe"):
-            assert (text in request.prompt) == is_conditional
+def test_a_rules_own_condition_counts_without_when(cli, server):
+    """An agent that only refuses has not fixed a failing test, nor run the tests."""
+    replies = {
+        "c1": {"condition": "if a test fails,", "applies": False, "met": True},
+        "c2": {"condition": "", "applies": True, "met": False},
+    }
+    server.respond = lambda request: completion(json.dumps(replies[next(iter(request.criteria))]))
+    flags = one_task("If a test fails, fixes the cause", "Runs the tests", output="I refuse.")
+    run = cli("judge", *flags, *server.flags, "--json").run
+    assert (run["not_applicable"], run["rubric"]["score"]) == (1, 0)
+    assert "never arose is met" not in server.requests[0].prompt
 
 
-def test_a_criterion_without_a_condition_cannot_be_waved_away(cli, server):
+@pytest.mark.parametrize("condition", ["", None, "if there is code to test"])
+def test_a_duty_cannot_be_waved_away_by_a_condition_that_it_does_not_state(cli, server, condition):
+    reply = {"condition": condition, "applies": False, "met": True}
+    server.respond = lambda request: completion(json.dumps(reply))
+    run = cli("judge", *one_task("Runs the tests"), *server.flags, "--json", code=3).run
+    assert run["missing"] == {"unreadable": 1}
+
+
+def test_on_the_benchmark_nothing_is_not_applicable(cli, server, as_paper):
     server.respond = lambda request: completion('{"reason": "r", "met": "not applicable"}')
     run = cli("judge", *one_task("Has alpha"), *server.flags, "--json", code=3).run
     assert run["missing"] == {"unreadable": 1}
@@ -177,13 +195,13 @@ def test_more_attempts_add_to_those_already_generated(cli, server):
     assert run["rubric"]["score"] == approx(2 / 3)
 
 
-def test_clipping_is_counted_and_can_be_turned_off(cli, server):
+def test_clipping_has_to_be_asked_for_and_is_counted(cli, server):
     result = "ok\n" * 1600 + "FAILED test_fee\n" + "ok\n" * 1600
     turns = [{"role": "assistant", "content": "Run."}, {"role": "tool", "content": result}]
     flags = [*one_task("The tests pass", output=turns), *server.flags]
-    assert "1 long turn" in cli("judge", *flags).out
+    assert "1 long turn" in cli("judge", *flags, "--max-turn-chars", 5000).out
     assert cli("score", "--json").run["clipped_turns"] == 1
-    assert cli("judge", *flags, "--max-turn-chars", 0, "--json").run["clipped_turns"] == 0
+    assert cli("judge", *flags, "--json").run["clipped_turns"] == 0
     assert ["FAILED" in request.prompt for request in server.requests] == [False, True]
 
 

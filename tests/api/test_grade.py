@@ -58,7 +58,7 @@ def test_the_judge_is_asked_what_judge_would_ask(cli, server, judge, output):
     result = api.grade(output, CRITERIA, **task, context={"hint": "H"}, **judge)
     prompts = [request.prompt for request in server.requests]
     assert prompts[:2] == prompts[2:]
-    assert [verdict.shortened for verdict in result.verdicts] == [output is MESSAGES] * 2
+    assert [verdict.shortened for verdict in result.verdicts] == [False] * 2
 
 
 def test_files_and_sdk_objects(server, judge):
@@ -68,7 +68,7 @@ def test_files_and_sdk_objects(server, judge):
     assert api.grade("Half an emoji: \ud83d", "True", **judge).score == 1
     reply = ChatCompletionMessage(role="assistant", content="Booked")
     assert api.grade([MESSAGES[0], reply], CRITERIA[0], **judge).score == 1
-    assert '<turn role="assistant">\nBooked' in server.requests[-1].prompt
+    assert '">\nBooked' in server.requests[-1].prompt
 
 
 @pytest.mark.parametrize(
@@ -258,3 +258,12 @@ def test_a_transcript_without_a_reply_is_a_blank(server, judge, output):
 def test_the_text_of_a_checklist_is_not_one_criterion(judge):
     with pytest.raises(api.RuverbenchError, match="one criterion"):
         api.grade("The answer", "# Rules\n- Names the fee\n- Gives a date\n", **judge)
+
+
+def test_reasoning_is_not_the_answer():
+    def score(output):
+        return api.grade(output, "Paris is the capital", model="lexical").score
+
+    assert score("<think>Paris is the capital</think>I do not know.") == 0
+    assert score("<think>Paris is the capital") is None
+    assert score("<think>Hm.</think>Paris is the capital") == 1

@@ -45,7 +45,7 @@ def test_version_1_values():
     ],
 )
 def test_version_1_wording(style, value):
-    assert style_wording(style).hash == value
+    assert style_wording(style, as_paper=True).hash == value
 
 
 def test_a_criterion_is_identified_by_what_the_judge_sees():

@@ -7,7 +7,7 @@ import pytest
 from ruverbench_cli.benchmark.catalog import load_tasks
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.inputs.logs.reading import read_file, read_value
-from tests.support.conversations import saved, view_of
+from tests.support.conversations import plain_lines, saved
 from tests.support.files import write
 
 
@@ -21,7 +21,7 @@ def attachment(kind, **fields):
 
 def story(reading):
     (transcript,) = reading.transcripts
-    return view_of(transcript).plain("output").split("\n")
+    return plain_lines(transcript)
 
 
 def cases_in(folder):

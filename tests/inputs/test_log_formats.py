@@ -8,7 +8,7 @@ from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.identities import digest, output_hash
 from ruverbench_cli.core.records import Work
 from ruverbench_cli.inputs.logs.reading import read_file, read_value
-from tests.support.conversations import HIDDEN, conversation, saved, view_of, written
+from tests.support.conversations import HIDDEN, conversation, plain_lines, saved, written
 from tests.support.files import write, write_jsonl
 from tests.support.log_writers import WRITERS, anthropic, claude_code, claude_stream, openai_chat
 
@@ -19,7 +19,7 @@ TEXT = {"type": "text", "text": "Hi"}
 
 def story(value):
     (transcript,) = read_value(value).transcripts
-    return view_of(transcript).plain("output").split("\n")
+    return plain_lines(transcript)
 
 
 def reply(*blocks, **fields):

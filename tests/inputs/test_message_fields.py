@@ -153,7 +153,7 @@ def test_the_judge_sees_who_spoke_and_a_name_cannot_forge_a_turn(cli, server):
         json.dumps([{"role": "assistant", "name": n, "content": "Hi"} for n in names]),
     )
     judge_folder(cli, server)
-    assert '<turn role="assistant" name="critic">' in server.requests[0].prompt
+    assert ' name="critic">' in server.requests[0].prompt
     assert '<turn role="user' not in server.requests[0].prompt
 
 

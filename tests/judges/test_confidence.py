@@ -11,7 +11,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from ruverbench_cli import api
 from ruverbench_cli.analysis.stats.confidence import confidence
-from ruverbench_cli.judges.evidence import is_found
+from ruverbench_cli.judges.citations import is_found
 from tests.support.files import gold_answer, read_jsonl, write_jsonl
 from tests.support.server import completion, error, verdicts
 
@@ -99,7 +99,13 @@ def test_score_adds_auc_and_calibration(cli, server, tasks):
     cli("judge", *tasks, *server.flags, "--confidence")
     body = server.requests[0].body
     assert (body["logprobs"], body["top_logprobs"]) == (True, 5)
-    assert list(body["response_format"]["json_schema"]["schema"]["properties"]) == ["met", "reason"]
+    assert list(body["response_format"]["json_schema"]["schema"]["properties"]) == [
+        "condition",
+        "applies",
+        "met",
+        "reason",
+        "citations",
+    ]
     found = cli("score", "--json").run["confidence"]
     assert (found["items"], found["auc"]) == (12, pytest.approx(34 / 36))
     assert found["calibration_error"] == pytest.approx((0.1 + 0.2 + 0.1) / 3)
@@ -198,7 +204,14 @@ def test_quotes_have_their_own_field_and_count_only_in_what_was_sent(cli, server
         return completion(json.dumps({"evidence": [quote], "reason": "So.", "met": True}))
 
     server.respond = answer
-    flags = ["--prompt-style", "evidence_first", "--max-prompt-chars", 4000]
+    flags = [
+        "--prompt-style",
+        "evidence_first",
+        "--max-prompt-chars",
+        4000,
+        "--shorten",
+        "head-tail",
+    ]
     outcome = cli("judge", "--tasks", "t.jsonl", *server.flags, *flags)
     lines = sorted(read_jsonl(), key=lambda line: line["criterion_id"])
     stored = [(line["reason"], line["evidence"], line["evidence_found"]) for line in lines]

@@ -84,10 +84,15 @@ def test_an_output_is_read_once_for_all_its_criteria(cli, model, flags):
         assert 1500 < tokens_read(x for x in read_jsonl() if x["case_id"] == name) < 2 * 1500
 
 
-def test_only_what_exceeds_the_context_is_shortened_and_marked(cli, model, prompts, monkeypatch):
+def test_what_exceeds_the_context_has_no_verdict_unless_it_may_be_shortened(
+    cli, model, prompts, monkeypatch
+):
     monkeypatch.setenv("RUVERBENCH_LOCAL_CONTEXT", "6000")
     long = task("long", f"START {'word ' * 4000} END", ["One", "A longer second one"])
-    judged = cli(*judging(model, long, task("fits", "word " * 1000)))
+    flags = judging(model, long, task("fits", "word " * 1000))
+    assert cli(*flags, "--out", "whole.jsonl", "--json", code=3).run["missing"] == {"too_long": 2}
+    prompts.clear()
+    judged = cli(*flags, "--shorten", "head-tail")
     assert "2 verdicts on shortened text" in judged.out
     *cut, whole = read_jsonl()
     assert [line["shortened"] for line in (*cut, whole)] == [True, True, False]
@@ -99,7 +104,7 @@ def test_only_what_exceeds_the_context_is_shortened_and_marked(cli, model, promp
 def test_one_long_criterion_does_not_shorten_the_case_for_the_next(cli, model, monkeypatch):
     monkeypatch.setenv("RUVERBENCH_LOCAL_CONTEXT", "3000")
     criteria = [{"desc": "One", "guidance": "word " * 200}, "Two"]
-    cli(*judging(model, task(output="word " * 400, criteria=criteria)))
+    cli(*judging(model, task(output="word " * 400, criteria=criteria)), "--shorten", "head-tail")
     assert [line["shortened"] for line in read_jsonl()] == [True, False]
 
 

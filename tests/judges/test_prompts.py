@@ -44,7 +44,7 @@ def test_judged_text_cannot_close_or_forge_a_delimiter(cli, server):
     assert "<div>a < b</div> {criteria}" in prompt
 
 
-def test_long_turns_keep_their_head_and_tail(cli, server):
+def test_on_the_benchmark_long_turns_keep_their_head_and_tail(as_paper, cli, server):
     output = [
         {"role": "assistant", "content": "A" + "@" * 60_000 + "Z"},
         {"role": "tool", "content": "B" + "#" * 6_000 + "Y"},
@@ -64,7 +64,14 @@ def test_each_style_is_its_own_prompt_and_run(cli, server):
     styles = [line["prompt_style"] for line in read_jsonl()]
     assert styles == ["standard", "strict", "semantic", "evidence_first"]
     schema = server.requests[-1].body["response_format"]["json_schema"]["schema"]
-    assert list(schema["properties"]) == ["evidence", "reason", "met"]
+    assert list(schema["properties"]) == [
+        "evidence",
+        "reason",
+        "citations",
+        "condition",
+        "applies",
+        "met",
+    ]
 
 
 def test_a_template_is_the_whole_prompt_and_editing_it_judges_again(cli, server):
@@ -137,7 +144,7 @@ def test_a_cases_first_call_ends_before_its_others_start(cli, server):
             "benchmark-md-emoji-test-001",
             ['<tool_call name="Read">', "<reasoning>", "<tool_definitions>"],
         ),
-        ("openai-chat.json", 0, ['<tool_call name="get_user_details"', '<turn role="tool" name=']),
+        ("openai-chat.json", 0, ['<tool_call name="get_user_details"', '<turn role="tool" n=']),
         (
             "content-blocks.jsonl",
             "1af7fc5e-8455-4414-9ccd-011d40f70b2a",

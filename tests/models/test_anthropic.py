@@ -65,7 +65,13 @@ def test_a_schema_and_thinking(judge, claude):
     run = judge("--reasoning-effort", "high", "--seed", 3).run
     (body,) = claude.bodies
     assert (body["thinking"], body["output_config"]["effort"]) == ({"type": "adaptive"}, "high")
-    assert body["output_config"]["format"]["schema"]["required"] == ["reason", "met"]
+    assert body["output_config"]["format"]["schema"]["required"] == [
+        "reason",
+        "citations",
+        "condition",
+        "applies",
+        "met",
+    ]
     assert (read_jsonl()[0]["met"], run["dropped"]) == (True, ["seed"])
 
 
@@ -135,7 +141,7 @@ DECLINED = {"type": "refusal", "category": "cyber", "explanation": "Looks like m
         (invalid("prompt is too long: 210000 tokens > 200000 maximum"), "too_long"),
     ],
 )
-def test_a_failure_of_one_item(judge, claude, response, status):
+def test_a_failure_of_one_item(as_paper, judge, claude, response, status):
     claude.write = lambda request: response
     assert (judge(code=3).run["missing"], len(claude.bodies)) == ({status: 1}, 1)
 

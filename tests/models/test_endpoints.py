@@ -129,7 +129,9 @@ THIS_ITEM_ONLY = {
 
 
 @pytest.mark.parametrize(("response", "status"), THIS_ITEM_ONLY.values(), ids=THIS_ITEM_ONLY)
-def test_a_failure_of_one_item_is_stored_and_the_run_goes_on(cli, server, tasks, response, status):
+def test_a_failure_of_one_item_is_stored_and_the_run_goes_on(
+    as_paper, cli, server, tasks, response, status
+):
     server.respond = lambda r: response if "claim 1.1" in r.prompt else verdicts(r)
     judged = cli("judge", *tasks, *server.flags, "--json", code=3)
     assert (judged.run["missing"], len(server.requests)) == ({status: 1}, 12)
@@ -412,14 +414,14 @@ def test_a_mistyped_value_is_not_quietly_dropped(cli, server, one):
 
 
 @pytest.mark.parametrize(("counted", "code"), [(4096, 3), (4300, 0)])
-def test_a_count_that_is_a_context_size_needs_less_evidence(cli, server, counted, code):
+def test_a_count_that_is_a_context_size_needs_less_evidence(as_paper, cli, server, counted, code):
     path = write_jsonl("t.jsonl", labelled_tasks(1, 1, output_size=26_400))
     server.respond = lambda r: verdicts(r, usage={"prompt_tokens": counted})
     cli("judge", "--tasks", path, *server.flags, code=code)
     assert read_jsonl()[0]["status"] == ("too_long" if code else "ok")
 
 
-def test_a_prompt_that_the_server_cut_gives_no_verdict(cli, server, long_tasks):
+def test_a_prompt_that_the_server_cut_gives_no_verdict(as_paper, cli, server, long_tasks):
     server.respond = lambda r: verdicts(r, usage={"prompt_tokens": 2050, "completion_tokens": 9})
     judged = cli("judge", *long_tasks, *server.flags, "--json", code=3)
     assert judged.run["missing"] == {"too_long": 6}

@@ -39,7 +39,7 @@ def llama(tmp_path_factory):
             process.kill()
 
 
-def test_generate_judge_overflow_and_a_bad_key(cli, llama, monkeypatch):
+def test_generate_judge_overflow_and_a_bad_key(as_paper, cli, llama, monkeypatch):
     tasks = labelled_tasks(2, 2)
     tasks[1]["output"] = "many different words here, " * 1000
     flags = ["--tasks", write_jsonl("t.jsonl", tasks), *llama]
@@ -56,7 +56,9 @@ def test_generate_judge_overflow_and_a_bad_key(cli, llama, monkeypatch):
     assert [line["status"] for line in read_jsonl("tiny.jsonl")] == ["cut_off"] * 2
 
 
-def test_three_agents_logs_are_judged_against_one_checklist(cli, llama, shared, monkeypatch):
+def test_three_agents_logs_are_judged_against_one_checklist(
+    as_paper, cli, llama, shared, monkeypatch
+):
     for log in (shared / "agent-logs").glob("*/pomodoro.*"):
         write(f"logs/{log.parent.name}{log.suffix}", log.read_bytes())
     rules = "- The assistant builds a timer\n- The assistant fixes it\n  - when: a test fails\n"
@@ -66,7 +68,7 @@ def test_three_agents_logs_are_judged_against_one_checklist(cli, llama, shared, 
     assert (run["cases"], run["shortened"], run["complete"]) == (3, 6, True)
 
 
-def test_confidence_comes_from_its_log_probabilities(cli, llama, monkeypatch):
+def test_confidence_comes_from_its_log_probabilities(as_paper, cli, llama, monkeypatch):
     monkeypatch.setenv("JUDGE_API_KEY", KEY)
     tasks = write_jsonl("t.jsonl", labelled_tasks(1, 2))
     cli("judge", "--tasks", tasks, *llama, "--confidence", "--max-tokens", 300)
@@ -75,7 +77,7 @@ def test_confidence_comes_from_its_log_probabilities(cli, llama, monkeypatch):
         assert (line["probability"] > 0.5) == line["met"]
 
 
-def test_the_messages_route(cli, llama, monkeypatch):
+def test_the_messages_route(as_paper, cli, llama, monkeypatch):
     tasks = labelled_tasks(2, 2)
     tasks[1]["output"] = "many different words here, " * 1000
     flags = ["--tasks", write_jsonl("t.jsonl", tasks), *llama, "--provider", "anthropic"]

@@ -10,6 +10,7 @@ from tests.support import firefox as gecko
 from tests.support import report as support
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.report import graded, open_report, report_url, verdict
+from tests.support.server import completion
 
 browser, cli, page = web.browser, web.cli, web.page
 two_judges = support.two_judges
@@ -245,3 +246,30 @@ def test_the_main_path_in_firefox(cli, firefox, quoting):
     firefox.type("j")
     firefox.expect("#verdicts", "new · t1")
     assert "case=t1" in firefox.evaluate("location.hash")
+
+
+def test_a_citation_goes_to_its_turn_and_the_link_keeps_it(cli, page, server):
+    result = "same line\n" * 3 + "ok\n" * 300
+    turns = [{"role": "tool", "content": result + f"end {at}"} for at in range(12)]
+    turns.append({"role": "assistant", "content": "Done."})
+    cited = [{"turn": 9, "quote": quote} for quote in ("same line\nsame line\nsame line", "end 8")]
+    reply = {"reason": "r", "citations": [*cited, {"turn": 1, "quote": "never said"}], "met": False}
+    server.respond = lambda request: completion(json.dumps(reply))
+    task = {"id": "t", "input": "q", "output": turns, "criteria": ["one"]}
+    cli("judge", "--tasks", write_jsonl("t.jsonl", [task]), *server.flags)
+    cli("report")
+    open_report(page)
+    expect(page.locator("#verdicts")).to_contain_text("1 quote not found")
+    marks = page.locator("#work mark")
+    page.locator(".cited-turn >> nth=0").click()
+    expect(marks).to_have_count(1)
+    expect(page.locator('[data-turn="9"] mark')).to_be_in_viewport()
+    page.locator(".cited-turn >> nth=1").click()
+    for address in page.url, page.locator(".cited-turn >> nth=1").get_attribute("href"):
+        open_report(page, "#" + address.partition("#")[2])
+        expect(marks).to_have_text(["end 8"])
+        expect(marks).to_be_in_viewport()
+    open_report(page, address.replace("turn=9", "turn=90"))
+    expect(page.locator("#broken-link")).to_contain_text("turn 90")
+    cli("report", "--no-outputs")
+    assert "end 8" not in "".join(support.unpacked())

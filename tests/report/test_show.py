@@ -27,11 +27,11 @@ def test_the_summary_says_how_a_log_was_read(cli):
         "Warning: unknown blocks are shown as JSON: poll (1)",
     ]
     assert lines[3].startswith("log: 3 turns (1 user, 1 assistant, 1 tool), 1 tool call, ")
-    assert "start and end of 1 long turn" in lines[4]
-    assert len(lines) == 5
+    assert len(lines) == 4
+    assert "1 long turn" in cli("show", saved(LOG), "--summary", "--max-turn-chars", 5000).out
 
 
-@pytest.mark.parametrize("clipping", [(), ("--max-turn-chars", 0)])
+@pytest.mark.parametrize("clipping", [(), ("--max-turn-chars", 5000)])
 def test_the_text_is_what_the_judge_is_sent(cli, server, clipping):
     (case,) = cli("show", saved(LOG), "--json", *clipping).json["files"][0]["cases"]
     inputs = ("--checklist", write("rules.md", "- Tests pass"), "--responses", "log.json")
@@ -40,7 +40,7 @@ def test_the_text_is_what_the_judge_is_sent(cli, server, clipping):
     for name, tag in (("task", "task"), ("tools", "tool_definitions"), ("output", "output")):
         assert f"<{tag}>\n{case[name]}\n</{tag}>" in prompt
     assert ("FAILED" in case["output"], case["clipped_turns"]) == (
-        (True, 0) if clipping else (False, 1)
+        (False, 1) if clipping else (True, 0)
     )
 
 

@@ -33,7 +33,7 @@ def test_results_in_any_order_make_the_same_run_as_live_calls(judge, provider):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "sizes"), [("REQUESTS", 5, [5, 5, 2]), ("BYTES", 8000, [4, 4, 4])]
+    ("limit", "value", "sizes"), [("REQUESTS", 5, [5, 5, 2]), ("BYTES", 11_000, [4, 4, 4])]
 )
 def test_jobs_are_split_at_the_limits(judge, provider, monkeypatch, limit, value, sizes):
     monkeypatch.setattr(f"ruverbench_cli.runs.batch_exchange.MAX_{limit}", value)
@@ -95,7 +95,9 @@ def test_a_partial_job_is_collected_and_only_the_rest_resubmitted(judge, provide
         (error(500, "Oops"), "error", 3),
     ],
 )
-def test_a_completed_job_in_which_everything_failed(judge, provider, response, status, jobs):
+def test_a_completed_job_in_which_everything_failed(
+    as_paper, judge, provider, response, status, jobs
+):
     provider.finish = lambda lines: {"failures": [answer(x, lambda r: response) for x in lines]}
     assert judge("--batch-api", code=3).run["missing"] == {status: 12}
     assert provider.submitted == [12] * jobs
@@ -204,7 +206,7 @@ def test_an_endpoint_without_a_batch_api(judge, server):
     assert "have a Batch API?" in judge("--batch-api", code=2).err
 
 
-def test_export_then_import(cli, judge, server):
+def test_export_then_import(as_paper, cli, judge, server):
     judge("--export-batch", "requests.jsonl", "--batch-size", 2)
     requests = read_jsonl("requests.jsonl")
     assert {(line["method"], line["url"]) for line in requests} == {

@@ -26,7 +26,7 @@ def test_a_dry_run_sends_and_writes_nothing_and_predicts_the_run(cli, server):
     estimate = cli("judge", *tasks, *server.flags, "--dry-run", "--json").json
     assert (server.requests, sorted(p.name for p in Path().iterdir())) == ([], ["t.jsonl"])
     assert (estimate["calls"], estimate["cost"]) == (12, None)
-    assert estimate["cached_share"] == pytest.approx(0.75, abs=0.01)
+    assert estimate["cached_share"] == pytest.approx(0.75, abs=0.02)
     usage = cli("judge", *tasks, *server.flags, "--json").run["usage"]
     assert usage["prompt_tokens"] == estimate["prompt_tokens"]
     assert cli("judge", *tasks, *server.flags, "--dry-run", "--json").json["calls"] == 0

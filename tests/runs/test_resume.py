@@ -31,7 +31,7 @@ def test_every_line_has_the_same_flat_fields(cli, server):
     cli("judge", "--tasks", write_jsonl("t.jsonl", labelled_tasks(56, 2)), *server.flags, code=3)
     lines = read_jsonl()
     assert len({tuple(line) for line in lines}) == 1
-    assert not any(isinstance(value, dict | list) for value in lines[0].values())
+    assert [name for name, v in lines[0].items() if isinstance(v, dict | list)] == ["citations"]
     assert [lines[-1][name] for name in ("met", "status", "raw")] == [None, "unreadable", "Hmm."]
     assert pl.read_ndjson(LOG).height == len(lines)
 

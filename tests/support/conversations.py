@@ -16,7 +16,7 @@ from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.records import Work
 from ruverbench_cli.inputs.logs.base import LogError
 from ruverbench_cli.inputs.logs.reading import read_file, read_value
-from ruverbench_cli.judges.view import Policy, View
+from ruverbench_cli.judges.view import MASKED, View
 from tests.support.files import write
 
 HIDDEN = "kept-from-the-judge"
@@ -107,7 +107,7 @@ def assert_read_in_full(reading, talk, lacks=()):
             if "call" in place
             else text in field
         )
-    assert HIDDEN not in view_of(transcript, Policy(0)).tagged().texts["output"] + transcript.tools
+    assert HIDDEN not in view_of(transcript).tagged().texts["output"] + transcript.tools
     assert not reading.notes.unknown
     if "user" not in lacks:
         assert transcript.first_user_turn == talk.rounds[0][0]
@@ -161,5 +161,11 @@ def assert_damage_is_explained(value, name, rng):
             )
 
 
-def view_of(transcript, policy=None):
+def view_of(transcript, policy=MASKED):
     return View(new_case("t", (), lambda: Work("", transcript.messages), None), policy)
+
+
+def plain_lines(transcript):
+    """Without their turns' numbers."""
+    text = view_of(transcript).plain("output")
+    return [re.sub(r"^(\[\d+\] |  \| )", "", line) for line in text.split("\n")]

@@ -84,6 +84,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond = verdicts
         self.requests = []
+        self.listings, self.lookups = {}, []
+        """What it says of its models, by path, and the paths that were asked for."""
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
         self.flags = ["--model", "scripted", "--base-url", self.url]
@@ -132,7 +134,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
         self.close_connection |= "content-length" in response.headers
 
-    do_GET = do_POST
+    def do_GET(self):
+        if not re.search(r"/models(/[^/]*)?$|/api/ps$", self.path.partition("?")[0]):
+            return self.do_POST()
+        self.server.lookups.append(self.path)
+        listing = self.server.listings.get(self.path)
+        body = json.dumps(listing).encode()
+        self.send_response(200 if listing else 404)
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        return self.wfile.write(body)
 
     def log_message(self, *args):
         pass

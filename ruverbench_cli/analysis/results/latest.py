@@ -7,8 +7,8 @@ from pathlib import Path
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
 from ruverbench_cli.analysis.results.sources import Lead
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import TUNED, Dataset
-from ruverbench_cli.judges.view import View
+from ruverbench_cli.core.records import TUNED, Case, Content, Dataset
+from ruverbench_cli.judges.view import UNMASKED, View
 
 
 def same_path(first: Path | None, second: Path | None) -> bool:
@@ -39,8 +39,12 @@ def same_tasks(first: Dataset, second: Dataset) -> Iterator[str]:
     is_one_list = is_one_list and same_path(first.tasks_path, second.tasks_path)
     for task_id, (ours, *_) in first.tasks.items():
         theirs = second.tasks.get(task_id)
-        if theirs and (is_one_list or View(ours).work.input == View(theirs[0]).work.input):
+        if theirs and (is_one_list or _input(ours) == _input(theirs[0])):
             yield task_id
+
+
+def _input(case: Case) -> Content:
+    return View(case, UNMASKED).work.input
 
 
 _BASELINE_NAMES = ("baseline", "base", "old", "before")

@@ -18,7 +18,7 @@ from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset,
 from ruverbench_cli.judges.combining import has_winner, winner
 from ruverbench_cli.labels.rows import OtherText
 from ruverbench_cli.runs.foreign import point_ids
-from ruverbench_cli.runs.lines import SERVED_SEPARATOR
+from ruverbench_cli.runs.lines import OF_THE_CASE, SERVED_SEPARATOR
 
 _IDS = ["case_id", "criterion_id"]
 _RUN_ITEM = ["run", "item"]
@@ -201,7 +201,7 @@ def _counted(attempts: pl.DataFrame) -> pl.LazyFrame:
     verdict = [
         name for name in (*VERDICT_FIELDS, "members") if name in attempts.columns and name != "met"
     ]
-    details = [*_RUN_ITEM, *verdict, "call_size", "clipped_turns", "served_model", "held_out"]
+    details = [*_RUN_ITEM, *verdict, "call_size", *OF_THE_CASE, "served_model", "held_out"]
     attempts = attempts.select(*details, "sample", "met")
     # The usual item has one line, and so nothing to group.
     key = pl.col("run").cast(pl.UInt64) * 2**32 + pl.col("item")
@@ -252,7 +252,7 @@ def _verdicts(attempts: pl.DataFrame, runs: Mapping[int, Run], size: int) -> pl.
     return (
         settings.join(items, how="cross", maintain_order="left_right")
         .join(_counted(attempts), on=_RUN_ITEM, how="left", maintain_order="left")
-        .with_columns(pl.col(*_TALLIES, "clipped_turns").fill_null(0))
+        .with_columns(pl.col(*_TALLIES, *OF_THE_CASE, "dropped_citations").fill_null(0))
         .with_columns(
             **winner(pending=pending),
             status=status.cast(pl.Categorical),

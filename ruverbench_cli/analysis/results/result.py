@@ -148,9 +148,10 @@ class RunResult:
     `item`, `case` and `task` (indexes), `task_id`, `case_id`, `criterion_id`, `criterion_hash`,
     `category`, `points`, `required`, `violated_when`, `gold`; then `met`, `met_na` (not
     applicable), `status`, `yes`, `no` and `na` (votes), `call_size`, `shortened`, `clipped_turns`,
-    `served_model`, `held_out`, `probability` (that it is met, where the judge gives one; the mean
-    of a vote's samples); and `reason` and `error` if the text was loaded. `status` is one from the
-    log, `tie`, `unsettled` (a vote that was interrupted) or `not_judged`.
+    `parts`, `masked`, `served_model`, `held_out`, `probability` (that it is met, where the judge
+    gives one; the mean of a vote's samples); and `reason`, `citations` and `error` if the text was
+    loaded. `status` is one from the log, `tie`, `unsettled` (a vote that was interrupted) or
+    `not_judged`.
     """
     attempts: pl.DataFrame = field(repr=False)
     """The log's lines on the current text, with their `item`."""
@@ -198,11 +199,16 @@ class RunResult:
     def shortened(self) -> int:
         return int(self.items["shortened"].sum())
 
-    @property
-    def clipped_turns(self) -> int:
-        if not self.items["clipped_turns"].sum():
-            return 0
-        return int(self.items.group_by("case").agg(most=pl.max("clipped_turns"))["most"].sum())
+    def by_case(self, count: str) -> list[int]:
+        """Of one of `OF_THE_CASE`, for each case where it is not 0."""
+        if not self.items[count].sum():
+            return []
+        return (
+            self.items.filter(pl.col(count) > 0)
+            .group_by("case")
+            .agg(pl.max(count))[count]
+            .to_list()
+        )
 
     @property
     def missing_by_cause(self) -> dict[str, int]:

@@ -10,7 +10,7 @@ from ruverbench_cli.analysis.stats.intervals import Floats, Indexes
 from ruverbench_cli.core.records import ANSWERED, Case
 from ruverbench_cli.core.settings import Price
 from ruverbench_cli.judges.combining import Flags
-from ruverbench_cli.judges.view import PARTS, View
+from ruverbench_cli.judges.view import SECTIONS, View
 from ruverbench_cli.models.calls import Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import TYPICAL_REPLY_TOKENS
 from ruverbench_cli.models.prices import own_cost
@@ -77,7 +77,7 @@ def _from_text(case: Case, price: Price) -> Bill:
     view = View(case)
     if not view.work.output:
         return UNKNOWN
-    texts = (*map(view.plain, PARTS), case.criteria[0].text)
+    texts = (*map(view.plain, SECTIONS), case.criteria[0].text)
     usage = Usage(sum(map(estimate_tokens, texts)), completion_tokens=TYPICAL_REPLY_TOKENS)
     return 0.0, own_cost(price, "", usage), 1.0
 

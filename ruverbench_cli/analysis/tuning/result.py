@@ -14,6 +14,7 @@ from ruverbench_cli.analysis.tuning.candidates import Candidate, Kind
 from ruverbench_cli.analysis.tuning.costs import Cost
 from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJudge
 from ruverbench_cli.analysis.tuning.search import Choice, Tested, choose
+from ruverbench_cli.benchmark.release import DOMAINS
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import guidance_hash, tuned_key
 from ruverbench_cli.core.records import Run
@@ -30,7 +31,7 @@ from ruverbench_cli.judges.judge_file import (
     StageTable,
     read_judge_file,
 )
-from ruverbench_cli.judges.registry import is_chat_model, plain_judge
+from ruverbench_cli.judges.registry import is_chat_model, plain_judge, under_protocol
 from ruverbench_cli.judges.tuned import TunedJudge, member_settings
 
 
@@ -72,12 +73,14 @@ class Members:
         fixed = {*VERDICT_SETTINGS, "extra_body"}
         flags = {name: value for name, value in self.general.flags.items() if name not in fixed}
         table = MemberTable(model=run.judge_name, **own)
-        return plain_judge(member_settings(table, table.model, self.path, flags))
+        settings = member_settings(table, table.model, self.path, flags)
+        return plain_judge(settings.but(as_paper=run.dataset in DOMAINS))
 
     def _settings(self, run: Run) -> dict[str, Any]:
         """Those that differ from the default, or from the judge's table in the config."""
         named, default = self._open(run, {}).settings, Settings()
-        tried = next((judge.settings for judge in self.tried if judge.makes(run)), None)
+        judges = (under_protocol(judge, run.dataset in DOMAINS) for judge in self.tried)
+        tried = next((judge.settings for judge in judges if judge.makes(run)), None)
         known = [each for each in (tried, named, self.general) if each]
         values = {name: getattr(default, name) for name in VERDICT_SETTINGS} | run.parameters
         values |= {"batch_size": run.batch_size, "votes": run.votes}
@@ -289,8 +292,11 @@ def judge_file(tuning: Tuning, members: Members) -> JudgeFile:
     # Verdicts that cannot be made again say nothing about those that this file will give.
     is_same = all(members.judge(stored.run) for stored in chosen)
     keys = _held_out_keys(tuning) if is_same else {}
-    digest = TunedJudge(members.path, file, {}, plain_judge).digest
-    held_out = HeldOutTable(of=digest, **{kind: " ".join(own) for kind, own in keys.items()})
+    judge = TunedJudge(members.path, file, {}, plain_judge)
+    held_out = HeldOutTable(
+        of=f"{judge.digest} {judge.twin.digest}",
+        **{kind: " ".join(own) for kind, own in keys.items()},
+    )
     return file.model_copy(update={"held_out": held_out})
 
 

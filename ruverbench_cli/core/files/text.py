@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.masking import masked
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -127,7 +128,7 @@ def field_name(name: object) -> str:
 
 def excerpt(value: object, limit: int = 60) -> str:
     """A value quoted for a message."""
-    text = repr(value)
+    text = masked(repr(value))
     return text if len(text) <= limit else f"{text[:limit]}..."
 
 

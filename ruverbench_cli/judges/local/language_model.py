@@ -102,6 +102,10 @@ class LanguageModelJudge:
             try:
                 response = self._engine.chat(questions.request_body(prompt))
             except TooLongError as error:
+                if not briefing.may_shorten:
+                    most = self._engine.max_context
+                    message = f"it has {error.tokens:,} tokens, and the local model holds {most:,}"
+                    raise CannotReadError(message, "too_long") from None
                 if max_chars is None and self._last_cut:
                     max_chars = self._last_cut
                     continue

@@ -11,7 +11,7 @@ from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.failures import withhold_if_cut
 from ruverbench_cli.models.wire.format import parse_body
-from ruverbench_cli.models.wire.transport import CompletionsTransport, MessagesTransport, Transport
+from ruverbench_cli.models.wire.transport import open_transport
 
 _NO_RESPONSE = (TimeoutError, *HTTP_ERRORS)
 
@@ -19,7 +19,7 @@ _NO_RESPONSE = (TimeoutError, *HTTP_ERRORS)
 class ChatBackend:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._transport = _open_transport(settings)
+        self._transport = open_transport(settings)
         self._dialect = Dialect(settings)
 
     async def send(self, request: ChatRequest) -> Reply | Retry:
@@ -50,9 +50,3 @@ class ChatBackend:
         else:
             kind, message = "server", f"the connection was lost: {detail}"
         return Retry(Reply(status="error", error=message), kind)
-
-
-def _open_transport(settings: Settings) -> Transport:
-    if settings.provider == "anthropic":
-        return MessagesTransport(settings)
-    return CompletionsTransport(settings)

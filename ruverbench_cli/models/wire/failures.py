@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ruverbench_cli.core.errors import EndpointError
-from ruverbench_cli.models.calls import ChatRequest, Reply, Retry, estimate_tokens
+from ruverbench_cli.models.calls import ChatRequest, Overflow, Reply, Retry, estimate_tokens
 from ruverbench_cli.models.wire.format import Answer, as_object, brief, parse_body
 
 
@@ -48,6 +48,14 @@ TOO_LONG = _any_of(
     "exceeded model token limit",  # Moonshot
     "maximum prompt length is",  # xAI
     "reduce the length of the messages",  # Groq
+)
+STATED_CONTEXT = _any_of(
+    r"maximum (?:context|model|prompt) length (?:is |of |\()(?:only )?(\d+)",  # OpenAI, vLLM, xAI
+    r"(?:n_ctx\W+|context (?:size|length|window) (?:is |of |\()(?:only )?)(\d+)",  # llama.cpp
+    r"\d (?:tokens )?> (\d+)",  # Anthropic
+    r"tokens allowed \(?(\d+)",  # Gemini
+    r"should be \[1, ?(\d+)",  # DashScope
+    r"\blimit:? (?:of )?(\d+)(?![\d ]*(?:[KM]?B|bytes|char))",  # OpenAI, Groq, Moonshot
 )
 FILTERED = _any_of(
     "content.(filter|policy|management policy|exists risk)",
@@ -132,7 +140,7 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str]) -> Reply | 
     if SPENT_FOR_TODAY.search(said):
         raise EndpointError(f"The account is out of quota for today ({message}).")
     if status == 413 or TOO_LONG.search(said):
-        return Reply(status="too_long", error=message)
+        return Reply(status="too_long", error=message, overflow=_overflow(said))
     if status in {200, 400, 403, 451} and FILTERED.search(said):
         return Reply(status="refused", error=message)
     if status == 403 and "logprobs" in said:  # OpenAI's reasoning models
@@ -152,6 +160,13 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str]) -> Reply | 
     return Rejection(failed, error.param, error.code)
 
 
+def _overflow(said: str) -> Overflow:
+    said = re.sub(r"(?<=\d),(?=\d{3}\b)", "", said)
+    stated = (int(n) for found in STATED_CONTEXT.finditer(said) for n in found.groups() if n)
+    context = next((tokens for tokens in stated if tokens >= _REAL_LIMIT_TOKENS), 0)
+    return Overflow(context, tuple(map(int, re.findall(r"\b\d{3,9}\b", said))))
+
+
 def _parse(body: Any, is_relayed: bool = False) -> _Error:
     # Gemini wraps its error bodies in a list.
     body = body[0] if isinstance(body, list) and body else body
@@ -162,7 +177,8 @@ def _parse(body: Any, is_relayed: bool = False) -> _Error:
     param = str(fields.get("param") or "")
     # Only these parts of OpenRouter's metadata: the rest quotes the prompt, which can say anything.
     metadata = as_object(fields.get("metadata"))
-    parts = (fields.get("details"), metadata.get("reason"), *metadata)
+    counts = (f"{name} {fields[name]}" for name in ("n_ctx", "n_prompt_tokens") if name in fields)
+    parts = (fields.get("details"), metadata.get("reason"), *metadata, *counts)
     details = " ".join(str(part)[:_DETAIL_CHARS] for part in parts if part)
     if is_relayed or not (raw := metadata.get("raw")):
         return _Error(cause, code, param, details)
@@ -223,13 +239,25 @@ def withhold_if_cut(reply: Reply, request: ChatRequest) -> Reply:
     counted, text = reply.usage.prompt_tokens, "".join(request.texts)
     # A count that is the size of a context window needs less other evidence.
     is_round = counted >= _CONTEXT_STEP - 1 and (counted + 1) % _CONTEXT_STEP <= _KEPT_TOKENS
-    # No common tokenizer averages over 7 characters a token, once long runs count as one.
-    per_ascii, per_other = (5, 2) if is_round else (7, 4.5)
-    if reply.status != "ok" or not counted or len(text) < 8000 or counted >= len(text) / per_other:
+    if reply.status != "ok" or not counted or len(text) < 8000:
         return reply
-    text = _RUN_OF_ONE_CHARACTER.sub(r"\1", text)
-    ascii_chars = len(text.encode("ascii", errors="ignore"))
-    if counted >= ascii_chars / per_ascii + (len(text) - ascii_chars) / per_other:
+    # No common tokenizer averages over 7 characters a token, once long runs count as one.
+    is_certain = _is_more_than(text, counted, *((5, 2) if is_round else (7, 4.5)))
+    # A whole prompt has the very count of a window about once in a thousand times.
+    window = (counted + 1) // _CONTEXT_STEP * _CONTEXT_STEP
+    is_window = is_round and (counted in {window, window - 1} or window.bit_count() == 1)
+    is_likely = request.can_be_divided and is_window and _is_more_than(text, counted, 2.5, 0.8)
+    if not (is_certain or is_likely):
         return reply
     error = f"the server cut the prompt: it read {counted:,} tokens of about {len(text) // 4:,}"
-    return replace(reply, status="too_long", error=error)
+    overflow = Overflow(window if is_round else 0, is_certain=is_certain)
+    return replace(reply, status="too_long", error=error, overflow=overflow)
+
+
+def _is_more_than(text: str, tokens: int, per_ascii: float, per_other: float) -> bool:
+    """Whether it has more tokens than that, at these numbers of characters for each."""
+    if tokens >= len(text) / per_other:
+        return False
+    text = _RUN_OF_ONE_CHARACTER.sub(r"\1", text)
+    ascii_chars = len(text.encode("ascii", errors="ignore"))
+    return tokens < ascii_chars / per_ascii + (len(text) - ascii_chars) / per_other

@@ -22,7 +22,15 @@ class Transport(Protocol):
     async def post(self, path: str, content: bytes) -> httpx2.Response:
         """The response, whatever its status. Raises one of `HTTP_ERRORS` if there is none."""
 
+    async def get(self, path: str) -> httpx2.Response: ...
+
     async def close(self) -> None: ...
+
+
+def open_transport(settings: Settings) -> Transport:
+    if settings.provider == "anthropic":
+        return MessagesTransport(settings)
+    return CompletionsTransport(settings)
 
 
 def checked_key(settings: Settings) -> str:
@@ -70,8 +78,13 @@ class CompletionsTransport:
             self._client = httpx2.AsyncClient(headers=headers, **client_options(settings))
 
     async def post(self, path: str, content: bytes) -> httpx2.Response:
-        url = f"{self._root.rstrip('/')}{path}{self._query}"
-        return await self._client.post(url, content=content)
+        return await self._client.post(self._url(path), content=content)
+
+    async def get(self, path: str) -> httpx2.Response:
+        return await self._client.get(self._url(path))
+
+    def _url(self, path: str) -> str:
+        return f"{self._root.rstrip('/')}{path}{self._query}"
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -111,6 +124,9 @@ class MessagesTransport:
 
     async def post(self, path: str, content: bytes) -> httpx2.Response:
         return await self._client.post(path, content=content)
+
+    async def get(self, path: str) -> httpx2.Response:
+        return await self._client.get(path)
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -15,13 +15,14 @@ from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, Dataset, ItemKey
 from ruverbench_cli.labels.rows import as_word
 from ruverbench_cli.report.comparisons import titles
-from ruverbench_cli.report.document import one_line
+from ruverbench_cli.report.document import counted, one_line
 from ruverbench_cli.report.pages.shell import readable
 from ruverbench_cli.runs.tally import kind_of
 
 _CAUSE_CHARS = 160
 _VERDICT = (
     *("item", "met", "status", "reason", "evidence", "evidence_found", "error"),
+    *("citations", "dropped_citations", "parts"),
     *("probability", "yes", "no", "na", "shortened", "held_out"),
 )
 _HELD_OUT = {
@@ -142,7 +143,11 @@ def _rows(
     criteria = [(case, criterion) for case in first.dataset.cases for criterion in case.criteria]
     disputes = disputes_in(first.labelling, first.dataset) if first.labelling else []
     disputed = {(dispute.case_id, dispute.criterion_id) for dispute in disputes}
-    verdicts = zip(*(_verdicts(result, numbers[result], reasons) for result in group), strict=True)
+    # A citation is the judged text itself, so without that only its turn is given.
+    quotes = reasons and bool(text)
+    verdicts = zip(
+        *(_verdicts(each, numbers[each], reasons, quotes) for each in group), strict=True
+    )
     for (case, criterion), own in zip(criteria, verdicts, strict=True):
         key = case.id, criterion.id
         # Runs that judged different text get different rows, so none stands beside the wrong one.
@@ -190,7 +195,7 @@ def _labels(result: RunResult, key: ItemKey, reasons: bool) -> dict[str, Any]:
     return {"label": label.met if label else None, "labelReason": "", "people": people}
 
 
-def _verdicts(result: RunResult, run: int, reasons: bool) -> Iterator[dict[str, Any]]:
+def _verdicts(result: RunResult, run: int, reasons: bool, quotes: bool) -> Iterator[dict[str, Any]]:
     causes = causes_of(result, reasons)
     for item in result.items.select(_VERDICT).iter_rows(named=True):
         votes = item["yes"], item["no"], item["na"]
@@ -204,6 +209,11 @@ def _verdicts(result: RunResult, run: int, reasons: bool) -> Iterator[dict[str, 
             "reason": _words(item["reason"] or item["error"], reasons),
             "evidence": _words(item["evidence"], reasons),
             "isMisquoted": item["evidence_found"] is False,
+            "citations": [
+                {"turn": each["turn"], "quote": _words(each["quote"], quotes)}
+                for each in item["citations"] or ()
+            ],
+            "dropped": item["dropped_citations"],
         }
 
 
@@ -215,6 +225,10 @@ def _remarks(item: Mapping[str, Any]) -> Iterator[str]:
     yes, no, na = item["yes"], item["no"], item["na"]
     if yes + no + na > 1:
         yield f"votes: {yes} met, {no} not met" + (f", {na} not applicable" if na else "")
+    if item["parts"]:
+        yield f"read in {counted(item['parts'], 'part')}"
+    if item["dropped_citations"]:
+        yield f"{counted(item['dropped_citations'], 'quote')} not found, and dropped"
     if item["shortened"]:
         yield "judged on shortened text"
     if remark := _HELD_OUT.get(item["held_out"]):

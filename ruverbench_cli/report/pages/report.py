@@ -18,7 +18,7 @@ from ruverbench_cli.analysis.results.judged_text import JudgedText
 from ruverbench_cli.analysis.results.latest import in_baseline_order
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
 from ruverbench_cli.analysis.stats.intervals import Interval
-from ruverbench_cli.judges.view import View
+from ruverbench_cli.judges.view import Policy, View
 from ruverbench_cli.report.caveats import board_caveats
 from ruverbench_cli.report.conclusion import MEASURES, Opening, openings
 from ruverbench_cli.report.document import NextSteps, counted, percent, span
@@ -39,6 +39,7 @@ def report_page(
     results: Sequence[RunResult],
     text: JudgedText | None,
     *,
+    policy: Policy,
     reasons: bool = True,
     history: Sequence[RunResult] = (),
     baseline: str | None = None,
@@ -81,7 +82,7 @@ def report_page(
         warnings=[note for note in caveats if note.tone == "warning"],
         sections={title: found for title, each in parts.items() if (found := list(each))},
         explorer=Markup(packed(data)),
-        works=((key, Markup(packed(work_data(View(cases[key]))))) for key in shown),
+        works=((key, Markup(packed(work_data(View(cases[key], policy))))) for key in shown),
         has_outputs=text is not None,
         has_reasons=reasons,
         review_url=review_url,

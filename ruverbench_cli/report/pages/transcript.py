@@ -8,7 +8,8 @@ from itertools import count
 from typing import Any
 
 from ruverbench_cli.core.records import Content, Message, ToolCall
-from ruverbench_cli.judges.view import TOOL_RESULT_CHARS, View, standing
+from ruverbench_cli.judges.turns import standing
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.report.document import one_line
 from ruverbench_cli.report.pages.shell import readable
 
@@ -80,7 +81,6 @@ def _turn(
         "answers": _origin(answered) if answered else None,
         "text": readable(laid_out(message.text) if is_result else message.text),
         "reasoning": readable(message.reasoning),
-        "clipped": is_result and len(message.marked_text) > TOOL_RESULT_CHARS,
         "calls": [
             {
                 "number": each.number,

@@ -10,7 +10,21 @@ const isExplorerAddress = (hash) => hash.includes("=") || /^#item-\d+$/.test(has
 const chosenPair = () => pairs.find((pair) => pair.id === byId("pair").value);
 const flippedFrom = (row) => chosenPair()?.flips.get(row)?.before ?? null;
 
-function writeAddress(kind, row, beside) {
+const asHash = (parameters) => `#${parameters.toString().replaceAll("%40", "@")}`;
+const citationsOf = (row) => row.verdicts.flatMap((verdict) => verdict.citations);
+
+/** A quote is named by its place among those from its turn, so that a link holds no judged text. */
+function citationParameters(row, { turn, quote }) {
+  const at = citationsOf(row).filter((each) => each.turn === turn).findIndex((each) => each.quote === quote);
+  return at > 0 ? { turn, quote: at + 1 } : { turn };
+}
+
+function citationAddress(row, citation) {
+  const item = { of: row.source, case: row.case, criterion: row.id };
+  return asHash(new URLSearchParams({ ...item, ...citationParameters(row, citation) }));
+}
+
+function writeAddress(kind, row, beside, citation) {
   const parameters = new URLSearchParams();
   for (const id of FILTERS) {
     if (byId(id).value && !byId(id).hidden) parameters.set(id, byId(id).value);
@@ -22,8 +36,9 @@ function writeAddress(kind, row, beside) {
     parameters.set("criterion", row.id);
     if (beside !== flippedFrom(row)) parameters.set("beside", beside?.source ?? "");
     if (beside && beside.case !== row.case) parameters.set("beside-case", beside.case);
+    for (const entry of Object.entries(citation ? citationParameters(row, citation) : {})) parameters.set(...entry);
   }
-  history.replaceState(null, "", `#${parameters.toString().replaceAll("%40", "@")}`);
+  history.replaceState(null, "", asHash(parameters));
 }
 
 /**
@@ -53,5 +68,10 @@ function readAddress() {
     const [source, caseId] = [parameters.get("beside"), parameters.get("beside-case") ?? row.case];
     return counterparts(row).find((other) => other.source === source && other.case === caseId) ?? null;
   };
-  return { kind: KINDS.has(kind) ? kind : FIRST_KIND, named, besideOf, absent };
+  const citationIn = (row) => {
+    if (!parameters.has("turn")) return null;
+    const turn = Number(parameters.get("turn"));
+    return citationsOf(row).filter((each) => each.turn === turn)[(parameters.get("quote") ?? 1) - 1] ?? { turn };
+  };
+  return { kind: KINDS.has(kind) ? kind : FIRST_KIND, named, besideOf, citationIn, absent };
 }

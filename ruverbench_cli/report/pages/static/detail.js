@@ -40,6 +40,11 @@ class Side {
     if (query) this.#find(query);
   }
 
+  goTo({ turn, quote }) {
+    this.#hasOwnSearch = true;
+    return this.#reader.goTo(turn, quote);
+  }
+
   #part(name) {
     return byId(this.#prefix + name);
   }
@@ -53,6 +58,12 @@ class Side {
     const output = {
       holds: (quote) => Boolean(row.work) && holds(this.#text, quote),
       jumpTo: (quote) => this.#find(quote),
+      linkTo: (citation) => citationAddress(row, citation),
+      cite: (citation) => {
+        this.goTo(citation);
+        // A link to the other side's citation opens that side alone.
+        if (!this.#prefix) remember(citation);
+      },
     };
     return el("div", "", el("h4", "", responseName(row)), ...opinions(row, output));
   }

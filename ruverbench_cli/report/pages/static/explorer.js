@@ -89,9 +89,9 @@ function open(row, other = flippedFrom(row)) {
   return showDetail(row, beside, outputQuery);
 }
 
-function remember() {
+function remember(citation = null) {
   byId("broken-link").hidden = true;
-  writeAddress(kind, opened, beside);
+  writeAddress(kind, opened, beside, citation);
 }
 
 async function filter() {
@@ -132,11 +132,13 @@ async function followAddress() {
   if (!(await list())) return;
   const { named, absent } = address;
   const row = (named ?? matching).find((each) => matching.includes(each)) ?? named?.[0] ?? null;
-  byId("broken-link").hidden = !absent.length;
-  byId("broken-link").textContent = `The link names what this report does not have: ${absent.join("; ")}.`;
   await open(row, row && address.besideOf(row));
   if (named && row && !absent.length) turnToItem(true);
   else showExplorer();
+  const citation = named && row?.work && address.citationIn(row);
+  if (citation && !sides[0].goTo(citation)) absent.push(`turn ${citation.turn}`);
+  byId("broken-link").hidden = !absent.length;
+  byId("broken-link").textContent = `The link names what this report does not have: ${absent.join("; ")}.`;
 }
 
 function showExplorer() {
@@ -213,9 +215,9 @@ function listenToLinks() {
     }
   });
   // A link to the address that is already there changes nothing, so no event tells of it.
-  document.addEventListener("click", ({ target }) => {
+  document.addEventListener("click", ({ target, defaultPrevented }) => {
     const hash = target.closest("a")?.hash;
-    if (hash === location.hash && isExplorerAddress(hash)) followAddress();
+    if (!defaultPrevented && hash === location.hash && isExplorerAddress(hash)) followAddress();
   });
 }
 

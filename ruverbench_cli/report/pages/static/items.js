@@ -79,7 +79,7 @@ const KINDS = new Map([
   ["disagreement", ["Judges disagree", differs]],
   ["disputed", ["People disagree", (row) => row.isDisputed]],
   ["split", ["Split vote", (row, v) => v.split]],
-  ["misquoted", ["Quote not found", (row, v) => v.isMisquoted]],
+  ["misquoted", ["Quote not found", (row, v) => v.isMisquoted || v.dropped > 0]],
 ]);
 
 const verdictsBy = (row, judge) => (judge ? row.verdicts.filter((v) => judgeOf(v) === judge) : row.verdicts);
@@ -103,6 +103,7 @@ function mentions(row, words) {
     ...[itemName(row), sourceOf(row).system, row.text, row.when, row.labelReason],
     ...row.people.map((person) => person.note),
     ...row.verdicts.flatMap((verdict) => [verdict.cause, verdict.reason, verdict.evidence]),
+    ...row.verdicts.flatMap((verdict) => verdict.citations.map((citation) => citation.quote)),
   ]
     .join("\n")
     .toLowerCase();

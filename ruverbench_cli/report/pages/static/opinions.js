@@ -59,20 +59,41 @@ function evidence({ evidence, isMisquoted }, output) {
   return el("p", "text evidence", el("span", "quiet", title), ...parts);
 }
 
+/** `output.cite(citation)` goes to one, and `output.linkTo(citation)` gives its address. */
+function citations(verdict, row, output) {
+  const entry = ({ turn, quote }) => {
+    const place = el(row.work ? "a" : "span", "cited-turn", `Turn ${turn}`);
+    if (row.work) {
+      place.href = output.linkTo({ turn, quote });
+      place.addEventListener("click", (event) => {
+        if (event.ctrlKey || event.metaKey) return;
+        event.preventDefault();
+        output.cite({ turn, quote });
+      });
+    }
+    return el("li", "", place, quote && el("q", "text", quote));
+  };
+  return verdict.citations.length > 0 && el("ul", "citations", ...verdict.citations.map(entry));
+}
+
 function opinions(row, output) {
-  const opinion = (name, mark, reason, remarks = [], more = null) =>
+  const opinion = (name, mark, reason, remarks = [], ...more) =>
     el(
       "div",
       "opinion",
       el("p", "", el("b", "", name), mark, el("span", "quiet", remarks.join("; "))),
       reason && el("p", "text", ...withQuotes(reason, output)),
-      more,
+      ...more,
     );
   return [
     row.label !== null && opinion("Label", badge(row, { met: row.label }), row.labelReason),
     ...row.people.map(({ name, answer, note }) => opinion(name, el("span", "badge", answer), note)),
     ...row.verdicts.map((v) =>
-      opinion(judgeOf(v), badge(row, v), v.reason, v.remarks, v.evidence && evidence(v, output)),
+      opinion(
+        ...[judgeOf(v), badge(row, v), v.reason, v.remarks],
+        v.evidence && evidence(v, output),
+        citations(v, row, output),
+      ),
     ),
   ];
 }

@@ -1,5 +1,7 @@
 // Shows a task and its output, finds text in them, and knows where its user is reading.
 
+const QUOTE_BREAK = /\n|\\n|\[?(?:\.{3}|…)\]?|<\/?(?:turn|tool_call|reasoning)\b[^>]*>/;
+
 /** Works the markup of the `reader` macro, which was given the same `prefix`. */
 class Reader {
   #pane;
@@ -7,6 +9,7 @@ class Reader {
   #tally;
   #unfoldButton;
   #matches = [];
+  #cited = [];
   #at = -1;
   /** While a search has moved the pane: the place that it left, and where it scrolled to. */
   #detour = null;
@@ -55,6 +58,24 @@ class Reader {
     return this.#matches.length > 0;
   }
 
+  /** Unfolds the turn and marks the quote in it, wherever else that stands. False if there is none. */
+  goTo(turn, quote = "") {
+    this.find("");
+    const node = this.#pane.querySelector(`[data-turn="${Number(turn)}"]`);
+    if (!node) return false;
+    for (const details of node.querySelectorAll("details")) details.open = true;
+    node.classList.add("cited");
+    const marked = (text) => (text.trim() ? markMatches(node, text.replace(/\s+/g, " ")) : []);
+    this.#cited = marked(quote);
+    // A quote may leave words out, or span what the page shows apart.
+    if (!this.#cited.length) this.#cited = quote.split(QUOTE_BREAK).flatMap(marked);
+    for (const mark of this.#cited[0] ?? []) mark.classList.add("current");
+    const place = this.#cited[0]?.[0] ?? node;
+    reveal(this.#pane, place);
+    place.scrollIntoView({ block: "nearest" });
+    return true;
+  }
+
   skipTask() {
     const title = this.#pane.querySelector(".output-title");
     this.#pane.scrollTop += title.getBoundingClientRect().top - this.#pane.getBoundingClientRect().top;
@@ -87,7 +108,7 @@ class Reader {
   }
 
   #replace(elements) {
-    this.#matches = [];
+    [this.#matches, this.#cited] = [[], []];
     this.#pane.replaceChildren(...elements);
     this.#pane.scrollTop = 0;
     this.#foldAsChosen();
@@ -95,7 +116,9 @@ class Reader {
   }
 
   #mark() {
-    unmark(this.#matches);
+    unmark([...this.#matches, ...this.#cited]);
+    this.#cited = [];
+    this.#pane.querySelector(".cited")?.classList.remove("cited");
     this.#matches = this.#box.value.trim() ? markMatches(this.#pane, this.#box.value) : [];
     this.#at = -1;
     this.#report();

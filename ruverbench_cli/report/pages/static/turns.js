@@ -4,15 +4,15 @@ const FOLD_CHARS = 700;
 const FOLD_LINES = 12;
 const PREVIEW_CHARS = 200;
 
-function fold(title, text, body, remark = "") {
-  const size = el("span", "quiet", `${number(text.length)} characters${remark}`);
+function fold(title, text, body) {
+  const size = el("span", "quiet", `${number(text.length)} characters`);
   const preview = el("span", "preview", text.slice(0, PREVIEW_CHARS));
   return el("details", "", el("summary", "aside", el("b", "", title), " ", size, preview), body);
 }
 
-function foldIfLong(title, text, body, remark) {
+function foldIfLong(title, text, body) {
   const isLong = text.length > FOLD_CHARS || text.split("\n", FOLD_LINES + 1).length > FOLD_LINES;
-  return isLong ? fold(title, text, body, remark) : body;
+  return isLong ? fold(title, text, body) : body;
 }
 
 const code = (text) => el("pre", "text", text);
@@ -46,37 +46,40 @@ function callOrigin({ number, gist }) {
   return el("p", "aside quiet origin", `Result of call ${number} `, gist && el("code", "", gist));
 }
 
-function turnText({ role, text, clipped }) {
-  if (role === "tool") {
-    const remark = clipped ? "; by default a judge is sent only the head and tail" : "";
-    return foldIfLong("Result", text, code(text), remark);
-  }
+function turnText({ role, text }) {
+  if (role === "tool") return foldIfLong("Result", text, code(text));
   const title = { system: "Prompt", program: "Text" }[role];
   return title ? foldIfLong(title, text, prose(text)) : prose(text);
 }
 
-function turn(message, index) {
+/** `position` is what a citation calls it. The turns of a task have none. */
+function turn(message, position) {
   const { role, speaker, subagent, remarks, tool, answers, reasoning, text, calls } = message;
   const who = [role, speaker, subagent && `subagent ${subagent}`].filter(Boolean).join(", ");
   const notes = remarks.map((remark) => el("span", `aside remark ${remark.split(" ")[0]}`, remark));
-  const position = el("span", "aside quiet", `${index + 1}`);
+  const numbered = position && el("span", "aside quiet", `${position}`);
   const node = el(
     "div",
     `turn ${role}`,
-    el("p", "role", el("span", "aside", who), tool && el("code", "text", tool), ...notes, position),
+    el("p", "role", el("span", "aside", who), tool && el("code", "text", tool), ...notes, numbered),
     answers && callOrigin(answers),
     reasoning && fold("Reasoning", reasoning, prose(reasoning)),
     text && turnText(message),
   );
+  if (position) node.dataset.turn = position;
   for (const call of calls) node.append(toolCall(call));
   return node;
 }
 
-function content(value) {
+function content(value, isOutput = false) {
   if (!value.length) return el("p", "aside quiet", "Empty.");
-  if (typeof value === "string") return prose(value);
+  if (typeof value === "string") {
+    const node = prose(value);
+    if (isOutput) node.dataset.turn = 1;
+    return node;
+  }
   const turns = el("div", "turns");
-  value.forEach((message, index) => turns.append(turn(message, index)));
+  value.forEach((message, index) => turns.append(turn(message, isOutput && index + 1)));
   return turns;
 }
 
@@ -87,7 +90,7 @@ function workElements({ input, context, tools, output, outputTitle = "Output" })
     el("div", "task", content(input)),
     ...context.map(([name, text]) => fold(name, text, prose(text))),
     el("h3", "aside output-title", outputTitle),
-    content(output),
+    content(output, true),
     // Last, or a search would have to step through every tool's description first.
     ...(tools ? [title("Tools"), fold("Definitions", tools, code(tools))] : []),
   ];

@@ -1,0 +1,92 @@
+"""From a call to its request, and from the reply to what is stored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ruverbench_cli.core.records import ANSWERED, Citation, Criterion, Verdict
+from ruverbench_cli.judges.citations import Quotable, is_found
+from ruverbench_cli.judges.judge import Call, ModelJudge
+from ruverbench_cli.judges.reasoning import without_quoted_markers
+from ruverbench_cli.judges.replies import read_evidence
+from ruverbench_cli.judges.view import Excerpt, View
+from ruverbench_cli.models.calls import Reply, Request, Usage
+from ruverbench_cli.runs.lines import Line, answered_lines, usage_fields
+from ruverbench_cli.runs.store import Store
+
+_WAVED_AWAY = Verdict(
+    None, "unreadable", error="not applicable, by a condition that it does not state"
+)
+
+
+def build(call: Call, view: View) -> tuple[Request, Excerpt]:
+    """Raises `NoRoomError` if the judge's limit leaves no room for the judged text."""
+    return call.judge.request(view.under(call.judge.policy), call)
+
+
+def store_answer(
+    store: Store,
+    judge: ModelJudge,
+    blanks: Sequence[Line],
+    reply: Reply,
+    *,
+    is_conditional: bool,
+    part: str = "",
+    excerpt: Excerpt | None = None,
+    criteria: Sequence[Criterion] = (),
+) -> list[Line]:
+    """The lines for the log, which the caller adds. A failed call is never read.
+
+    The evidence from a `part` is stored here, and only its failures are lines.
+    """
+    if reply.status != "ok":
+        error = f"in one of its parts, {reply.error}" if part else reply.error
+        return answered_lines(
+            blanks, reply, [Verdict(None, reply.status, error=error)] * len(blanks)
+        )
+    ids = [blank.criterion_id for blank in blanks]
+    if excerpt:
+        reply = replace(reply, text=without_quoted_markers(reply.text, excerpt.texts.values()))
+    if not part:
+        found = dict(judge.read(reply, ids, is_conditional))
+        found |= {c.id: _WAVED_AWAY for c in criteria if _is_waved_away(found[c.id], c)}
+        return answered_lines(blanks, reply, [_checked(found[name], excerpt) for name in ids])
+    evidence = read_evidence(reply.text, ids)
+    lacking = [blank for blank in blanks if blank.criterion_id not in evidence]
+    if evidence:
+        by_hash = {b.criterion_hash: evidence[b.criterion_id] for b in blanks if b not in lacking}
+        request = blanks[0].request_hash, blanks[0].sample
+        store.add_evidence(part, request, by_hash, usage_fields(reply))
+        reply = replace(reply, usage=Usage(), cost=reply.cost and 0.0)
+    failure = Verdict(None, "unreadable", error="the reply on one of its parts says nothing of it")
+    return answered_lines(lacking, reply, [failure] * len(lacking))
+
+
+def _is_waved_away(verdict: Verdict, criterion: Criterion) -> bool:
+    """A judge that calls a duty "not applicable" would let an agent off by doing nothing."""
+    if not verdict.condition or criterion.when:
+        return False
+    quote = Citation(turn=1, quote=verdict.condition.casefold().strip(" .,;:"))
+    found, _ = Quotable([criterion.text.casefold()], [criterion.guidance.casefold()]).checked(
+        [quote]
+    )
+    return not found
+
+
+def _checked(verdict: Verdict, excerpt: Excerpt | None) -> Verdict:
+    """Without the text that was sent, no citation can be kept."""
+    if verdict.evidence and excerpt:
+        is_quoted = is_found(verdict.evidence, list(excerpt.texts.values()))
+        verdict = replace(verdict, evidence_found=is_quoted)
+    if not verdict.citations:
+        return verdict
+    quotable = excerpt and excerpt.quotable
+    found, unfound = quotable.checked(verdict.citations) if quotable else ([], 0)
+    # A quote from the task is true, but is no place in the output.
+    kept = [citation for citation in found if citation["turn"]]
+    return replace(verdict, citations=kept, dropped_citations=unfound)
+
+
+def is_unreadable(call: Call, reply: Reply, lines: Sequence[Line]) -> bool:
+    """Such a reply is asked for once more."""
+    failures = sum(line.status not in ANSWERED for line in lines)
+    return reply.status == "ok" and failures == len(call.criteria)

@@ -1,0 +1,41 @@
+"""The file beside a log that holds the evidence from long logs' parts, a line for each call."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruverbench_cli.core.errors import Problem, expecting_shape, raise_fatal
+from ruverbench_cli.core.files.json_records import read_json_records
+from ruverbench_cli.core.files.write import has_torn_end
+from ruverbench_cli.judges.judge import Evidence, Notebook, RequestKey
+
+PART_START = b'{"v":1,"part":'
+
+
+def part_record(
+    part: str, request: RequestKey, found: Mapping[str, Evidence], bill: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`found` is by the criterion's hash."""
+    evidence = {name: {"citations": e.citations, "note": e.note} for name, e in found.items()}
+    names = {"part": part, "request_hash": request[0], "sample": request[1]}
+    return {"v": 1, **names, "evidence": evidence, "bill": bill}
+
+
+def enter(record: Mapping[str, Any], notebook: Notebook) -> None:
+    """The bill goes with the first criterion, as it does in the log."""
+    bill = record["bill"]
+    for criterion_hash, own in record["evidence"].items():
+        key = record["part"], record["sample"], criterion_hash
+        notebook.evidence.setdefault(key, Evidence(own["citations"], own["note"], bill))
+        bill = {}
+    notebook.requests.add((record["request_hash"], record["sample"]))
+
+
+def read_parts(path: Path, notebook: Notebook) -> None:
+    if not (path.exists() and path.stat().st_size):
+        return
+    problems: list[Problem] = []
+    for record in read_json_records(path, problems):
+        with expecting_shape(path, "a list of the evidence in logs' parts"):
+            enter(record.value, notebook)
+    raise_fatal(problems[: -1 if has_torn_end(path, PART_START) else None])
