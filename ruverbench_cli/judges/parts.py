@@ -5,7 +5,7 @@ order two at once.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -144,6 +144,11 @@ class _LongCase:
         if not calls:
             yield from self._decisions({c: self._gathered(c, parts) for c in criteria}, self._most)
 
+    @cached_property
+    def _callers(self) -> dict[str, int]:
+        """The turn of each call, by its id."""
+        return {name: each.turn for each in self._blocks["output"] for name in each.calls if name}
+
     def _divided(self) -> tuple[list[list[Criterion]], list[Part]]:
         """By all of the case's criteria, due or not, so that a resumed run cuts the same parts."""
         judge, view = self._judge, self._view
@@ -203,7 +208,7 @@ class _LongCase:
             for citation in sorted(found, key=lambda each: each["turn"]):
                 number, quote = citation["turn"], citation["quote"]
                 text = (
-                    _in_its_tags(quote, output[number - 1])
+                    _in_its_tags(quote, output[number - 1], self._callers)
                     if number
                     else f"<task>{defang(quote)}</task>"
                 )
@@ -311,7 +316,7 @@ def _packed(items: Sequence[_Item], size: Callable[[_Item], int], room: int) -> 
     return groups
 
 
-def _in_its_tags(quote: str, block: Block) -> str:
+def _in_its_tags(quote: str, block: Block, callers: Mapping[str, int]) -> str:
     """So that the judge knows who said it, and a command that ran from one that was spoken of."""
     # A quote may start with a call's own tag. Calls come last, and are looked in first.
     texts = ["".join(each) for each in block.contents]
@@ -319,6 +324,8 @@ def _in_its_tags(quote: str, block: Block) -> str:
     opening, _, closing = block.contents[found[0]["turn"] - 1] if found else Tagged("", "", "")
     quote = quote.removeprefix(opening).removesuffix(closing)
     tags = _CALL_ID.sub("", (block.opening or '<turn n="1">') + opening)
+    if caller := callers.get(block.answers or ""):
+        tags = tags.replace(">", f' result_of="{caller}">', 1)
     return f"{tags}{defang(quote)}{closing}</turn>"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.models.calls import Overflow
+from ruverbench_cli.models.calls import Overflow, Reply
 
 _CHARS_A_TOKEN = {"openai": 3.2, "anthropic": 2.3}
 """A little under the 3.5 and 2.5 that agents' logs have."""
@@ -12,6 +12,7 @@ _MOST_REPLY_TOKENS = 16_000
 _LEAST_GUESS = 4_000
 """No context is smaller than this many characters, so such a refusal is about its own text."""
 _STEP = 0.6
+_SPARE_TOKENS = 4
 
 
 @dataclass
@@ -39,6 +40,15 @@ class ContextLimit:
         while limit >= refused:
             limit = int(limit * _STEP)
         return limit
+
+    def was_passed(self, reply: Reply) -> bool:
+        """Whether the prompt was too long: for the context, or to leave room in it for a reply."""
+        prompt, written = reply.usage.prompt_tokens, reply.usage.completion_tokens
+        # A reply that is long beside its prompt is a loop, which more room would not cure.
+        if reply.status != "cut_off" or prompt < 3 * written:
+            return reply.status == "too_long"
+        used = prompt + written + _SPARE_TOKENS
+        return used >= self.tokens if self.tokens else prompt > 0 and used % 1024 <= _SPARE_TOKENS
 
     def note_listed(self, tokens: int, settings: Settings) -> None:
         """A server that lists another context than before has been set up anew."""

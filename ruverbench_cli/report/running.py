@@ -92,9 +92,9 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
     )
     blocks: list[Block] = [
         Table("Dry run: nothing was sent", ["", "Estimate"], rows),
+        *_long_logs(estimate, parts),
         Note(f"Prompts are counted at 4 bytes a token; replies are {replies}. Reasoning is extra."),
     ]
-    blocks += _long_log_notes(estimate, parts)
     if more:
         blocks.append(Note("Tokens and cost are for the fewest calls; split votes need more."))
     if pricing:
@@ -116,17 +116,14 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
     return Document(blocks, data | {"parts_by_case": parts}, [data])
 
 
-def _long_log_notes(estimate: Estimate, parts: Mapping[str, int]) -> Iterator[Note]:
+def _long_logs(estimate: Estimate, parts: Mapping[str, int]) -> Iterator[Block]:
     if parts:
         longest = sorted(parts, key=lambda name: -parts[name])
-        names = [f"{one_line(name, 60)} ({parts[name]:,})" for name in longest[:_LOGS_NAMED]]
-        others = (
-            f", and {len(parts) - len(names):,} more in --json"
-            if parts.keys() - longest[:_LOGS_NAMED]
-            else ""
-        )
+        rows = [[name, f"{parts[name]:,}"] for name in longest[:_LOGS_NAMED]]
+        if rest := longest[_LOGS_NAMED:]:
+            rows.append([f"{len(rest):,} more (see --json)", f"{sum(parts[n] for n in rest):,}"])
         size = f" of up to {estimate.limit:,} characters" if estimate.limit else ""
-        yield Note(f"Read in parts{size}: {', '.join(names)}{others}.")
+        yield Table(f"To be read in parts{size}", ["Log", "Parts"], rows)
     elif estimate.limit is None and estimate.longest_prompt > _LONG_PROMPT_CHARS:
         yield Note(
             f"The longest prompt has {estimate.longest_prompt:,} characters, and the judge's limit "
@@ -236,6 +233,8 @@ def summary_notes(tally: Tally) -> Iterator[Note]:
         parts.append(f"{compact(usage.completion_tokens)} reply tokens")
     if tally.cost:
         parts.append(f"{dollars(tally.cost)} ({tally.price_source})")
+    if tally.overflows:
+        parts.append(f"{counted(tally.overflows, 'prompt')} too long, and divided")
     if tally.reused:
         parts.append(f"{counted(tally.reused, 'verdict')} reused from other runs")
     yield Note(f"Sent {', '.join(parts)}.")

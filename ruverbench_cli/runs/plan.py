@@ -282,6 +282,7 @@ class Hearing:
             criteria=call.criteria,
         )
         if excerpt and call.judge.divides and self._has_overflowed(call, reply, excerpt):
+            self.plan.tally.overflows += 1
             self.store(lines if reply.usage != Usage() else [])
             return []
         self.store(lines)
@@ -309,12 +310,12 @@ class Hearing:
     def _has_overflowed(self, call: Call, reply: Reply, excerpt: Excerpt) -> bool:
         """Learns what the reply tells of the judge's limit."""
         limit, size = self.answers.notebook.limit(call.judge.model), excerpt.prompt_chars
-        if reply.status == "too_long":
+        if was_passed := limit.was_passed(reply):
             limit.note_overflow(call.text_key, size, reply.overflow, call.judge.settings)
             limit.cause = reply.error
-        if reply.status == "too_long" or (reply.status == "ok" and limit.note_answer(size)):
+        if was_passed or (reply.status == "ok" and limit.note_answer(size)):
             self.plan.store.save_limits()
-        return reply.status == "too_long"
+        return was_passed
 
     def _hear(self, lines: Sequence[Line]) -> None:
         for row in map(vars, lines):

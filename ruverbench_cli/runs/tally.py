@@ -29,6 +29,8 @@ class Tally:
     """Failures by status and by the first message of their kind."""
     calls: int = 0
     retries: int = 0
+    overflows: int = 0
+    """Calls that were too long for a judge that can do with less."""
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     price_source: str = ""

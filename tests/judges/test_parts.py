@@ -98,7 +98,7 @@ def test_no_gate_passes_on_text_that_was_cut(cli, judge, flags):
 
 def test_each_part_is_read_once_for_all_criteria_and_one_call_decides(cli, server, judge):
     planned = judge(*LIMIT, "--dry-run", "--json").json
-    assert "broken (" in judge(*LIMIT, "--dry-run").out
+    assert "broken " in judge(*LIMIT, "--dry-run").out
     run = judge(*LIMIT, "--json").run
     parts = [request for request in server.requests if is_part(request)]
     assert stored() == EXPECTED

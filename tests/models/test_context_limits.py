@@ -6,7 +6,7 @@ import pytest
 
 from tests.judges.test_parts import BROKEN, EXPECTED, KEPT, RULES, stored, tasks_of
 from tests.support.reader import Reader
-from tests.support.server import Received, error
+from tests.support.server import Received, completion, error
 
 MOST = 8192
 
@@ -116,3 +116,12 @@ def test_a_prompt_that_the_server_cuts_gives_no_verdict_and_is_read_in_parts(cli
     server.respond = cutting
     judge(cli, server, broken=BROKEN)
     assert stored()["broken", "ban"] is False
+
+
+def test_a_prompt_that_leaves_no_room_for_the_reply_is_too_long(cli, server):
+    reader = Reader(RULES)
+    usage = {"prompt_tokens": 4000, "completion_tokens": 96}
+    full = completion('{"reason": "The', finish="length", usage=usage)
+    server.respond = lambda request: full if len(request.prompt) > MOST else reader(request)
+    judge(cli, server)
+    assert stored() == EXPECTED
