@@ -14,8 +14,8 @@ from pathlib import Path
 
 from benchmarks.performance.harness import Figures
 from ruverbench_cli.core.cases import work_of
-from ruverbench_cli.core.masking import Masker
-from ruverbench_cli.core.secret_patterns import MASK
+from ruverbench_cli.core.masking.masker import Masker
+from ruverbench_cli.core.masking.patterns import MASK
 from ruverbench_cli.inputs.previews import preview
 
 SMALL_CASE = [

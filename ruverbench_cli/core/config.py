@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 
 from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.files.text import MB, read_text
-from ruverbench_cli.core.masking import remember_own
+from ruverbench_cli.core.masking.masker import remember_own
 from ruverbench_cli.core.settings import (
     ANTHROPIC_URL,
     OF_ENDPOINT,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 from ruverbench_cli.core.cases import work_of
-from ruverbench_cli.core.masking import Masker
+from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.passages import head_and_tail, select_passages
 from ruverbench_cli.core.records import Case, Content, Criterion, Message, Work
 from ruverbench_cli.core.settings import Settings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.identities import digest
-from ruverbench_cli.core.masking import masked
+from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.passages import head_and_tail
 from ruverbench_cli.core.records import Case, Criterion
 from ruverbench_cli.judges.view import Policy, Section, View

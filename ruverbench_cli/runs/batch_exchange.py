@@ -31,8 +31,9 @@ from ruverbench_cli.models.prices import billed_cost, find_pricing
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
 from ruverbench_cli.runs.answering import build, is_unreadable, store_answer
+from ruverbench_cli.runs.hearing import Hearing
 from ruverbench_cli.runs.lines import NO_ROOM_REPLY, Line
-from ruverbench_cli.runs.plan import Hearing, Plan
+from ruverbench_cli.runs.plan import Plan
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
 

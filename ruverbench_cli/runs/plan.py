@@ -4,42 +4,33 @@ Live runs, batch jobs, dry runs and `Grader` differ only in how they carry those
 """
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.core import identities
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import (
-    ANSWERED,
     RUN_FIELDS,
-    VERDICT_FIELDS,
     Case,
     Criterion,
     Dataset,
     Run,
     Verdict,
 )
-from ruverbench_cli.judges.judge import Answers, Call, Dossier, Judge, RequestKey, Ruling
+from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import under_protocol
-from ruverbench_cli.judges.view import Excerpt, View
-from ruverbench_cli.models.calls import Reply, Usage
-from ruverbench_cli.runs.answering import store_answer
 from ruverbench_cli.runs.evaluations import dataset_fields
-from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, total_bill
+from ruverbench_cli.runs.hearing import Hearing, run_of
+from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
-
-_run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -126,7 +117,7 @@ class Plan:
             }
             for key, run in self.runs.items()
         }
-        self.keys = {_run_of(fields): key for key, fields in self._fields.items()}
+        self.keys = {run_of(fields): key for key, fields in self._fields.items()}
         """The judge that each run in the log belongs to."""
         cases = self.dataset.cases if cases is None else cases
         self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
@@ -137,11 +128,11 @@ class Plan:
         )
 
     @property
-    def hearings(self) -> list["Hearing"]:
+    def hearings(self) -> list[Hearing]:
         """Of the cases that still lack a verdict."""
         return [hearing for hearing in self._hearings.values() if hearing.open]
 
-    def hearing(self, case: Case) -> "Hearing":
+    def hearing(self, case: Case) -> Hearing:
         if case.id not in self._hearings:
             hearing = self._hearings[case.id] = Hearing(self, case)
             hearing.recall(self.store.lines_about([case])[case.id])
@@ -176,227 +167,3 @@ class Plan:
             **self._fields[judge.key],
             **fields,
         )
-
-
-class Hearing:
-    """One case of a plan."""
-
-    def __init__(self, plan: Plan, case: Case) -> None:
-        self.plan, self.case = plan, case
-        self.answers, self.open = Answers(notebook=plan.store.notebook), set(case.criteria)
-        self._rows: dict[tuple[str, str], list[Row]] = {}
-        """By a judge's key and a criterion's id, failures included."""
-        self._paid: dict[RequestKey, dict[str, Row]] = {}
-        """Any run's verdicts, by request and sample and then by criterion id."""
-        self._reused_prefixes: set[object] = set()
-
-    def recall(self, rows: Sequence[Row]) -> int:
-        """From all stored lines on the case. Returns how many criteria that decides.
-
-        A stored failure is no answer, so each command asks again.
-        """
-        if not rows:
-            return 0
-        self._rows, self._paid = {}, {}
-        by_content: defaultdict[str, list[tuple[str, Row]]] = defaultdict(list)
-        for row in rows:
-            self._note_paid(row)
-            if key := self.plan.keys.get(_run_of(row)):
-                by_content[row["criterion_hash"]].append((key, row))
-        hashes = [criterion_hash(criterion) for criterion in self.case.criteria]
-        uses = Counter(hashes)
-        for criterion, content in zip(self.case.criteria, hashes, strict=True):
-            name, found = criterion.id, by_content.get(content, ())
-            own = [(key, row) for key, row in found if row["criterion_id"] == name]
-            # A criterion keeps its verdicts under a new id, as when a rule is inserted above it.
-            renamed = [(k, r) for k, r in found if r["criterion_id"] != name and uses[content] == 1]
-            keys_with_own = {key for key, _ in own}
-            for key, row in [*renamed, *own]:
-                if row["criterion_id"] == name or key not in keys_with_own:
-                    self._rows.setdefault((key, name), []).append(row)
-                if row["status"] in ANSWERED:
-                    self._say(key, name, row)
-        return self._close(self.case.criteria)
-
-    def calls(self, view: View) -> list[Call]:
-        """Those to pay for now. What needs no payment is stored first: rulings, and reuse."""
-        while self.open:
-            calls: list[Call] = []
-            free: list[Line] = []
-            for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
-                if isinstance(step, Ruling):
-                    free.append(self._ruling_line(step))
-                    # Where a judge has members, the failure was counted as theirs.
-                    if step.verdict.answer is None and not step.judge.members:
-                        self.plan.tally.fail(step.verdict.status, step.verdict.error)
-                elif self._is_reusable(step):
-                    self.plan.tally.reused += len(step.criteria)
-                    free += self._reused_lines(step)
-                elif self.lacks(step):
-                    calls.append(step)
-            if not free:
-                # Only members can want the same request, and telling costs a hash for each call.
-                return self._marked(_distinct(calls) if self.plan.judge.is_composite else calls)
-            self.store(free)
-            self._hear(free)
-        return []
-
-    def foreseen(self, view: View, at_worst: bool) -> list[Call]:
-        """The calls of a whole run, as far as they can be told without any answer."""
-        self.calls(view)
-        calls = self.plan.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
-        return self._marked([call for call in calls if not self._is_reusable(call)])
-
-    def lacks(self, call: Call) -> bool:
-        undecided = self._undecided(call)
-        if not (part := call.part_key):
-            return bool(undecided)
-        notebook = self.answers.notebook
-        return not all(notebook.evidence_on(part, call.sample, c) for c in undecided)
-
-    def blank_lines(self, call: Call, excerpt: Excerpt | None) -> list[Line]:
-        """All that is known of a call's lines before it is answered."""
-        excerpt = excerpt or Excerpt({})
-        shared = {
-            "met": None,
-            "status": "error",
-            "shortened": excerpt.clipped_turns > 0 or excerpt.is_shortened,
-            "clipped_turns": excerpt.clipped_turns,
-            "masked": excerpt.secrets,
-        }
-        return self._call_lines(call, [shared | _of_parts(call, c) for c in call.criteria])
-
-    def store_reply(self, call: Call, reply: Reply, excerpt: Excerpt | None = None) -> list[Line]:
-        """The lines to `conclude` with; until then the call stays due. `excerpt` is what was sent.
-
-        There are none for a prompt that was too long, if the judge can try with less.
-        """
-        lines = store_answer(
-            self.plan.store,
-            call.judge,
-            self.blank_lines(call, excerpt),
-            reply,
-            is_conditional=call.is_conditional,
-            part=call.part_key,
-            excerpt=excerpt,
-            criteria=call.criteria,
-        )
-        if excerpt and call.judge.divides and self._has_overflowed(call, reply, excerpt):
-            self.plan.tally.overflows += 1
-            self.store(lines if reply.usage != Usage() else [])
-            return []
-        self.store(lines)
-        # Several parts may fail, and a criterion is one failure.
-        undecided = {criterion.id for criterion in self._undecided(call)}
-        return [line for line in lines if line.criterion_id in undecided or not call.portion]
-
-    def store(self, lines: Sequence[Line]) -> None:
-        self.plan.store.append(lines)
-        for row in map(vars, lines):
-            self._note_paid(row)
-            key = self.plan.keys[_run_of(row)]
-            self._rows.setdefault((key, row["criterion_id"]), []).append(row)
-
-    def conclude(self, lines: Sequence[Line]) -> None:
-        """Takes stored lines, failures too, as a call's last word for this command."""
-        for line in lines:
-            if line.status not in ANSWERED:
-                self.plan.tally.fail(line.status, line.error)
-        self._hear(lines)
-
-    def _undecided(self, call: Call) -> list[Criterion]:
-        return [c for c in call.criteria if call.sample not in self.answers.samples(call.judge, c)]
-
-    def _has_overflowed(self, call: Call, reply: Reply, excerpt: Excerpt) -> bool:
-        """Learns what the reply tells of the judge's limit."""
-        limit, size = self.answers.notebook.limit(call.judge.model), excerpt.prompt_chars
-        if was_passed := limit.was_passed(reply):
-            limit.note_overflow(call.text_key, size, reply.overflow, call.judge.settings)
-            limit.cause = reply.error
-        if was_passed or (reply.status == "ok" and limit.note_answer(size)):
-            self.plan.store.save_limits()
-        return was_passed
-
-    def _hear(self, lines: Sequence[Line]) -> None:
-        for row in map(vars, lines):
-            self._say(self.plan.keys[_run_of(row)], row["criterion_id"], row)
-        names = {line.criterion_id for line in lines}
-        self.plan.tally.done += self._close([c for c in self.case.criteria if c.id in names])
-
-    def _say(self, key: str, criterion_id: str, row: Row) -> None:
-        samples = self.answers.said.setdefault((key, criterion_id), {})
-        samples[row["sample"]] = Verdict(*_verdict_of(row))
-
-    def _note_paid(self, row: Row) -> None:
-        if row["status"] in ANSWERED:
-            answered = self._paid.setdefault((row["request_hash"], row["sample"]), {})
-            answered.setdefault(row["criterion_id"], row)
-
-    def _close(self, criteria: Sequence[Criterion]) -> int:
-        """How many of these have just had their last word."""
-        before = len(self.open)
-        self.open.difference_update(c for c in criteria if self.plan.judge.verdict(c, self.answers))
-        if not self.open:
-            self._rows, self._paid = {}, {}
-        return before - len(self.open)
-
-    def _is_reusable(self, call: Call) -> bool:
-        """Whether another run has already paid for this very request."""
-        paid = self._paid.get(call.request_key, {}) if self._paid else {}
-        return len(paid) >= len(call.criteria) and self.lacks(call)
-
-    def _reused_lines(self, call: Call) -> list[Line]:
-        paid = self._paid[call.request_key]
-        copies = [{name: paid[c.id][name] for name in REUSED_FIELDS} for c in call.criteria]
-        return self._call_lines(call, [{"reused": True, **copy} for copy in copies])
-
-    def _call_lines(self, call: Call, fields: Sequence[Mapping[str, Any]]) -> list[Line]:
-        shared = {"sample": call.sample, "request_hash": call.request_hash}
-        return [
-            self.plan.line(call.judge, self.case, criterion, call_size=len(fields), **shared, **own)
-            for criterion, own in zip(call.criteria, fields, strict=True)
-        ]
-
-    def _ruling_line(self, ruling: Ruling) -> Line:
-        judge, criterion = ruling.judge, ruling.criterion
-        fields = {
-            **vars(ruling.verdict),
-            "sample": ruling.sample,
-            "held_out": ruling.held_out,
-            "request_hash": identities.request_hash(judge.identity, self.case, [criterion]),
-        }
-        if heard := ruling.heard:
-            said = {name: member.verdict(criterion, self.answers) for name, member in heard.items()}
-            # Two members that are one run have one bill.
-            names = {member.key: name for name, member in heard.items()}
-            fields |= members_fields(
-                {name: v.answer for name, v in said.items() if v and v.answer is not None},
-                {name: self._rows.get((key, criterion.id), []) for key, name in names.items()},
-            )
-        return self.plan.line(judge, self.case, criterion, **fields)
-
-    def _marked(self, calls: Sequence[Call]) -> list[Call]:
-        """Once a prefix is shared it stays so, for the last call on it has to read the cache."""
-        uses = Counter(call.prefix for call in calls)
-        reused = self._reused_prefixes
-        reused.update(prefix for prefix, count in uses.items() if count > 1)
-        return [replace(c, is_prefix_reused=True) if c.prefix in reused else c for c in calls]
-
-
-def _of_parts(call: Call, criterion: Criterion) -> dict[str, Any]:
-    """What a deciding call's line takes over from the parts that it rests on."""
-    if not isinstance(call.portion, Dossier):
-        return {}
-    used = call.portion.evidence[criterion.id]
-    return total_bill([each.bill for each in used if each.bill]) | {
-        "parts": call.portion.parts,
-        "dropped_citations": sum(each.unfound for each in used),
-    }
-
-
-def _distinct(calls: Sequence[Call]) -> list[Call]:
-    """The first call for each request. The others reuse its answer."""
-    firsts: dict[RequestKey, Call] = {}
-    for call in calls:
-        firsts.setdefault(call.request_key, call)
-    return list(firsts.values())

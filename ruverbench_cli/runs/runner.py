@@ -15,11 +15,11 @@ from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher, together
 from ruverbench_cli.models.model import Model
 from ruverbench_cli.runs.answering import build, is_unreadable
+from ruverbench_cli.runs.hearing import Hearing
 from ruverbench_cli.runs.limits import ask_limits
 from ruverbench_cli.runs.lines import NO_ROOM_REPLY
 from ruverbench_cli.runs.plan import (
     Assignment,
-    Hearing,
     Plan,
     evaluating,
     store_for,

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.masking import texts_of
-from ruverbench_cli.core import masking
-from ruverbench_cli.core.masking import Masker, masked, remember_own
-from ruverbench_cli.core.secret_patterns import FORMATS
+from ruverbench_cli.core.masking import masker
+from ruverbench_cli.core.masking.masker import Masker, masked, remember_own
+from ruverbench_cli.core.masking.patterns import FORMATS
 from tests.support.made_up_secrets import by_kind, made_up, private_key
 
 SECRETS = by_kind()
@@ -21,7 +21,7 @@ KEY_MASK = "[secret 1: private key]"
 
 @pytest.fixture(autouse=True)
 def no_own_keys(monkeypatch):
-    monkeypatch.setattr(masking, "_own_keys", masking._OwnKeys())
+    monkeypatch.setattr(masker, "_own_keys", masker._OwnKeys())
 
 
 def escapings(text):

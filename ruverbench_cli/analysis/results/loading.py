@@ -17,7 +17,7 @@ from ruverbench_cli.analysis.results.sources import Finder, Lead, Selection, Sou
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
-from ruverbench_cli.core.masking import Masker
+from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.records import Dataset, Run
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Usage

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.masking import masked
+from ruverbench_cli.core.masking.masker import masked
 
 if sys.version_info >= (3, 14):
     from compression import zstd

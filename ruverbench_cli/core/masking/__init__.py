@@ -1,0 +1,1 @@
+"""Masking the secrets in a text."""
