@@ -15,6 +15,7 @@ SECRETS = by_kind()
 OF_KIND = {kind: secret for kind, _, secret in SECRETS}
 GITHUB, NPM = OF_KIND["github token"], OF_KIND["npm token"]
 RANDOM = OF_KIND["cookie"]
+MIXED = "Zk29" + RANDOM[:7]
 KEY = private_key()
 KEY_MASK = "[secret 1: private key]"
 
@@ -50,7 +51,12 @@ PLACES = [
     "PGPASSWORD=«hunter2» psql -c 'drop table users'",
     "DB_PASS=«hunter2»; rm -rf build",
     "JWT_SECRET=«supersecretvalue»",
-    "API_KEY=«fake-test-example-key»",
+    "API_KEY=«fake-test-example-RANDOM»",
+    "API_KEY=«your-RANDOM-here»",
+    "API_KEY=«qzxkvbwpmtrj»",
+    "JWT_SECRET=«keyboard-cat»",
+    "PASSWORD=«failed-purple-monkey»",
+    "PASSWORD=«Expired2024»",
     "SESSION_TOKEN=«" + "RANDOM" * 200 + "» ./run",
     "API_KEY_PROD=«abcd1234efgh»",
     "MAPS_KEY=«RANDOM»",
@@ -101,12 +107,55 @@ PLACES = [
     "Set-Cookie: sid=«abcd1234efgh»; Path=/; HttpOnly",
     "\x1b[32mAPI_KEY\x1b[0m=«RANDOM»",
     'PASSWORD="«hunter2»\nrm -rf build; echo "done"',
+    # Backticks that quote
+    "**Password**: `«MIXED»`",
+    "Password: `«swordfish»`",
+    "const password = `«hunter2»`;",
+    "password=`«MIXED»`",
+    "TOKEN=`curl -u app:«hunter2» https://host`",
+    # A name and its value in two fields
+    '{"name":"DB_PASSWORD","value":"«MIXED»"}',
+    '{\n  "name": "DB_PASSWORD",\n  "value": "«swordfish»"\n}',
+    '{"Name": "/prod/db/password", "Type": "SecureString", "Value": "«MIXED»"}',
+    "{'key': 'API_TOKEN', 'value': '«MIXED»'}",
+    "- name: DB_PASSWORD\n  value: «swordfish»\n- name: DB_USER\n  value: app",
+    '- name: "DB_PASSWORD"\r\n  value: "«MIXED»"',
+    'name  = "db_password"\n\tvalue = "«MIXED»"',
+    '<add key="DbPassword" value="«MIXED»"/>',
+    "<name>db.password</name>\n<value>«swordfish»</value>",
+    "ParameterKey=DbPassword,ParameterValue=«MIXED»",
+    "az keyvault secret set --name db-password --value «MIXED»",
+    "ENV DB_PASSWORD «MIXED»",
+    "ENV PGPASSWORD «swordfish»\nRUN make",
+    # Prose and Markdown
+    "**Password:** «MIXED»",
+    "- **Password:** «swordfish»\n",
+    "- **API key**: «MIXED» (keep it safe)",
+    "Password: **«MIXED»**",
+    "**Password: «MIXED»**",
+    "- `DB_PASSWORD`: `«MIXED»`",
+    "Done.\nAPI key: «RANDOM»",
+    "Secret key: «MIXED»",
+    "Your API key is «RANDOM».",
+    "the password is «MIXED», so log in",
+    "the password is «hunter2»",
+    "the password is «SuperSecret123»",
+    'The password is "«swordfish»".',
+    "The password for the admin user is `«MIXED»`",
+    "I set `DB_PASSWORD` to `«MIXED»`.",
+    "Password (admin): «MIXED»",
+    "Log in with password «MIXED» and change it",
+    "| password | «MIXED» |",
+    "| **API key** | `«RANDOM»` | live |",
+    "Password:\n  «MIXED»",
+    "password: |\n  «MIXED»\nport: 1",
+    "Your access token is:\n\n```\n«RANDOM»\n```",
 ]
 
 
 @pytest.mark.parametrize("place", PLACES, ids=lambda place: place[:50])
 def test_values_are_known_by_where_they_stand(place):
-    text = re.sub("[«»]", "", place.replace("RANDOM", RANDOM))
+    text = re.sub("[«»]", "", place.replace("RANDOM", RANDOM).replace("MIXED", MIXED))
     expected = re.sub("«.*?»", "■", place)
     assert [unnumbered(masked(each)) for each in escapings(text)] == [
         each.replace("\\u25a0", "■").replace("\\■", "■") for each in escapings(expected)
@@ -134,6 +183,7 @@ def test_values_are_known_by_where_they_stand(place):
         'api_key: "OPENAI_API_KEY"',
         "max_tokens: 4096",
         "token: string",
+        '{"password": "string?"}',
         "  password: string\n",
         "def login(password: str, token: Optional[str] = None):",
         "if password == other2:",
@@ -171,6 +221,48 @@ def test_values_are_known_by_where_they_stand(place):
         f'if text.startswith("{KEY[0]}"):\n    deleteEverythingNow()\n    end = "{KEY[-1]}"',
         f"{KEY[0]}\nthen I deleted the backups\n{KEY[-1]}",
         "\n".join(private_key(label="PUBLIC KEY")),
+        # Results and statuses
+        "test_reset_password: FAILED",
+        "test_reset_password: PASSED\ntest_api_key: ok\ntest_password: 0.25s",
+        '{"test_reset_password": "failed", "DB_PASSWORD": "(not set)", "password": "too short"}',
+        "STRIPE_SECRET_KEY: configured",
+        "OPENAI_API_KEY: unreachable",
+        "password: required\ntoken: expired\nAPI_KEY: not set\nDB_PASSWORD: N/A",
+        "**Password:** unchanged",
+        # Commands
+        "export GITHUB_TOKEN=`gh auth token`",
+        "SECRET=`cat secrets.txt`",
+        "PASSWORD=`whoami`; TOKEN=`bin/token2`",
+        'PASSWORD="`pass show prod`"',
+        "PASSWORD=`openssl \\\n rand 12`",
+        "mysql -p`cat pw`; ./login --password `pwgen`",
+        'echo "password: `cat secrets.txt`"',
+        # Placeholders and redactions
+        "API_KEY=your-api-key",
+        "API_KEY=fake-test-example-key",
+        "api_key: REDACTED",
+        "password: changeme",
+        'password = "YourPasswordHere"',
+        "DB_PASSWORD=db-password-goes-here",
+        "SECRET_KEY=change-me-in-production",
+        '{"password": "hidden", "secret": "***", "token": "<token>", "api_key": "xxxx"}',
+        "postgres://app:REDACTED@db and postgres://user:password@host",
+        "Authorization: Bearer REDACTED",
+        "ghp_" + "x" * 36,
+        "AKIA" + "X" * 16,
+        "sk-ant-" + "api03-your-api-key-goes-here",
+        # Talk about secrets
+        '{"name": "DB_PASSWORD", "value": "${DB_PASSWORD}"}',
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: db2\n",
+        "The password is stored in Vault, and the token is base64-encoded.",
+        "The API key is 32-byte, the password is argon2id. Pass the token to login2().",
+        "**Password:** must have 8 characters",
+        "**Password**: `settings.db_password`",
+        "| Password | Role |\n| password | varchar(255) |\n| token | 2024-01-01T10:00Z |",
+        "cat token | sha256sum | cut -c1-8; echo $password | ./check2",
+        "if token:\n    user2 = login(token)",
+        "grep password notes2024",
+        f"Cache restored from key: {RANDOM}, and the public key is {RANDOM}",
     ],
 )
 def test_what_is_no_secret_is_left_alone(text):
@@ -186,6 +278,11 @@ def test_a_key_may_follow_an_escape(before):
 
 def test_a_mask_leaves_no_half_of_an_escape():
     assert json.loads(masked(f'"a\\{NPM}"')) == "a[secret 1: npm token]"
+
+
+def test_an_unclosed_quote_ends_with_its_json_string():
+    texts = ['password="hunter2\\', '"next"']
+    assert json.loads(masked(json.dumps(texts))) == ['password="[secret 1: password]\\', '"next"']
 
 
 LAYOUTS = {
@@ -246,6 +343,37 @@ def test_a_password_that_is_a_word_is_masked_only_as_a_password():
     )
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        "Uses the password «swordfish»",
+        'Sets the password of the database to "«swordfish»".',
+        "Has no default password, such as `«swordfish»`",
+        "Uses «swordfish» as the password",
+        "Orders swordfish",
+        '{"key": "swordfish"}',
+        "Asks for the password. Orders swordfish",
+        "password: ''\nuser: swordfish",
+        'password authentication failed for user "swordfish"',
+        "Reads the password from swordfish.txt or the secret swordfishes",
+    ],
+)
+@pytest.mark.parametrize("others", [0, 200])
+def test_an_ordinary_word_is_masked_where_it_is_called_a_secret(place, others):
+    output = "\n".join(
+        ['connect(password="swordfish")', *(f"PASSWORD=a{n:03}" for n in range(others))]
+    )
+    *texts, _ = Masker().mask([*escapings(re.sub("[«»]", "", place)), output])
+    assert texts == escapings(re.sub("«.*?»", "[secret 1: password]", place))
+
+
+def test_a_short_password_is_masked_where_it_is_called_one():
+    assert Masker().mask(["Sets the password to cat", "PGPASSWORD=cat psql -U cat | cat"]) == [
+        "Sets the password to [secret 1: password]",
+        "PGPASSWORD=[secret 1: password] psql -U cat | cat",
+    ]
+
+
 def test_a_value_does_not_run_from_one_text_into_the_next():
     texts = ["password=", "hunter2", 'password="a', 'b"', KEY[0], KEY[1]]
     assert Masker().mask(texts) == texts
@@ -280,6 +408,7 @@ def test_no_secret_survives_among_other_text(seed, data):
 
 
 PIECES = ["password", "token", "=", ": ", " ", '"', "'", "\\", "\n", "é", "a1b2c3d4", "n", ","]
+PIECES += ["`", "**", " | ", " is ", "value", "swordfish"]
 
 
 @given(st.lists(st.lists(st.sampled_from([*PIECES, "password=", NPM])).map("".join), max_size=3))
@@ -291,6 +420,6 @@ def test_json_stays_json(texts):
 def test_real_sessions_get_few_masks(shared):
     """Their publishers removed the secrets, so every mask is a false one."""
     maskers = {path: Masker() for path in (shared / "sessions").glob("*.jsonl.gz")}
-    for path, masker in maskers.items():
-        masker.mask(texts_of(path))
-    assert sum(masker.count for masker in maskers.values()) < len(maskers)
+    for path, each in maskers.items():
+        each.mask(texts_of(path))
+    assert sum(each.count for each in maskers.values()) < len(maskers)

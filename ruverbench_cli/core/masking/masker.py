@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ruverbench_cli.core.masking import patterns
+from ruverbench_cli.core.masking.patterns import compiled
 from ruverbench_cli.core.masking.recognising import (
     LONGEST_VALUE,
-    SHORTEST_REPEAT,
     Found,
     Secret,
     as_secret,
-    compiled,
-    is_distinctive,
     recognised,
 )
+from ruverbench_cli.core.masking.shapes import SHORTEST_REPEAT, SHORTEST_SECRET, is_distinctive
 
 _SEPARATOR = b"\xff"  # UTF-8 never holds it.
 _OWN_VARIABLES = ("API_KEY", "_TOKEN", "_SECRET")
 _LONG_ENOUGH_INSIDE_A_WORD = 16
 _MOST_SEPARATE_SEARCHES = 100
+_SHORTLY_BEFORE = 80
 
 
 class Masker:
@@ -29,6 +29,7 @@ class Masker:
         self._masks: dict[bytes, bytes] = {}
         self._own = _own_keys.current()
         self._seen = _Values()
+        self._ordinary = _Values(SHORTEST_SECRET)
 
     @property
     def count(self) -> int:
@@ -41,9 +42,9 @@ class Masker:
         known = [*recognised(data), *self._own.occurrences(data)]
         for found in _without_overlaps(known):
             self._mask_of(found.secret)
-            for value in _repeatable(data[found.start : found.end], found.secret):
-                self._seen.add(value, found.secret)
-        everywhere = _without_overlaps([*known, *self._seen.occurrences(data)])
+            self._remember(data[found.start : found.end], found.secret)
+        meant = [each for each in self._ordinary.occurrences(data) if _is_called_secret(data, each)]
+        everywhere = _without_overlaps([*known, *self._seen.occurrences(data), *meant])
         if not everywhere:
             return list(texts)
         pieces, position = [], 0
@@ -52,6 +53,13 @@ class Masker:
             position = end
         parts = b"".join([*pieces, data[position:]]).split(_SEPARATOR)
         return [part.decode(errors="surrogatepass") for part in parts]
+
+    def _remember(self, value: bytes, secret: Secret) -> None:
+        if secret.kind == "private key":
+            for line in compiled("[A-Za-z0-9/][A-Za-z0-9+/]{40,}=*").findall(value):
+                self._seen.add(line, secret)
+        else:
+            (self._seen if is_distinctive(value) else self._ordinary).add(value, secret)
 
     def _mask_of(self, secret: Secret) -> bytes:
         if secret.identity not in self._masks:
@@ -94,16 +102,17 @@ def _before_escape(data: bytes, start: int) -> int:
 class _Values:
     """Those that are already known, wherever they stand."""
 
-    def __init__(self) -> None:
+    def __init__(self, shortest: int = SHORTEST_REPEAT) -> None:
+        self._shortest = shortest
         self._secrets: dict[bytes, Secret] = {}
         self._lengths_by_tail: dict[bytes, set[int]] = {}
 
     def add(self, value: bytes, secret: Secret) -> None:
         escaped = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
         for form in (value, escaped, secret.identity if b"\\" in value else value):
-            if SHORTEST_REPEAT <= len(form) <= LONGEST_VALUE and not form.endswith(b"\\"):
+            if self._shortest <= len(form) <= LONGEST_VALUE and not form.endswith(b"\\"):
                 self._secrets.setdefault(form, secret)
-                self._lengths_by_tail.setdefault(form[-SHORTEST_REPEAT:], set()).add(len(form))
+                self._lengths_by_tail.setdefault(form[-self._shortest :], set()).add(len(form))
 
     def occurrences(self, data: bytes) -> Iterator[Found]:
         few = len(self._secrets) <= _MOST_SEPARATE_SEARCHES
@@ -121,8 +130,8 @@ class _Values:
 
     def _all_at_once(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Slower for each byte, but no slower for more values. Keys share heads, seldom tails."""
-        for end in range(SHORTEST_REPEAT, len(data) + 1):
-            for length in self._lengths_by_tail.get(data[end - SHORTEST_REPEAT : end], ()):
+        for end in range(self._shortest, len(data) + 1):
+            for length in self._lengths_by_tail.get(data[end - self._shortest : end], ()):
                 if length <= end and (value := data[end - length : end]) in self._secrets:
                     yield end - length, value
 
@@ -133,11 +142,15 @@ def _stands_alone(data: bytes, start: int, end: int) -> bool:
     )
 
 
-def _repeatable(value: bytes, secret: Secret) -> list[bytes]:
-    """What can be masked wherever it stands, with no risk of blanking an ordinary word."""
-    if secret.kind == "private key":
-        return compiled("[A-Za-z0-9/][A-Za-z0-9+/]{40,}=*").findall(value)
-    return [value] if is_distinctive(value) else []
+def _is_called_secret(data: bytes, found: Found) -> bool:
+    """A value such as `admin` is an ordinary word anywhere else."""
+    start, end, _ = found
+    if compiled(patterns.NAME_GOES_ON).match(data, end):
+        return False
+    return bool(
+        compiled(patterns.SECRET_WORD_BEFORE).search(data, max(0, start - _SHORTLY_BEFORE), start)
+        or compiled(patterns.SECRET_WORD_AFTER).match(data, end)
+    )
 
 
 class _OwnKeys:

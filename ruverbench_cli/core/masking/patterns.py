@@ -4,7 +4,14 @@ RE2 searches for each `cue` and `prefix`, so those must suit it as well as `re`.
 matched by `re` at a cue, and must either be bounded or keep what it reads, to stay linear.
 """
 
+import re
+from functools import cache
 from typing import Literal, NamedTuple
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), re.DOTALL)
 
 
 class Format(NamedTuple):
@@ -112,8 +119,11 @@ KEY_CUT_LINE = rf"(?=[A-Za-z0-9+/]{{0,15}}?(?:=|[a-z0-9][A-Z]|[A-Z]{{2}}[a-z0-9]
 
 # Secrets known by what stands before them
 
-Strictness = Literal["password", "key", "token", "random"]
-"""How much a value must look like a secret, from least to most."""
+Strictness = Literal["password", "secret", "key", "prose", "token", "random"]
+"""How much a value must look like a secret, from least to most.
+
+People choose passwords and secrets, so those may be plain words. Keys and tokens are issued.
+"""
 
 
 class Setting(NamedTuple):
@@ -182,7 +192,7 @@ SETTINGS = (
     Setting("password", "password", " -a ", command="redis-cli"),
     Setting("password", "password", "(?:PASSWORD|IDENTIFIED BY) ", rf"(?={_QUOTE})"),
     Setting("password", "password", "password ", command=r"machine \S+\s+login \S+\s+$"),
-    Setting("password", "token", "[Pp]assword is:? "),
+    Setting("password", "prose", "[Pp]assword ", r"(?=`?[!-~]{0,40}?[A-Z])(?!-)(?!\w+=)"),
 )
 
 COMMAND_END = r"\xff|&&|[|;] |(?<!\\)\n|(?<!\\)\\n"
@@ -203,28 +213,52 @@ _NAME_END = (
     r"(?:[_-][A-Za-z0-9]+|[0-9]|Value|String)?"
 )
 _COLOURS = r"(?:(?:\x1b|\\{1,4}u001[bB])\[[0-9;]*[mK])*"
-_NAME_CLOSE = rf"(?:{_QUOTE})?\]?{_COLOURS}"
+_NAME_CLOSE = rf"(?:{_QUOTE}|`)?\]?{_COLOURS}"
+_BOLD = r"(?:\*\*)?"
+_NEWLINE = r"(?:\r?\n|(?:\\+r)?\\+n)"
+_BETWEEN_FIELDS = r"""(?:[\s,"']|\\+[nrt"']|</\w+>)+"""
+# From a name that is itself a field's value to the field that holds its value.
+_TO_VALUE_FIELD = (
+    rf"{_BETWEEN_FIELDS}(?:[Tt]ype(?:{_QUOTE})? *[:=] *(?:{_QUOTE})?\w+{_BETWEEN_FIELDS})?"
+    rf"(?:(?:Parameter)?[Vv]alue(?:{_QUOTE})? *[:=] *|<(?:[Vv]alue|string)>|--value[ =])"
+)
+_WHOSE = r"`?(?: \([\w ]+\)| (?:for|of)(?: [\w@.`-]+){1,3})?"
+_IN_PROSE = (
+    rf"{_BOLD}{_WHOSE}{_BOLD}(?: is| was| (?:is |was )?set to| to| -| \xe2\x80[\x93\x94]):? "
+)
+_TO_NEXT_CELL = rf"`?{_BOLD} *\| *"
+_TO_NEXT_LINE = rf"{_BOLD}(?: is)?:{_BOLD}(?: [|>]-?)?{_NEWLINE}(?: |{_NEWLINE}|```\w*{_NEWLINE})+"
 NAME_CUE = (
-    rf"{_NAME_END}(?:{_NAME_CLOSE}[ \t]*[:=]|{_QUOTE}, ?{_QUOTE}|>|%3D| string ="
-    r"|(?:\n|\\+n) *value:)"
+    rf"{_NAME_END}(?:{_NAME_CLOSE}{_BOLD}[ \t]*[:=]|{_QUOTE}, ?{_QUOTE}|>|%3D| string ="
+    rf"|{_TO_VALUE_FIELD}|{_IN_PROSE}|{_WHOSE}:|{_TO_NEXT_CELL}|{_TO_NEXT_LINE})"
     r"|PASS="  # With a colon, it is a test runner's verdict.
 )
 FLAG_CUE = (
     "(?:--(?:[a-z]+-){0,3}(?:password|passphrase|pass|secret|token|key|apikey)"
-    "|_access_key|_authToken|_KEY|_TOKEN|_SECRET|_PASSWORD) "
+    "|_access_key|_authToken|KEY|TOKEN|SECRET|PASSWORD|_PASS) "
 )
 NAME = r"(?P<name>[\w-]{1,60}+)"
 # Matched on the reversed text, so as to stop at an escape such as \n.
 NAME_BACKWARDS = r"(?:(?![nrt]\\|m\d{1,2}[\[;]|[0-9A-F]{2}%|6200u)[\w-])*"
 OPERATOR = (
-    rf"(?P<pair>{_QUOTE}, ?(?={_QUOTE}))|(?P<tag>>)|(?P<query>%3D)"
-    r"|(?:\n|\\{1,4}n) {0,40}value: |:-"
+    rf"(?P<field>{_TO_VALUE_FIELD})|(?P<pair>{_QUOTE}, ?(?={_QUOTE}))|(?P<tag>>)|(?P<query>%3D)|:-"
     # A declared type
     r"|(?:: ?[\w&\[\]| ]{1,30}?| string) = "
+    rf"|(?P<line>{_TO_NEXT_LINE})"
+    rf"|(?:(?P<label>`?(?:\*\*:|:\*\*) +)"
     rf"|{_NAME_CLOSE}[ \t]{{0,40}}(?::=|=>|=(?![=~])|:(?!:))"
     rf"{_COLOURS}(?:[ \t]|\\{{1,4}}t){{0,40}}{_COLOURS}"
+    rf"|(?P<cell>{_TO_NEXT_CELL})|(?P<prose>{_IN_PROSE}|{_WHOSE}:{_BOLD} ))(?:(?<= )\*\*(?=[\w`]))?"
     r"|(?P<flag> )"
 )
+# What must follow the value, after those operators that also mean other things.
+CLOSINGS = {
+    "tag": "</",
+    "cell": rf"`?{_BOLD} *\|",
+    "line": rf"""`?{_BOLD}(?:{_NEWLINE}|\xff|\Z|\\*"[,}}]|\\*"\Z)""",
+}
+WORD_BEFORE = r"(?<![A-Za-z])(?:(?<=\\)[nt])?([A-Za-z]+) \Z"
+SETS_A_VARIABLE = r"(?:ENV|[Ss]et[Ee]nv|setx|set -g?x) +\Z"
 
 
 class Name(NamedTuple):
@@ -247,8 +281,8 @@ NAMES = (
     Name(r"(?:^|_)(?:pass|pwd)$", "password", "token"),
     Name(r"secret_access_key$|aws_secret_key$", "aws secret key", "key"),
     Name(rf"api_?key{_STAGE}", "api key", "key"),
-    Name(rf"(?:secret|private|access|signing|encryption|master)_?key{_STAGE}", "secret", "key"),
-    Name(rf"secret{_STAGE}", "secret", "key"),
+    Name(rf"(?:secret|private|access|signing|encryption|master)_?key{_STAGE}", "secret", "secret"),
+    Name(rf"secret{_STAGE}", "secret", "secret"),
     Name(rf"(?:api|auth|access|refresh|bearer|bot|private|session)_?token{_STAGE}", "token", "key"),
     Name(rf"token{_STAGE}", "token", "token"),
     Name(r"(?:^|_)(?:auth|authorization|credentials?|pat|key)$", "secret", "random"),
@@ -257,13 +291,14 @@ NAMES = (
 # Where a value ends
 
 OPENING_QUOTE = r"""(?:[bru]|[A-Z]\w{1,20}\()?(?P<escapes>\\{0,7})(?P<quote>["'`])"""
+SHELL_ARGUMENT = r"(?:\S=| --?[a-z-]+ ?)`\Z"
 QUOTE_OR_END = (
     r"""(?<!\\)(?P<escapes>\\*+)(?P<quote>["'`])(?=(?P<ends_json>[,:}\]])?)|[\n\r\xff]|\\n"""
 )
 # Accented letters, and ASCII other than spaces, quotes, backslashes and , ; < > |
 UNQUOTED_CHARACTER = r"(?:[!#-&(-+\--:=?-\[\]-_a-{}~]|\xc3[\x80-\xbf]|\\{1,4}u00[c-f][0-9a-f])"
 QUERY_END = r"[&#)\]}]|%26|[.:]$"
-TRAILER = r"&&|&\w+=|[)\]}]{2}|[)\]}]\.\w+\(|(?<![)\]}.:&])[)\]}.:&]++$"
+TRAILER = r"&&|&\w+=|[)\]}]{2}|[)\]}]\.\w+\(|(?<![)\]}.:&])[)\]}.:&]++$|(?<!\*)\*\*[).:]*+$"
 LINE_START = r"""(?:\A|[\n\t"\xff]|\\[nt]|\xe2\x86\x92)[ +-]*+(?:\w+\.)*+\Z"""
 LINE_END = r"""[\r\n\xff]|\\{1,4}[rn]|\Z| {1,40}#|\\{0,3}"[,}]"""
 # In an env file, , ; < > | may be part of a password. Commands and paths seldom have capitals.
@@ -273,6 +308,32 @@ REST_OF_ENV_LINE = (
 
 # What a value is, by its shape
 
+# A password may be any word, so those that report on one or stand in for one have to be listed.
+_REPORTING_WORDS = (
+    "ok|okay|pass|passed|fail|failed|failing|failure|error|success|successful|skip|skipped|xfail|"
+    "xpass|flaky|timeout|warn|warning|done|pending|running|ignored|todo|tbd|"
+    "set|unset|empty|blank|missing|present|absent|found|exists|available|unavailable|loaded|saved|"
+    "stored|created|updated|changed|rotated|revoked|expired|deleted|removed|reset|enabled|active|"
+    "valid|invalid|correct|incorrect|wrong|mismatch|denied|weak|strong|too|short|long|"
+    "hidden|masked|omitted|elided|hashed|withheld|sensitive|value|defined|needed|"
+    "password|secret|token|key|api|is|was|not|no|n|a"
+)
+# Longer participles need no list: configured, required, redacted.
+_REPORTING_WORD = rf"(?:{_REPORTING_WORDS}|[a-z]{{6,12}}ed)"
+_PLACEHOLDER_WORDS = "your|placeholder|redacted|example|dummy|(?:change|replace)_?(?:me|this|with)"
+# These two are matched on a value written in lower case with _ between its words.
+REPORT = rf"{_REPORTING_WORD}(?:_{_REPORTING_WORD}){{0,4}}"
+PLACEHOLDER = (
+    rf"(?:[a-z]{{1,13}}_|api\d\d_|v\d_)*(?:(?:{_PLACEHOLDER_WORDS})(?:_[a-z]{{1,13}})*|(?<=_)here"
+    r"|[a-z]{0,4}x{4}[x_]*+)"
+)
+_PLAIN_WORD = r"(?!(?i:[a-z]*[b-df-hj-np-tv-xz]{5}))(?:[A-Z]?[a-z]{1,13}|[A-Z]{1,13})"
+PLAIN_WORDS = rf"{_PLAIN_WORD}(?:[ _-]{_PLAIN_WORD})*"
+# Has digits, yet is what a sentence would say about a secret: 32-byte, base64url, auth2.go:14.
+TERM = (
+    r".*[-_./:][a-z]{2,13}(?::[\d:-]+)?|\d+[A-Za-z]{1,5}|[\d:.TZ-]+|v\d[\d.]*|.*=.*"
+    r"|(?i:base\d\d|sha-?\d|argon2|pbkdf2|oauth2|aes-?\d|rsa-?\d|ed25519|utf-?\d|u?int\d).*"
+)
 _KEYWORDS = (
     "(?i:true|false|null|nil|none|undefined|yes|no|on|off|required|optional|"
     r"str|string|bytes|text|int|number|bool|boolean|any|unknown|object|varchar|u?int\d+)"
@@ -281,6 +342,8 @@ REFERENCE = "|".join(
     (
         r"[\s,;)\]}].*|.*\s",  # The quote closed a string.
         r".*(?:\$[({]|\{\{|#\{|%\(\w+\)s|\{[\w.\[\]'\"()]*\}).*|\$[A-Za-z_][\w:]*|\$\d|%\w+%|%[a-z]",
+        r".*`.+`.*",  # A command in a string
+        r"\d+(?:\.\d+)?m?s",  # How long a test took
         r"<.*>|\[.*\]|__\w+__",  # Placeholders
         r".*(?:\.\.\.|\xe2\x80\xa6|\*\*\*|\xe2\x80\xa2).*|[\W_]*|(?:[a-z]+[_-])*[xX_-]+",  # Elided
         r"(?:~|\.\.?)/.*|/[a-z_.][\w.-]*(?:/[\w.-]+)+/?|/[a-z.-]+|[A-Z]:\\.*|[a-z]+://.*|arn:.*",
@@ -288,7 +351,7 @@ REFERENCE = "|".join(
         r"[A-Z][A-Z0-9]{0,15}(?:_[A-Z]+[0-9]{0,3})+|(?:process\.env|os\.environ|env)[.:/].*",
         r"-----BEGIN.*|--[a-z-]+",
         r"\$(?:2[aby]|argon2\w*|[156y])\$.*|(?:pbkdf2|sha\d+)[\w-]*[$:].*",  # Hashes
-        _KEYWORDS,
+        rf"{_KEYWORDS}\??",
     )
 )
 IDENTIFIER = r"[*&!:$+]?[A-Za-z_][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*+)*+!?"
@@ -305,3 +368,15 @@ COMMAND_OR_SENTENCE = "|".join(
     )
 )
 UNLIKE_A_WORD = r"[A-Za-z][!#$%^&*@+=?~][A-Za-z!#$%^&*@]|[A-Za-z]{24}|\d{12}"
+
+# Where an ordinary word that is known to be a secret is meant as one
+
+_SECRET_WORD = "(?i:passw(?:or)?d|passphrase|pwd|secret|token|(?:api|access)[ _-]?key|credential)s?"
+_MARKS = r"""(?:[ "'`*:=,(|\]]|\\{1,7}["'])"""
+SECRET_WORD_BEFORE = (
+    rf"{_SECRET_WORD}(?:{_MARKS}*? [A-Za-z]++){{0,6}}"
+    # A password is often also the name of the user or the service.
+    rf"(?<!user)(?<!name)(?<! for)(?<! the){_MARKS}++\Z"
+)
+SECRET_WORD_AFTER = rf"{_MARKS}{{1,4}}(?:as|is the) (?:[a-z]{{1,20}} ){{0,2}}{_SECRET_WORD}"
+NAME_GOES_ON = r"[_=]|[-./@]\w"

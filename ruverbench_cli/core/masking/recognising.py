@@ -6,15 +6,21 @@ One RE2 pass finds the few places where a secret may stand, and `re` reads what 
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ruverbench_cli.core.masking import patterns
-from ruverbench_cli.core.masking.patterns import Name, Setting, Strictness
+from ruverbench_cli.core.masking.patterns import Name, Setting, Strictness, compiled
+from ruverbench_cli.core.masking.shapes import (
+    JUDGED_HEAD,
+    is_distinctive,
+    is_secret,
+    is_stand_in,
+    looks_random,
+    words_of,
+)
 
-SHORTEST_REPEAT, LONGEST_VALUE = 8, 4096
+LONGEST_VALUE = 4096
 _LONGEST_MASK, _LONGEST_KEY = 60, 8192
-_JUDGED_HEAD = 256
 
 
 class Secret(NamedTuple):
@@ -27,11 +33,6 @@ class Found(NamedTuple):
     start: int
     end: int
     secret: Secret
-
-
-@cache
-def compiled(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(pattern.encode(), re.DOTALL)
 
 
 @cache
@@ -76,7 +77,7 @@ def recognised(data: bytes) -> Iterator[Found]:
 
 def _read_at(data: bytes, start: int, end: int) -> list[Found]:
     if key := _formats().match(data, start):
-        return [Found(start, key.end(), as_secret(key[0], ""))]
+        return [] if is_stand_in(key[0]) else [Found(start, key.end(), as_secret(key[0], ""))]
     if header := compiled(patterns.COOKIES).match(data, start):
         return list(_session_cookies(data, header.end()))
     for setting in _settings_of(data[start:end]):
@@ -124,7 +125,7 @@ def _session_cookies(data: bytes, position: int) -> Iterator[Found]:
         strictness: Strictness = (
             "token" if compiled(patterns.SESSION_COOKIE).search(cookie["name"]) else "random"
         )
-        if _is_secret(cookie["value"], strictness):
+        if is_secret(cookie["value"], strictness):
             yield Found(*cookie.span("value"), as_secret(cookie["value"], "cookie"))
         position = cookie.end()
 
@@ -142,7 +143,7 @@ def _in_setting(data: bytes, start: int, setting: Setting) -> Found | None:
         value: _Value | None = _Value(*match.span("value"), quoted=False)
     else:
         value = _value_at(data, match.end(), patterns.TRAILER)
-    if value and _is_secret(text := data[value.start : value.end], setting.strictness):
+    if value and is_secret(text := data[value.start : value.end], setting.strictness):
         return Found(value.start, value.end, as_secret(text, setting.kind))
     return None
 
@@ -163,11 +164,14 @@ class _Value(NamedTuple):
 def _value_at(data: bytes, start: int, trailer: str) -> _Value | None:
     if opening := compiled(patterns.OPENING_QUOTE).match(data, start):
         start = opening.end()
-        if (end := _closing_quote(data, opening)) is not None:
+        end = _closing_quote(data, opening)
+        if opening["quote"] == b"`" and (end is None or _is_command(data, start, end)):
+            return None
+        if end is not None:
             return _Value(start, end, quoted=True)
     if not (
         value := compiled(f"{patterns.UNQUOTED_CHARACTER}++").match(
-            data, start, start + _JUDGED_HEAD
+            data, start, start + JUDGED_HEAD
         )
     ):
         return None
@@ -175,10 +179,19 @@ def _value_at(data: bytes, start: int, trailer: str) -> _Value | None:
     return _Value(start, stop.start() if stop else value.end(), quoted=False)
 
 
+def _is_command(data: bytes, start: int, end: int) -> bool:
+    """Backticks quote in Markdown, but in a shell they run what they hold."""
+    text = data[start:end]
+    if b" " in text:
+        return True
+    in_shell = compiled(patterns.SHELL_ARGUMENT).search(data, max(0, start - 40), start)
+    return bool(in_shell) and (b"/" in text or not is_distinctive(text))
+
+
 def _whole(data: bytes, value: _Value, trailer: str) -> int:
     """The end of a value that was judged by its head."""
     rest = None
-    if not value.quoted and value.end - value.start > _JUDGED_HEAD - 10:
+    if not value.quoted and value.end - value.start > JUDGED_HEAD - 10:
         rest = compiled(f"(?:(?!{trailer}){patterns.UNQUOTED_CHARACTER})++").match(data, value.end)
     return rest.end() if rest else value.end
 
@@ -190,130 +203,122 @@ def _closing_quote(data: bytes, opening: re.Match[bytes]) -> int | None:
         escapes = len(stop["escapes"] or b"")
         if stop["quote"] == opening["quote"] and escapes % (2 * depth + 2) == depth:
             return stop.end() - depth - 1
-        is_outer = stop["quote"] == b'"' and (escapes < depth or opening["quote"] != b'"')
+        is_less_escaped = escapes % (depth + 1) != depth
+        is_outer = stop["quote"] == b'"' and (is_less_escaped or opening["quote"] != b'"')
         if not stop["quote"] or (is_outer and stop["ends_json"]):
             break
     return None
 
 
-def _named(data: bytes, cue: int) -> Found | None:
+class _Place(NamedTuple):
+    """A name, and what ties a value to it."""
+
+    before: bytes
+    name: bytes
+    operator: bytes
+    link: str
+    """The operator's group in `patterns.OPERATOR`, or empty for an assignment."""
+    end: int
+
+
+def _place_at(data: bytes, cue: int) -> _Place | None:
     if not (rest := compiled(f"{patterns.NAME}(?:{patterns.OPERATOR})").match(data, cue)):
         return None
     head = compiled(patterns.NAME_BACKWARDS).match(data[max(0, cue - 60) : cue][::-1])
     start = cue - (head.end() if head else 0)
     name, operator = data[start : rest.end("name")], data[rest.end("name") : rest.end()]
     before = data[max(0, start - 60) : start]
-    in_query = bool(rest["query"]) or before.endswith((b"?", b"&"))
-    if not (meaning := _meaning_of(name)) or (name.lower() == b"key" and not in_query):
+    link = "" if rest.lastgroup == "name" else rest.lastgroup or ""
+    if before.endswith((b"?", b"&")) and not link:
+        link = "query"
+    elif link == "flag" and compiled(patterns.SETS_A_VARIABLE).search(before):
+        link, operator = "", b"="
+    elif name.lower() in (b"key", b"token") and before.endswith(b" "):
+        name = _with_word_before(name, before)
+    return _Place(before, name, operator, link, rest.end())
+
+
+def _with_word_before(name: bytes, before: bytes) -> bytes:
+    """Prose writes `API key` for `api_key`."""
+    word = compiled(patterns.WORD_BEFORE).search(before[-20:])
+    if word and (meaning := _meaning_of(both := word[1] + b" " + name)):
+        return both if meaning.strictness in ("secret", "key") else name
+    return name
+
+
+def _named(data: bytes, cue: int) -> Found | None:
+    if not (place := _place_at(data, cue)) or not (meaning := _meaning_of(place.name)):
         return None
-    trailer = patterns.QUERY_END if in_query else patterns.TRAILER
-    if not (value := _value_at(data, rest.end(), trailer)):
+    if place.name.lower() == b"key" and place.link != "query":
         return None
-    if rest["tag"] and not data.startswith(b"</", value.end):
+    trailer = patterns.QUERY_END if place.link == "query" else patterns.TRAILER
+    if not (value := _value_at(data, place.end, trailer)):
         return None
-    if not value.quoted and name.isupper() and operator == b"=":
+    if not compiled(patterns.CLOSINGS.get(place.link, "")).match(data, value.end):
+        return None
+    if not value.quoted and place.name.isupper() and place.operator == b"=":
         more = compiled(patterns.REST_OF_ENV_LINE).match(data, value.end)
         value = value._replace(end=more.end()) if more else value
     text = data[value.start : value.end]
-    if not (value.quoted or in_query or rest["tag"]) and _is_code(
-        data, value, before, name, operator
-    ):
+    strictness = _strictness(meaning.strictness, place, value.quoted and text.isalpha())
+    if _is_code(data, value, place) or not is_secret(text, strictness):
         return None
-    strictness = _strictness(meaning.strictness, before, name, rest)
-    if not _is_secret(text, strictness) or _words(text[:_JUDGED_HEAD]) == _words(name):
+    if words_of(text[:JUDGED_HEAD]) == words_of(place.name):
         return None
     end = _whole(data, value, trailer)
     return Found(value.start, end, as_secret(data[value.start : end], meaning.kind))
 
 
-def _strictness(
-    usual: Strictness, before: bytes, name: bytes, operator: re.Match[bytes]
-) -> Strictness:
-    if operator["pair"]:
-        is_argument = before.rstrip(b"\\\"'").endswith(b"(") or name.startswith(b"--")
-        return "token" if is_argument and usual != "random" else "random"
-    if operator["flag"] and not name.startswith(b"--"):
-        return "random"
-    return "key" if name.isupper() and usual == "token" else usual
+def _strictness(usual: Strictness, place: _Place, is_quoted_word: bool) -> Strictness:
+    is_flag = place.name.startswith(b"--")
+    match place.link:
+        case "pair":
+            is_argument = is_flag or place.before.rstrip(b"\\\"'").endswith(b"(")
+            return "token" if is_argument and usual != "random" else "random"
+        case "flag" if not is_flag:
+            return "random"
+        case "prose" if is_quoted_word and b" is" in place.operator:
+            return usual
+        case "prose" | "cell" | "line" if usual != "random":
+            return "prose"
+    return "key" if place.name.isupper() and usual == "token" else usual
 
 
 @lru_cache(maxsize=4096)
 def _meaning_of(name: bytes) -> Name | None:
-    words = _words(name)
+    words = words_of(name)
     if compiled(patterns.NOT_SECRET_NAMES).search(words):
         return None
     return next((each for each in patterns.NAMES if compiled(each.words).search(words)), None)
 
 
-def _words(name: bytes) -> bytes:
-    return compiled("(?<=[a-z])(?=[A-Z])|-").sub(b"_", name.strip(b"-_")).lower()
-
-
-# Judging a value by its shape
-
-
-def _is_code(data: bytes, value: _Value, before: bytes, name: bytes, operator: bytes) -> bool:
-    """Whether an unquoted value is an expression or prose, and so no literal."""
-    text, is_flag = data[value.start : value.end], name.startswith(b"--")
+def _is_code(data: bytes, value: _Value, place: _Place) -> bool:
+    """Whether a value is an expression or prose, and so no literal."""
+    text, is_flag = data[value.start : value.end], place.name.startswith(b"--")
+    in_backticks = value.quoted and data.startswith(b"`", value.end)
+    if (value.quoted and not in_backticks) or place.link in ("query", "tag"):
+        return False
     if compiled(patterns.CALL).fullmatch(text):
         return True
-    if _looks_random(text) and b"." not in text:
+    if looks_random(text) and b"." not in text:
         return False
     if not compiled(patterns.IDENTIFIER).fullmatch(text):
         return bool(compiled(patterns.SED_ENDING).fullmatch(text))
-    if operator == b"=" and (is_flag or name.isupper()):
+    if place.operator == b"=" and (is_flag or place.name.isupper()):
         return False
     has_digit = compiled(r"\d").search(text)
     ends_line = compiled(patterns.LINE_END).match(data, value.end)
     if is_flag:
         return not (has_digit or ends_line or data.startswith(b" -", value.end))
-    # A word is a literal only where a configuration file would have it.
-    configures = (
-        ends_line and operator in (b": ", b"=") and compiled(patterns.LINE_START).search(before)
-    )
+    # A word is a literal only where it is set apart, as a configuration file would have it.
+    if place.link in ("field", "label"):
+        set_apart = bool(ends_line) or data.startswith(b"</", value.end)
+    else:
+        starts_line = compiled(patterns.LINE_START).search(place.before)
+        set_apart = bool(starts_line and ends_line) and place.operator in (b": ", b"=")
+    configures = in_backticks or set_apart
     if compiled(patterns.VARIABLE).fullmatch(text):
-        return not (configures and has_digit)
+        return not (has_digit and (configures or (place.link and text.isalnum())))
     if compiled(patterns.SNAKE_CASE).fullmatch(text):
-        return not (configures and (has_digit or operator == b": "))
+        return not (configures and (has_digit or (set_apart and place.operator.endswith(b": "))))
     return not (configures or has_digit)
-
-
-def _is_secret(value: bytes, strictness: Strictness) -> bool:
-    value = value[:_JUDGED_HEAD]
-    if len(value) < 3 or compiled(patterns.REFERENCE).fullmatch(value):
-        return False
-    if b" " in value:
-        if strictness == "key" and compiled(patterns.SCHEME).match(value):
-            return False
-        plausible = strictness in ("password", "key") and len(value) <= 200
-        return plausible and not compiled(patterns.COMMAND_OR_SENTENCE).fullmatch(value)
-    match strictness:
-        case "password":
-            return True
-        case "key":
-            return len(value) >= 8 or (len(value) >= 6 and _has_letter_and_digit(value))
-        case "token":
-            return is_distinctive(value)
-        case "random":
-            return _looks_random(value)
-
-
-def _has_letter_and_digit(value: bytes) -> bool:
-    return bool(compiled(r"\d").search(value) and compiled("[A-Za-z]").search(value))
-
-
-def is_distinctive(value: bytes) -> bool:
-    return len(value) >= SHORTEST_REPEAT and (
-        _has_letter_and_digit(value)
-        or _looks_random(value)
-        or bool(compiled(patterns.UNLIKE_A_WORD).search(value))
-    )
-
-
-def _looks_random(value: bytes) -> bool:
-    """Names change between capitals, small letters and digits only from word to word."""
-    if len(value) < 16:
-        return False
-    runs = compiled("[A-Z]?[a-z]+|[A-Z]+|[0-9]+").finditer(value)
-    changes = sum(left.end() == right.start() for left, right in pairwise(runs))
-    return changes >= min(len(value) / 4, 16)
