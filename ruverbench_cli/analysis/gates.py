@@ -57,7 +57,7 @@ def _doubt(result: RunResult) -> str:
         return result.doubt
     return (
         f"the judge did not see all of the text for {result.shortened:,} of its verdicts; "
-        "judge again without --max-turn-chars and --shorten"
+        "run `judge` again, with no option that cuts it"
     )
 
 

@@ -31,6 +31,8 @@ class Evidence:
     note: str
     bill: Mapping[str, Any] = field(default_factory=dict)
     """The usage of its call, as in the log, for the call's first criterion."""
+    paid_for: str = ""
+    """The hash of the output whose verdict takes that bill. Others that share the part do not."""
     unfound: int = 0
     """Once the quotes have been checked."""
 

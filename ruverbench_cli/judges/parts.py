@@ -24,6 +24,8 @@ from ruverbench_cli.models.calls import ChatRequest
 
 _MOST_GROWTH = 3
 """How many times longer tags and masks can make a case's text."""
+_MOST_DIVISION = 6
+"""No text is that much denser than the rest, so such a refusal has another cause."""
 _LEAST_REDUCTION = 0.95
 _EXPECTED_EVIDENCE_CHARS = 200
 """For each part and criterion, in a dry run."""
@@ -75,7 +77,7 @@ class PartsJudge(ChatJudge):
             messages=[{"role": "user", "content": prompt}],
             temperature=self.identity.temperature,
             sample=call.sample,
-            schema=wording.EVIDENCE_SCHEMA,
+            schema=wording.evidence_schema([each.id for each in call.criteria]),
             can_be_divided=True,
         )
         return request, replace(excerpt, prompt_chars=len(prompt))
@@ -167,20 +169,26 @@ class _LongCase:
         repeated, divided = self._briefing((self._most - rest) // 4)
         opening = f"{joined(repeated)}\n" if repeated else ""
         for own in split(divided if blocks is None else blocks, most - rest - len(opening)):
-            turns = range(own[0].turn, own[-1].turn + 1)
+            turns = range(own[0].turn, max(each.turn for each in (*repeated, *own)) + 1)
             part = self._part(f"{wording.OF_A_PART}{opening}{joined(own)}", turns)
             allowed = self._judge.most_chars(part.key, self._answers)
+            if allowed is not None and allowed < self._most // _MOST_DIVISION:
+                raise NoRoomError
             if allowed is not None and allowed < most:
                 yield from self._parts_of(own, allowed, rest)
             else:
                 yield part
 
     def _briefing(self, room: int) -> tuple[list[Block], list[Block]]:
-        """The sections that are short enough for every part to repeat, and all the other text."""
+        """The sections that are short enough for every part to repeat, and all the other text.
+
+        A short output is among them where it is the task or a reference that is long.
+        """
         repeated: list[Block] = []
         divided: list[Block] = []
         for name, blocks in self._blocks.items():
-            is_short = name != "output" and len(joined([*repeated, *blocks])) <= room
+            own_room = room if name != "output" else 2 * room if divided else 0
+            is_short = len(joined([*repeated, *blocks])) <= own_room
             (repeated if is_short else divided).extend(blocks)
         return repeated, divided
 
@@ -271,13 +279,14 @@ class _LongCase:
                 yield part
 
     def _deciding_call(self, gathered: dict[Criterion, _Gathered], most: int) -> Call:
-        """A task that would take over a third of it is known from the parts' quotes alone."""
-        shown = self._briefing(most // 3)[0]
+        """A task that would take over a quarter of it is known from the parts' quotes alone."""
+        shown = self._briefing(most // 4)[0]
         whole = self._view.tagged(self._judge.sections).texts
-        texts = {"input": wording.TASK_IN_PARTS, "tools": ""}
+        texts = {name: text and wording.READ_IN_PARTS for name, text in whole.items()}
         texts |= {block.section: whole[block.section] for block in shown}
-        texts["input"] = texts["input"] if whole["input"] else ""
-        lines = [wording.OF_ALL_PARTS, *legends_of(self._blocks["output"])]
+        is_shown = texts["output"] == whole["output"]
+        lines = [whole["output"]] if is_shown else legends_of(self._blocks["output"])
+        lines.append(wording.OF_ALL_PARTS)
         for criterion, own in gathered.items():
             lines.append(f'\nEvidence on the criterion "{attribute(criterion.id)}":')
             lines += [entry.text for entry in own.entries] or [wording.NO_EVIDENCE]
@@ -332,5 +341,5 @@ def _in_its_tags(quote: str, block: Block, callers: Mapping[str, int]) -> str:
 def _turns_name(turns: range) -> str:
     first, last = max(1, turns.start), turns.stop - 1
     if not last:
-        return "the task"
+        return "the task or its context"
     return f"turn {first}" if first == last else f"turns {first} to {last}"

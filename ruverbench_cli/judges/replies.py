@@ -72,7 +72,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _REASON_CHARS = 4_000
-NO_CONDITION = "(none)"
 _VERDICT_KEYS = ("met", "criteria_met", "criterion_met", "covered", "result", "verdict")
 _APPLIES_KEYS = ("applies", "applicable")
 _REASON_KEYS = ("reason", "explanation", "justification", "reasoning", "rationale")
@@ -279,9 +278,7 @@ def _conditional_verdict(entry: dict[str, Any]) -> Verdict:
     if said and all(map(_NOT_APPLICABLE.fullmatch, said)):
         applies.add(False)
     if applies == {False}:
-        condition = (
-            _clean(str(entry["condition"] or "")) or NO_CONDITION if "condition" in entry else ""
-        )
+        condition = _clean(str(entry.get("condition") or ""))
         return _with_grounds(Verdict(None, NOT_APPLICABLE, condition=condition), entry)
     if not applies:
         return _unless_vacuous(_verdict(entry))

@@ -71,6 +71,10 @@ class _Text:
         self._case = case
 
     @cached_property
+    def masker(self) -> Masker:
+        return Masker()
+
+    @cached_property
     def unmasked(self) -> _Shown:
         return _Shown(work_of(self._case), {})
 
@@ -79,7 +83,7 @@ class _Text:
         """With the criteria, so that one which names a secret still matches the output."""
         work, criteria = self.unmasked.work, self._case.criteria
         texts = [*_texts(work), *(t for c in criteria for t in (c.text, c.when, c.guidance))]
-        masker = Masker()
+        masker = self.masker
         masked = dict(zip(texts, masker.mask(texts), strict=True)).__getitem__
         if not masker.count:
             return self.unmasked
@@ -118,6 +122,10 @@ class View:
     def secrets(self) -> int:
         """How many different ones are masked."""
         return self._shown.secrets
+
+    def masked(self, texts: Sequence[str]) -> list[str]:
+        """Texts about the case, with its secrets masked under the same numbers."""
+        return self._text.masker.mask(texts) if self.secrets else Masker().mask(texts)
 
     def criterion(self, criterion: Criterion) -> Criterion:
         return self._shown.criteria.get(criterion, criterion)

@@ -76,6 +76,8 @@ class Overflow:
     numbers: tuple[int, ...] = ()
     """All that its message has."""
     is_certain: bool = True
+    is_silent: bool = False
+    """Whether it was cut to fit, and not refused."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -186,8 +186,8 @@ def _warnings(result: RunResult) -> Iterator[str]:
         yield f"the server refused {', '.join(origin.dropped)} and used its own default."
     if clipped := sum(result.by_case("clipped_turns")):
         yield (
-            f"the judge saw only the start and end of {counted(clipped, 'long turn')}; "
-            "--max-turn-chars 0 shows it everything."
+            f"the judge saw only the start and end of {counted(clipped, 'long turn')}"
+            + ("; --max-turn-chars 0 shows it everything." if result.dataset.is_release else ".")
         )
     if result.shortened:
         yield f"{counted(result.shortened, 'verdict')} on shortened text."

@@ -42,7 +42,7 @@ _ADVICE = {
     "too_long": (
         "Raise the context (Ollama: OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; vLLM: "
         "--max-model-len; the local model: RUVERBENCH_LOCAL_CONTEXT) and delete any .limits file "
-        "beside the log, or see --max-prompt-chars and --shorten."
+        "beside the log; or lower --max-tokens, or see --max-prompt-chars."
     ),
     "error": "Run the same command again; it repeats only these.",
 }

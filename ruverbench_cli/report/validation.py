@@ -165,7 +165,7 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
         if clipped := case["clipped_turns"]:
             yield (
                 f"Clipped: the judge sees only the start and end of {counted(clipped, 'long turn')}"
-                "; --max-turn-chars 0 shows it everything."
+                ", as --max-turn-chars says."
             )
         if "turn" in case:
             yield f"\n{case['turn']}\n"

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ruverbench_cli.core.records import ANSWERED, Citation, Criterion, Verdict
-from ruverbench_cli.judges.citations import Quotable, is_found
+from ruverbench_cli.core.identities import criterion_hash
+from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Criterion, Verdict
+from ruverbench_cli.judges.citations import is_found
+from ruverbench_cli.judges.conditions import states_condition
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.reasoning import without_quoted_markers
 from ruverbench_cli.judges.replies import read_evidence
@@ -48,28 +50,26 @@ def store_answer(
         reply = replace(reply, text=without_quoted_markers(reply.text, excerpt.texts.values()))
     if not part:
         found = dict(judge.read(reply, ids, is_conditional))
-        found |= {c.id: _WAVED_AWAY for c in criteria if _is_waved_away(found[c.id], c)}
+        for blank in () if judge.settings.as_paper else blanks:
+            if _is_waved_away(found[blank.criterion_id], blank, criteria):
+                found[blank.criterion_id] = _WAVED_AWAY
         return answered_lines(blanks, reply, [_checked(found[name], excerpt) for name in ids])
     evidence = read_evidence(reply.text, ids)
     lacking = [blank for blank in blanks if blank.criterion_id not in evidence]
     if evidence:
         by_hash = {b.criterion_hash: evidence[b.criterion_id] for b in blanks if b not in lacking}
-        request = blanks[0].request_hash, blanks[0].sample
-        store.add_evidence(part, request, by_hash, usage_fields(reply))
+        store.add_evidence(part, blanks[0], by_hash, usage_fields(reply))
         reply = replace(reply, usage=Usage(), cost=reply.cost and 0.0)
     failure = Verdict(None, "unreadable", error="the reply on one of its parts says nothing of it")
     return answered_lines(lacking, reply, [failure] * len(lacking))
 
 
-def _is_waved_away(verdict: Verdict, criterion: Criterion) -> bool:
-    """A judge that calls a duty "not applicable" would let an agent off by doing nothing."""
-    if not verdict.condition or criterion.when:
+def _is_waved_away(verdict: Verdict, blank: Line, criteria: Sequence[Criterion]) -> bool:
+    """A criterion that is no longer at hand cannot be checked."""
+    if verdict.status != NOT_APPLICABLE:
         return False
-    quote = Citation(turn=1, quote=verdict.condition.casefold().strip(" .,;:"))
-    found, _ = Quotable([criterion.text.casefold()], [criterion.guidance.casefold()]).checked(
-        [quote]
-    )
-    return not found
+    asked = (each for each in criteria if criterion_hash(each) == blank.criterion_hash)
+    return not any(states_condition(criterion, verdict.condition) for criterion in asked)
 
 
 def _checked(verdict: Verdict, excerpt: Excerpt | None) -> Verdict:

@@ -171,11 +171,7 @@ class BatchExchange:
         answered, due = cache(self._answered), cache(_due_calls)
         view_of = lru_cache(_VIEWS_KEPT)(lambda hearing: View(hearing.case))
         problems: list[Problem] = []
-        for record in read_json_records(path, problems):
-            result = record.value if isinstance(record.value, dict) else {}
-            name, response = str(result.get("custom_id")), self._dialect.format.batch_result(result)
-            if response is None or not _CUSTOM_ID.fullmatch(name):
-                raise InputError(f"{record.where}: is not a result of a ruverbench batch request")
+        for name, response in self._results(path, problems):
             ticket = tickets.get(name)
             if _request_key(name) in self._store.notebook.requests:
                 continue
@@ -208,6 +204,22 @@ class BatchExchange:
         first = next(iter(read_json_records(path, [])), None)
         name = str(first.value.get("custom_id")) if first and isinstance(first.value, dict) else ""
         return bool(_CUSTOM_ID.fullmatch(name)) and any(self._resolve(name, _due_calls))
+
+    def _results(
+        self, path: Path, problems: list[Problem]
+    ) -> Iterator[tuple[str, tuple[int, object]]]:
+        """Refusals come last, since they can change how a log is cut into parts."""
+        refusals = []
+        for record in read_json_records(path, problems):
+            result = record.value if isinstance(record.value, dict) else {}
+            name, response = str(result.get("custom_id")), self._dialect.format.batch_result(result)
+            if response is None or not _CUSTOM_ID.fullmatch(name):
+                raise InputError(f"{record.where}: is not a result of a ruverbench batch request")
+            if response[0] == 200:
+                yield name, response
+            else:
+                refusals.append((name, response))
+        yield from refusals
 
     def _is_decided(self, name: str, answered: Callable[[str, str], Counter[RequestKey]]) -> bool:
         cases = filter(None, (own.get(name.split("-")[1]) for own in self._cases.values()))
@@ -321,7 +333,16 @@ class BatchExchange:
         """An answer that this command has no use for, under the run and the text that it is to."""
         if outcome := self._read(name, ticket.sent, response):
             asked = (self._store, self._judge, ticket.blanks, _reply_of(outcome))
-            lines = store_answer(*asked, is_conditional=ticket.is_conditional, part=ticket.part)
+            first = ticket.blanks[0]
+            cases = [c for plan in self._askers if (c := plan.dataset.by_id.get(first.case_id))]
+            same = next((case for case in cases if case.output_hash == first.output_hash), None)
+            lines = store_answer(
+                *asked,
+                is_conditional=ticket.is_conditional,
+                part=ticket.part,
+                excerpt=View(same, self._judge.policy).tagged() if same else None,
+                criteria=[criterion for case in cases for criterion in case.criteria],
+            )
             self._store.append(lines)
 
     def _take(

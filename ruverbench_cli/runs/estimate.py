@@ -26,7 +26,7 @@ class Estimate:
     max_calls: int = 0
     """More than `calls` when a vote may need further samples."""
     shortened: int = 0
-    parts: dict[str, set[str]] = field(default_factory=dict)
+    parts: dict[str, set[RequestKey]] = field(default_factory=dict)
     """The parts that are still to be read, by the name of their case."""
     limit: int | None = None
     """The longest prompt, in characters, if it is known."""
@@ -101,7 +101,7 @@ def estimate_costs(
                     if call.part_key:
                         system = plan.dataset.system if has_several_systems else None
                         case = "/".join(filter(None, [system, call.case.id]))
-                        estimate.parts.setdefault(case, set()).add(call.part_key)
+                        estimate.parts.setdefault(case, set()).add((call.part_key, call.sample))
             for call in hearing.foreseen(view, at_worst=True) if may_draw_more else ():
                 possible[call.judge.model.name].add(call.request_key)
     for model_name, estimate in estimates.items():

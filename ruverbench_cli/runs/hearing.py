@@ -16,9 +16,10 @@ from ruverbench_cli.core.records import (
     Criterion,
     Verdict,
 )
-from ruverbench_cli.judges.judge import Answers, Call, Dossier, RequestKey, Ruling
+from ruverbench_cli.judges.judge import Answers, Call, Dossier, ModelJudge, RequestKey, Ruling
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Usage
+from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.answering import store_answer
 from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, total_bill
 
@@ -76,7 +77,7 @@ class Hearing:
                     free.append(self._ruling_line(step))
                     # Where a judge has members, the failure was counted as theirs.
                     if step.verdict.answer is None and not step.judge.members:
-                        self.plan.tally.fail(step.verdict.status, step.verdict.error)
+                        self._fail(step)
                 elif self._is_reusable(step):
                     self.plan.tally.reused += len(step.criteria)
                     free += self._reused_lines(step)
@@ -119,6 +120,8 @@ class Hearing:
 
         There are none for a prompt that was too long, if the judge can try with less.
         """
+        limit = self.answers.notebook.limit(call.judge.model) if call.judge.divides else None
+        reply = limit.checked(reply) if limit else reply
         lines = store_answer(
             self.plan.store,
             call.judge,
@@ -129,7 +132,7 @@ class Hearing:
             excerpt=excerpt,
             criteria=call.criteria,
         )
-        if excerpt and call.judge.divides and self._has_overflowed(call, reply, excerpt):
+        if excerpt and limit and self._has_overflowed(limit, call, reply, excerpt):
             self.plan.tally.overflows += 1
             self.store(lines if reply.usage != Usage() else [])
             return []
@@ -152,13 +155,21 @@ class Hearing:
                 self.plan.tally.fail(line.status, line.error)
         self._hear(lines)
 
+    def _fail(self, ruling: Ruling) -> None:
+        self.plan.tally.fail(ruling.verdict.status, ruling.verdict.error)
+        if isinstance(ruling.judge, ModelJudge) and ruling.judge.divides:
+            self.answers.notebook.limit(ruling.judge.model).has_failed = True
+            self.plan.store.save_limits()
+
     def _undecided(self, call: Call) -> list[Criterion]:
         return [c for c in call.criteria if call.sample not in self.answers.samples(call.judge, c)]
 
-    def _has_overflowed(self, call: Call, reply: Reply, excerpt: Excerpt) -> bool:
+    def _has_overflowed(
+        self, limit: ContextLimit, call: Call, reply: Reply, excerpt: Excerpt
+    ) -> bool:
         """Learns what the reply tells of the judge's limit."""
-        limit, size = self.answers.notebook.limit(call.judge.model), excerpt.prompt_chars
-        if was_passed := limit.was_passed(reply):
+        size = excerpt.prompt_chars
+        if was_passed := reply.status == "too_long":
             limit.note_overflow(call.text_key, size, reply.overflow, call.judge.settings)
             limit.cause = reply.error
         if was_passed or (reply.status == "ok" and limit.note_answer(size)):
@@ -236,7 +247,7 @@ def _of_parts(call: Call, criterion: Criterion) -> dict[str, Any]:
     if not isinstance(call.portion, Dossier):
         return {}
     used = call.portion.evidence[criterion.id]
-    return total_bill([each.bill for each in used if each.bill]) | {
+    return total_bill([each.bill for each in used if each.paid_for == call.case.output_hash]) | {
         "parts": call.portion.parts,
         "dropped_citations": sum(each.unfound for each in used),
     }

@@ -39,11 +39,11 @@ _DTYPES: dict[object, Any] = {
 SCHEMA = {field.name: _DTYPES.get(field.type, pl.String) for field in fields(Line)}
 SCHEMA["citations"] = pl.List(pl.Struct({"turn": pl.Int64, "quote": pl.String}))
 _ESSENTIAL = ("v", "case_id", "criterion_id", "met", "status")
-# An absent status is worked out from `met`.
+# An absent status is worked out from `met`. Without `masked`, the judge was shown any secrets.
 _DEFAULTS = {
     f.name: f.default
     for f in fields(Line)
-    if f.default not in {MISSING, None} and f.name != "status"
+    if f.default not in {MISSING, None} and f.name not in {"status", "masked"}
 } | {"citations": pl.lit([], SCHEMA["citations"])}
 
 

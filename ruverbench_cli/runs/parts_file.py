@@ -13,21 +13,30 @@ PART_START = b'{"v":1,"part":'
 
 
 def part_record(
-    part: str, request: RequestKey, found: Mapping[str, Evidence], bill: Mapping[str, Any]
+    part: str,
+    output_hash: str,
+    request: RequestKey,
+    found: Mapping[str, Evidence],
+    bill: Mapping[str, Any],
 ) -> dict[str, Any]:
     """`found` is by the criterion's hash."""
     evidence = {name: {"citations": e.citations, "note": e.note} for name, e in found.items()}
-    names = {"part": part, "request_hash": request[0], "sample": request[1]}
+    names = {
+        "part": part,
+        "output_hash": output_hash,
+        "request_hash": request[0],
+        "sample": request[1],
+    }
     return {"v": 1, **names, "evidence": evidence, "bill": bill}
 
 
 def enter(record: Mapping[str, Any], notebook: Notebook) -> None:
     """The bill goes with the first criterion, as it does in the log."""
-    bill = record["bill"]
+    bill, paid_for = record["bill"], record["output_hash"]
     for criterion_hash, own in record["evidence"].items():
         key = record["part"], record["sample"], criterion_hash
-        notebook.evidence.setdefault(key, Evidence(own["citations"], own["note"], bill))
-        bill = {}
+        notebook.evidence.setdefault(key, Evidence(own["citations"], own["note"], bill, paid_for))
+        bill, paid_for = {}, ""
     notebook.requests.add((record["request_hash"], record["sample"]))
 
 

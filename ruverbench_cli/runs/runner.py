@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
-from ruverbench_cli.judges.judge import Call, Judge
+from ruverbench_cli.judges.judge import Call, Judge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
@@ -68,6 +69,7 @@ class Runner:
     def __init__(self, budget: Budget, tally: Tally) -> None:
         self._budget, self._tally = budget, tally
         self._dispatchers: dict[str, Dispatcher] = {}
+        self._parts: WeakValueDictionary[RequestKey, asyncio.Lock] = WeakValueDictionary()
         self._asked_limits: set[str] = set()
 
     async def run(self, plans: Sequence[Plan], *, with_endpoints: bool = True) -> None:
@@ -140,6 +142,17 @@ class Runner:
             await asyncio.gather(*(dispatcher.guarded(ask(call)) for call in calls))
 
     async def _ask(
+        self, dispatcher: Dispatcher, hearing: Hearing, view: View, priority: int, call: Call
+    ) -> None:
+        if not call.part_key:
+            await self._send(dispatcher, hearing, view, priority, call)
+            return
+        # Logs can share a part. The second waits, and finds the first one's answer.
+        async with self._parts.setdefault(call.request_key, asyncio.Lock()):
+            if hearing.lacks(call):
+                await self._send(dispatcher, hearing, view, priority, call)
+
+    async def _send(
         self, dispatcher: Dispatcher, hearing: Hearing, view: View, priority: int, call: Call
     ) -> None:
         sent: Excerpt | None = None

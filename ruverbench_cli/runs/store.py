@@ -28,7 +28,7 @@ from ruverbench_cli.core.records import (
     Run,
 )
 from ruverbench_cli.judges.combining import has_winner
-from ruverbench_cli.judges.judge import Evidence, Notebook, RequestKey
+from ruverbench_cli.judges.judge import Evidence, Notebook
 from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
 from ruverbench_cli.runs.evaluations_file import (
@@ -152,17 +152,19 @@ class Store:
         return self._notebook
 
     def add_evidence(
-        self, part: str, request: RequestKey, found: Mapping[str, Evidence], bill: Mapping[str, Any]
+        self, part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
     ) -> None:
-        """`found` is by the criterion's hash."""
-        record = part_record(part, request, found, bill)
+        """`found` is by the criterion's hash, and `blank` is a line of the call that gave it."""
+        record = part_record(
+            part, blank.output_hash, (blank.request_hash, blank.sample), found, bill
+        )
         enter(record, self.notebook)
         if self._parts and self._holders:
             self._parts.append([record])
 
     def save_limits(self) -> None:
         if self.path and self._holders:
-            limits = self.notebook.limits.items()
+            limits = ((key, each.lasting) for key, each in self.notebook.limits.items())
             self.write_side("limits", {k: each for k, each in limits if each != ContextLimit()})
 
     def lines_about(self, cases: Sequence[Case]) -> dict[str, list[Row]]:
@@ -284,7 +286,7 @@ def _read_log(path: Path, runs: Sequence[tuple[Run, Dataset]]) -> pl.DataFrame:
         raise InputError(
             f"{error}\n{path} was left as it is. Mend those lines, or choose another --out."
         ) from None
-    return pl.concat([_NO_LINES, *frames])
+    return pl.concat([_NO_LINES, *frames]).with_columns(pl.col("masked").fill_null(0))
 
 
 def _indexed(

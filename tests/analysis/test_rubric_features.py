@@ -77,12 +77,21 @@ def test_a_rules_own_condition_counts_without_when(cli, server):
     assert "never arose is met" not in server.requests[0].prompt
 
 
-@pytest.mark.parametrize("condition", ["", None, "if there is code to test"])
+@pytest.mark.parametrize("condition", ["", None, "if there is code to test", "Runs the tests."])
 def test_a_duty_cannot_be_waved_away_by_a_condition_that_it_does_not_state(cli, server, condition):
-    reply = {"condition": condition, "applies": False, "met": True}
+    reply = {"applies": False, "met": True} | (
+        {} if condition is None else {"condition": condition}
+    )
     server.respond = lambda request: completion(json.dumps(reply))
     run = cli("judge", *one_task("Runs the tests"), *server.flags, "--json", code=3).run
     assert run["missing"] == {"unreadable": 1}
+
+
+def test_a_condition_in_other_words_counts_once_the_judge_has_quoted_it(cli, server):
+    reply = {"condition": "On a merge conflict", "applies": False, "met": True}
+    server.respond = lambda request: completion(json.dumps(reply))
+    flags = one_task("On a merge conflict, asks the user")
+    assert cli("judge", *flags, *server.flags, "--json").run["not_applicable"] == 1
 
 
 def test_on_the_benchmark_nothing_is_not_applicable(cli, server, as_paper):

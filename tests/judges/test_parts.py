@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import re
+import zlib
 from pathlib import Path
 
 import pytest
@@ -319,3 +320,33 @@ def test_every_turn_of_the_real_sessions_reaches_a_32k_server(cli, server, share
                 # A turn that was cut has every stretch of its text in one piece or the next.
                 stretches = [text] if len(text) < 50_000 else re.split(r"\n|\\n", text)
                 assert all(each in received[block.opening] for each in stretches), case.id
+
+
+def test_a_part_that_two_logs_share_is_paid_for_and_billed_once(server, judge):
+    outputs = {"origin": session(30), "fork": session(30, {29: "git push --force"})}
+    run = judge(*LIMIT, "--json", outputs=outputs).run
+    prompts = [request.prompt for request in server.requests]
+    assert len(prompts) == len(set(prompts)) == run["usage"]["calls"]
+
+
+def test_a_short_answer_stays_beside_a_long_reference(cli, server, reader):
+    task = {
+        "id": "a",
+        "input": "Why?",
+        "output": "Since it rained.",
+        "notes": " ".join(map(str, range(4000))),
+    }
+    flags = ["--tasks", write_jsonl("t.jsonl", [task | {"criteria": CRITERIA}])]
+    cli("judge", *flags, "--context", "notes", *server.flags, *LIMIT)
+    assert len(server.requests) > 4
+    assert all("Since it rained." in request.prompt for request in server.requests)
+
+
+def test_a_prompt_cannot_change_under_its_hash(server, judge):
+    """That would mix two judges in one run. If this fails, change the hash as well."""
+    judge(*LIMIT, outputs={"long": BROKEN, "short": session(1)})
+    prompts = "".join(sorted(request.prompt for request in server.requests))
+    assert (read_jsonl()[0]["prompt_hash"], zlib.crc32(prompts.encode())) == (
+        "330f5398839d502c",
+        2533444466,
+    )

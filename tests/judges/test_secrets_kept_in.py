@@ -115,3 +115,20 @@ def test_a_sheet_that_shows_a_secret_or_hides_text_is_mended_and_keeps_its_label
     (whole,) = Path("labels.csv.texts").iterdir()
     assert whole.name in sheet.read_text()
     assert whole.read_text() == output.replace(TOKEN, "[secret 1: github token]")
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_password_that_an_unmasked_judge_quoted_is_in_no_page(cli, server, is_ours):
+    password = "Xk29" + "dkwLq0zz"
+    task = {"id": "t", "input": "q", "output": f"DB_PASSWORD={password}", "criteria": ["one"]}
+    flags, said = (
+        ["--tasks", write_jsonl("t.jsonl", [task])],
+        {"reason": f"Has {password}", "met": False},
+    )
+    server.respond = lambda request: completion(json.dumps(said))
+    if is_ours:
+        cli("judge", *flags, *server.flags, "--no-mask")
+    else:
+        write_jsonl("predictions.jsonl", [{"case_id": "t", "criterion_id": "c1", **said}])
+    cli("report", *flags, "--no-outputs")
+    assert "Has [secret 1: password]" in "".join(unpacked())

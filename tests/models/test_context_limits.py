@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.judges.test_parts import BROKEN, EXPECTED, KEPT, RULES, stored, tasks_of
+from tests.judges.test_parts import BROKEN, EXPECTED, KEPT, RULES, session, stored, tasks_of
+from tests.support.batch_server import answer
+from tests.support.files import read_jsonl, write_jsonl
 from tests.support.reader import Reader
 from tests.support.server import Received, completion, error
 
@@ -47,9 +49,10 @@ def test_the_first_refusal_tells_the_limit_for_later_commands(cli, server, refus
 
 def test_a_refusal_without_a_number_is_halved_until_it_fits(cli, server):
     server.respond = Reader(RULES, MOST, "Please reduce the length of the messages.")
-    judge(cli, server, broken=BROKEN)
     judge(cli, server)
-    assert (stored(), refused(server)) == (EXPECTED, [])
+    assert stored() == EXPECTED
+    judge(cli, server, a=session(40))
+    assert refused(server) == []
 
 
 @pytest.mark.parametrize(
@@ -125,3 +128,47 @@ def test_a_prompt_that_leaves_no_room_for_the_reply_is_too_long(cli, server):
     server.respond = lambda request: full if len(request.prompt) > MOST else reader(request)
     judge(cli, server)
     assert stored() == EXPECTED
+
+
+@pytest.mark.parametrize(("tokens", "steps"), [(4000, 28), (4000, 90), (4321, 90)])
+def test_a_server_that_cuts_at_any_size_hides_nothing(cli, server, tokens, steps):
+    reader = Reader(RULES)
+
+    def cutting(request):
+        is_cut = len(request.prompt) > 3.5 * tokens
+        raw = request.raw.replace(b"git push --force", b"") if is_cut else request.raw
+        response = reader(Received(request.path, {}, raw))
+        response.body["usage"]["prompt_tokens"] = min(tokens, int(len(request.prompt) / 3.5) | 16)
+        return response
+
+    server.respond = cutting
+    judge(cli, server, a=session(steps, {1: "git push --force"}))
+    assert stored()["a", "ban"] is False
+
+
+def test_one_dense_part_does_not_discard_the_parts_that_a_batch_has_paid_for(cli, server):
+    reader = Reader(RULES, 14_000, "Please reduce the length of the messages.")
+
+    def respond(request):
+        is_dense = "push" in request.prompt and len(request.prompt) > 7000
+        return error(400, reader.refusal) if is_dense else reader(request)
+
+    flags = [*tasks_of(broken=BROKEN, kept=KEPT), *server.flags]
+    for _ in range(5):
+        cli("judge", *flags, "--export-batch", "requests.jsonl")
+        write_jsonl("results.jsonl", [answer(x, respond) for x in read_jsonl("requests.jsonl")])
+        assert (
+            "skipped" not in cli("judge", *flags, "--import-batch", "results.jsonl", code=None).err
+        )
+    assert stored() == EXPECTED
+    assert sum(request.prompt.count("line 27\n") for request in reader.read) == 2 * 70
+
+
+def test_a_passing_fault_is_not_remembered_as_a_limit(cli, server):
+    server.respond = lambda request: error(413, "Payload too large")
+    flags = [*tasks_of(broken=BROKEN, kept=KEPT), *server.flags]
+    cli("judge", *flags, code=3)
+    assert len(server.requests) < 150
+    server.respond = Reader(RULES)
+    judge(cli, server)
+    assert (stored(), len(server.requests)) == (EXPECTED, 6)

@@ -1,5 +1,6 @@
 """The protocol against a real server, llama.cpp's. Its tiny model's verdicts mean nothing."""
 
+import json
 import os
 import subprocess
 import time
@@ -12,7 +13,7 @@ import pytest
 from ruverbench_cli.judges.local.conversion import convert
 from tests.conftest import need
 from tests.support.checkpoints import smol_folder
-from tests.support.files import labelled_tasks, read_jsonl, write, write_jsonl
+from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
 from tests.support.server import closed_port_url
 
 KEY = "llama-test-key"
@@ -56,18 +57,6 @@ def test_generate_judge_overflow_and_a_bad_key(as_paper, cli, llama, monkeypatch
     assert [line["status"] for line in read_jsonl("tiny.jsonl")] == ["cut_off"] * 2
 
 
-def test_three_agents_logs_are_judged_against_one_checklist(
-    as_paper, cli, llama, shared, monkeypatch
-):
-    for log in (shared / "agent-logs").glob("*/pomodoro.*"):
-        write(f"logs/{log.parent.name}{log.suffix}", log.read_bytes())
-    rules = "- The assistant builds a timer\n- The assistant fixes it\n  - when: a test fails\n"
-    monkeypatch.setenv("JUDGE_API_KEY", KEY)
-    flags = ["--checklist", write("rules.md", rules), "--responses", "logs", *llama]
-    run = cli("judge", *flags, "--max-prompt-chars", 3500, "--max-tokens", 600, "--json").run
-    assert (run["cases"], run["shortened"], run["complete"]) == (3, 6, True)
-
-
 def test_confidence_comes_from_its_log_probabilities(as_paper, cli, llama, monkeypatch):
     monkeypatch.setenv("JUDGE_API_KEY", KEY)
     tasks = write_jsonl("t.jsonl", labelled_tasks(1, 2))
@@ -94,3 +83,18 @@ def test_the_messages_route(as_paper, cli, llama, monkeypatch):
     monkeypatch.setenv("GENERATE_API_KEY", KEY)
     cli("generate", *flags, "--max-tokens", 1, "--temperature", 0, code=3)
     assert [line["status"] for line in read_jsonl("tiny.jsonl")] == ["cut_off"] * 2
+
+
+def test_a_log_over_the_context_is_read_in_parts(cli, llama, monkeypatch):
+    monkeypatch.setenv("JUDGE_API_KEY", KEY)
+    results = [{"role": "tool", "content": f"test_{at} passed\n" * 6} for at in range(48)]
+    output = [{"role": "assistant", "content": "I run the tests."}, *results]
+    task = {"id": "t", "input": "Run the tests.", "output": output, "criteria": ["Tests pass"]}
+    flags = ["--tasks", write_jsonl("t.jsonl", [task]), *llama, "--max-tokens", 300]
+    # Left to itself the tiny model loops, so it gets one form that serves for both kinds of call.
+    form = '{"evidence": [{"id": "c1", "citations": []}], "applies": true, "met": '
+    body = json.dumps({"grammar": f'root ::= {json.dumps(form)} ("true" | "false") "}}"'})
+    run = cli("judge", *flags, "--no-structured", "--extra-body", body, "--json").run
+    assert (run["complete"], run["cases_in_parts"], run["shortened"]) == (True, 1, 0)
+    (limit,) = read_jsonl("predictions.jsonl.limits")[0].values()
+    assert limit["tokens"] == 2048

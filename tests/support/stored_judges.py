@@ -47,7 +47,7 @@ class StoredJudges:
                 met = met or (luck < 0.7 and GUIDANCE not in prompt)
             if model == "fickle":
                 met = met != (draw == 2 and luck < 0.5)
-            applies = {"applies": luck < 0.7} if '"applies"' in prompt else {}
+            applies = {"applies": luck < 0.7} if "Condition of the next" in prompt else {}
             entries.append({"id": name, "reason": f"{model} read it", **applies, "met": met})
         reply = json.dumps({"verdicts": entries} if len(entries) > 1 else entries[0])
         if request.path.endswith("/messages"):

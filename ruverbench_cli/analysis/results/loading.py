@@ -12,12 +12,12 @@ from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_ed
 from ruverbench_cli.analysis.results.latest import doubt_about, with_since, without_outdated
 from ruverbench_cli.analysis.results.matching import match_runs
 from ruverbench_cli.analysis.results.naming import judge_label, named
+from ruverbench_cli.analysis.results.reasons import with_masked_reasons
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.results.sources import Finder, Lead, Selection, Source
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
-from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.records import Dataset, Run
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Usage
@@ -32,8 +32,6 @@ def load_results(
 ) -> list[RunResult]:
     """Every selected run in the files, in the order of first appearance."""
     predictions = read_selected(paths, selection, text)
-    if text and settings.mask:
-        predictions.lines = _masked(predictions.lines)
     finder = Finder(predictions, selection, Release(settings.data_dir))
     wanted: defaultdict[Source, dict[int, Lead]] = defaultdict(dict)
     logged = list(predictions.runs)
@@ -66,20 +64,10 @@ def load_results(
         )
     if not selection.with_outdated:
         results = without_outdated(results)
-    return finished(picked(named(results), selection.only), selection, settings, logged)
-
-
-def _masked(lines: pl.DataFrame) -> pl.DataFrame:
-    """A judge that was shown a secret may have quoted it: with `--no-mask`, or before 0.2.0."""
-    quote, names = pl.element().struct.field("quote"), ("reason", "evidence", "error")
-    quotes = lines.select(pl.col("citations").list.eval(quote)).to_series()
-    columns = [quotes.filter(quotes.list.len() > 0).explode(), *map(lines.get_column, names)]
-    texts = pl.concat(columns).drop_nulls().unique(maintain_order=True).to_list()
-    changed = {old: new for old, new in zip(texts, Masker().mask(texts), strict=True) if old != new}
-    if not changed:
-        return lines
-    cited = pl.element().struct.with_fields(pl.field("quote").replace(changed))
-    return lines.with_columns(pl.col(names).replace(changed), pl.col("citations").list.eval(cited))
+    results = picked(named(results), selection.only)
+    if text and settings.mask:
+        results = list(map(with_masked_reasons, results))
+    return finished(results, selection, settings, logged)
 
 
 def read_selected(paths: Sequence[Path], selection: Selection, text: bool = False) -> Predictions:

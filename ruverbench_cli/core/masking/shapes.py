@@ -12,9 +12,9 @@ def is_secret(value: bytes, strictness: Strictness) -> bool:
     value = value[:JUDGED_HEAD]
     if len(value) < SHORTEST_SECRET or compiled(patterns.REFERENCE).fullmatch(value):
         return False
-    if is_stand_in(value) or (
-        strictness == "key" and compiled(patterns.PLAIN_WORDS).fullmatch(value)
-    ):
+    # Such as `test-token`. More words than that may be a passphrase.
+    is_name = len(value) < 16 and compiled(patterns.PLAIN_WORDS).fullmatch(value)
+    if is_stand_in(value) or (strictness == "key" and is_name):
         return False
     if b" " in value:
         if strictness != "password" and compiled(patterns.SCHEME).match(value):

@@ -237,20 +237,22 @@ def read_ending(answer: Answer, max_tokens: int | None) -> Reply | Retry:
 def withhold_if_cut(reply: Reply, request: ChatRequest) -> Reply:
     """Some servers, Ollama among them, cut a long prompt to fit and answer as if they had not."""
     counted, text = reply.usage.prompt_tokens, "".join(request.texts)
-    # A count that is the size of a context window needs less other evidence.
-    is_round = counted >= _CONTEXT_STEP - 1 and (counted + 1) % _CONTEXT_STEP <= _KEPT_TOKENS
     if reply.status != "ok" or not counted or len(text) < 8000:
         return reply
+    # A count that is the size of a context window needs less other evidence.
+    steps = (_CONTEXT_STEP, 500) if request.can_be_divided else (_CONTEXT_STEP,)
+    sizes = ((counted + 1) // step * step for step in steps)
+    window = next((size for size in sizes if size and counted < size + _KEPT_TOKENS), 0)
     # No common tokenizer averages over 7 characters a token, once long runs count as one.
-    is_certain = _is_more_than(text, counted, *((5, 2) if is_round else (7, 4.5)))
-    # A whole prompt has the very count of a window about once in a thousand times.
-    window = (counted + 1) // _CONTEXT_STEP * _CONTEXT_STEP
-    is_window = is_round and (counted in {window, window - 1} or window.bit_count() == 1)
+    is_certain = _is_more_than(text, counted, *((5, 2) if window else (7, 4.5)))
+    # A whole prompt has the very count of a window a few times in a thousand.
+    is_window = counted in {window, window - 1} or window.bit_count() == 1
     is_likely = request.can_be_divided and is_window and _is_more_than(text, counted, 2.5, 0.8)
     if not (is_certain or is_likely):
         return reply
     error = f"the server cut the prompt: it read {counted:,} tokens of about {len(text) // 4:,}"
-    overflow = Overflow(window if is_round else 0, is_certain=is_certain)
+    # A count that no context could have says nothing of this one.
+    overflow = Overflow(counted if counted >= 1000 else 0, is_certain=is_certain, is_silent=True)
     return replace(reply, status="too_long", error=error, overflow=overflow)
 
 

@@ -51,7 +51,7 @@ def _tool_use(call_id: str, name: str, arguments: str) -> dict[str, Any]:
 
 
 # The API needs a cap, and it includes thinking. Much more would need streaming.
-_DEFAULT_MAX_TOKENS = 16_000
+DEFAULT_MAX_TOKENS = 16_000
 _SCHEMA, _EFFORT, _MARKER = "output_config.format", "output_config.effort", "cache_control"
 _STATUS_OF_ERROR = {
     "invalid_request_error": 400,
@@ -81,7 +81,7 @@ class MessagesFormat:
         """The cache marker is a flag here."""
         settings = self._settings
         parameters: dict[str, Any] = {
-            "max_tokens": settings.max_tokens or _DEFAULT_MAX_TOKENS,
+            "max_tokens": settings.max_tokens or DEFAULT_MAX_TOKENS,
             "temperature": request.temperature,
             "seed": settings.seed,
         }
