@@ -245,7 +245,7 @@ class BatchExchange:
         """A request's hash leaves out the batch size, so it may be one that another run asked."""
         key = call.request_key
         if ticket:
-            return ticket.run == hearing.plan.runs[call.judge.key] or key in due_at_first(hearing)
+            return ticket.run == hearing.docket.runs[call.judge.key] or key in due_at_first(hearing)
         is_full = len(call.criteria) == self.settings.batch_size
         return key in due_at_first(hearing) or is_full or key in _due_calls(hearing)
 

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.identities import criterion_hash
@@ -14,25 +15,67 @@ from ruverbench_cli.core.records import (
     VERDICT_FIELDS,
     Case,
     Criterion,
+    Dataset,
     Verdict,
 )
-from ruverbench_cli.judges.judge import Answers, Call, Dossier, ModelJudge, RequestKey, Ruling
+from ruverbench_cli.judges.judge import (
+    Answers,
+    Call,
+    Dossier,
+    Judge,
+    ModelJudge,
+    RequestKey,
+    Ruling,
+)
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Usage
 from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.answering import store_answer
+from ruverbench_cli.runs.evaluations import dataset_fields
 from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, total_bill
+from ruverbench_cli.runs.store import Store
+from ruverbench_cli.runs.tally import Tally
 
-if TYPE_CHECKING:
-    from ruverbench_cli.runs.plan import Plan
+_run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
 
-run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
+
+class Docket:
+    """What the hearings of one judge on one dataset share: where their lines go, and as whose."""
+
+    def __init__(
+        self, judge: Judge, dataset: Dataset, store: Store, tally: Tally, evaluation: str
+    ) -> None:
+        self.judge, self.dataset, self.store, self.tally = judge, dataset, store, tally
+        self.runs = {judge.key: judge.run(self.dataset) for judge in self.judge.family}
+        shared = dataset_fields(self.dataset, store.path) if store.path else {}
+        self._fields: dict[str, dict[str, Any]] = {
+            key: {
+                **{name: getattr(run, name) for name in RUN_FIELDS},
+                **shared,
+                "evaluation": evaluation,
+                "part_of": "" if key == self.judge.key else self.judge.prompt_hash,
+            }
+            for key, run in self.runs.items()
+        }
+        self.keys = {_run_of(fields): key for key, fields in self._fields.items()}
+        """The judge that each run in the log belongs to."""
+
+    def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
+        return Line(
+            case_id=case.id,
+            criterion_id=criterion.id,
+            output_hash=case.output_hash or "",
+            criterion_hash=criterion_hash(criterion),
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            **self._fields[judge.key],
+            **fields,
+        )
 
 
 class Hearing:
-    def __init__(self, plan: "Plan", case: Case) -> None:
-        self.plan, self.case = plan, case
-        self.answers, self.open = Answers(notebook=plan.store.notebook), set(case.criteria)
+    def __init__(self, docket: Docket, case: Case) -> None:
+        self.docket, self.case = docket, case
+        self.answers, self.open = Answers(notebook=docket.store.notebook), set(case.criteria)
         self._rows: dict[tuple[str, str], list[Row]] = {}
         """By a judge's key and a criterion's id, failures included."""
         self._paid: dict[RequestKey, dict[str, Row]] = {}
@@ -50,7 +93,7 @@ class Hearing:
         by_content: defaultdict[str, list[tuple[str, Row]]] = defaultdict(list)
         for row in rows:
             self._note_paid(row)
-            if key := self.plan.keys.get(run_of(row)):
+            if key := self.docket.keys.get(_run_of(row)):
                 by_content[row["criterion_hash"]].append((key, row))
         hashes = [criterion_hash(criterion) for criterion in self.case.criteria]
         uses = Counter(hashes)
@@ -72,20 +115,20 @@ class Hearing:
         while self.open:
             calls: list[Call] = []
             free: list[Line] = []
-            for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
+            for step in self.docket.judge.next_steps(view, self.case.criteria, self.answers):
                 if isinstance(step, Ruling):
                     free.append(self._ruling_line(step))
                     # Where a judge has members, the failure was counted as theirs.
                     if step.verdict.answer is None and not step.judge.members:
                         self._fail(step)
                 elif self._is_reusable(step):
-                    self.plan.tally.reused += len(step.criteria)
+                    self.docket.tally.reused += len(step.criteria)
                     free += self._reused_lines(step)
                 elif self.lacks(step):
                     calls.append(step)
             if not free:
                 # Only members can want the same request, and telling costs a hash for each call.
-                return self._marked(_distinct(calls) if self.plan.judge.is_composite else calls)
+                return self._marked(_distinct(calls) if self.docket.judge.is_composite else calls)
             self.store(free)
             self._hear(free)
         return []
@@ -93,7 +136,7 @@ class Hearing:
     def foreseen(self, view: View, at_worst: bool) -> list[Call]:
         """The calls of a whole run, as far as they can be told without any answer."""
         self.calls(view)
-        calls = self.plan.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
+        calls = self.docket.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
         return self._marked([call for call in calls if not self._is_reusable(call)])
 
     def lacks(self, call: Call) -> bool:
@@ -123,7 +166,7 @@ class Hearing:
         limit = self.answers.notebook.limit(call.judge.model) if call.judge.divides else None
         reply = limit.checked(reply) if limit else reply
         lines = store_answer(
-            self.plan.store,
+            self.docket.store,
             call.judge,
             self.blank_lines(call, excerpt),
             reply,
@@ -133,7 +176,7 @@ class Hearing:
             criteria=call.criteria,
         )
         if excerpt and limit and self._has_overflowed(limit, call, reply, excerpt):
-            self.plan.tally.overflows += 1
+            self.docket.tally.overflows += 1
             self.store(lines if reply.usage != Usage() else [])
             return []
         self.store(lines)
@@ -142,24 +185,24 @@ class Hearing:
         return [line for line in lines if line.criterion_id in undecided or not call.portion]
 
     def store(self, lines: Sequence[Line]) -> None:
-        self.plan.store.append(lines)
+        self.docket.store.append(lines)
         for row in map(vars, lines):
             self._note_paid(row)
-            key = self.plan.keys[run_of(row)]
+            key = self.docket.keys[_run_of(row)]
             self._rows.setdefault((key, row["criterion_id"]), []).append(row)
 
     def conclude(self, lines: Sequence[Line]) -> None:
         """Takes stored lines, failures too, as a call's last word for this command."""
         for line in lines:
             if line.status not in ANSWERED:
-                self.plan.tally.fail(line.status, line.error)
+                self.docket.tally.fail(line.status, line.error)
         self._hear(lines)
 
     def _fail(self, ruling: Ruling) -> None:
-        self.plan.tally.fail(ruling.verdict.status, ruling.verdict.error)
+        self.docket.tally.fail(ruling.verdict.status, ruling.verdict.error)
         if isinstance(ruling.judge, ModelJudge) and ruling.judge.divides:
             self.answers.notebook.limit(ruling.judge.model).has_failed = True
-            self.plan.store.save_limits()
+            self.docket.store.save_limits()
 
     def _undecided(self, call: Call) -> list[Criterion]:
         return [c for c in call.criteria if call.sample not in self.answers.samples(call.judge, c)]
@@ -173,14 +216,14 @@ class Hearing:
             limit.note_overflow(call.text_key, size, reply.overflow, call.judge.settings)
             limit.cause = reply.error
         if was_passed or (reply.status == "ok" and limit.note_answer(size)):
-            self.plan.store.save_limits()
+            self.docket.store.save_limits()
         return was_passed
 
     def _hear(self, lines: Sequence[Line]) -> None:
         for row in map(vars, lines):
-            self._say(self.plan.keys[run_of(row)], row["criterion_id"], row)
+            self._say(self.docket.keys[_run_of(row)], row["criterion_id"], row)
         names = {line.criterion_id for line in lines}
-        self.plan.tally.done += self._close([c for c in self.case.criteria if c.id in names])
+        self.docket.tally.done += self._close([c for c in self.case.criteria if c.id in names])
 
     def _say(self, key: str, criterion_id: str, row: Row) -> None:
         samples = self.answers.said.setdefault((key, criterion_id), {})
@@ -194,7 +237,9 @@ class Hearing:
     def _close(self, criteria: Sequence[Criterion]) -> int:
         """How many of these have just had their last word."""
         before = len(self.open)
-        self.open.difference_update(c for c in criteria if self.plan.judge.verdict(c, self.answers))
+        self.open.difference_update(
+            c for c in criteria if self.docket.judge.verdict(c, self.answers)
+        )
         if not self.open:
             self._rows, self._paid = {}, {}
         return before - len(self.open)
@@ -212,7 +257,9 @@ class Hearing:
     def _call_lines(self, call: Call, fields: Sequence[Mapping[str, Any]]) -> list[Line]:
         shared = {"sample": call.sample, "request_hash": call.request_hash}
         return [
-            self.plan.line(call.judge, self.case, criterion, call_size=len(fields), **shared, **own)
+            self.docket.line(
+                call.judge, self.case, criterion, call_size=len(fields), **shared, **own
+            )
             for criterion, own in zip(call.criteria, fields, strict=True)
         ]
 
@@ -232,7 +279,7 @@ class Hearing:
                 {name: v.answer for name, v in said.items() if v and v.answer is not None},
                 {name: self._rows.get((key, criterion.id), []) for key, name in names.items()},
             )
-        return self.plan.line(judge, self.case, criterion, **fields)
+        return self.docket.line(judge, self.case, criterion, **fields)
 
     def _marked(self, calls: Sequence[Call]) -> list[Call]:
         """Once a prefix is shared it stays so, for the last call on it has to read the cache."""

@@ -7,26 +7,20 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import (
-    RUN_FIELDS,
     Case,
-    Criterion,
     Dataset,
     Run,
     Verdict,
 )
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import under_protocol
-from ruverbench_cli.runs.evaluations import dataset_fields
-from ruverbench_cli.runs.hearing import Hearing, run_of
-from ruverbench_cli.runs.lines import Line
+from ruverbench_cli.runs.hearing import Docket, Hearing
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
@@ -92,7 +86,7 @@ def _unsettled(assignment: Assignment, store: Store) -> list[Case]:
     ]
 
 
-class Plan:
+class Plan(Docket):
     def __init__(
         self,
         assignment: Assignment,
@@ -102,23 +96,10 @@ class Plan:
         cases: Sequence[Case] | None = None,
     ) -> None:
         """`cases` may leave out those that are known to be done."""
-        self.judge, self.dataset = assignment.judge, assignment.dataset
-        self.store, self.tally, self.is_earlier = store, tally, assignment.is_earlier
+        super().__init__(assignment.judge, assignment.dataset, store, tally, evaluation)
+        self.is_earlier = assignment.is_earlier
         self.stop_cause: RuverbenchError | None = None
         """Why calls were left unmade."""
-        self.runs = {judge.key: judge.run(self.dataset) for judge in self.judge.family}
-        shared = dataset_fields(self.dataset, store.path) if store.path else {}
-        self._fields: dict[str, dict[str, Any]] = {
-            key: {
-                **{name: getattr(run, name) for name in RUN_FIELDS},
-                **shared,
-                "evaluation": evaluation,
-                "part_of": "" if key == self.judge.key else self.judge.prompt_hash,
-            }
-            for key, run in self.runs.items()
-        }
-        self.keys = {run_of(fields): key for key, fields in self._fields.items()}
-        """The judge that each run in the log belongs to."""
         cases = self.dataset.cases if cases is None else cases
         self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
         self._refresh()
@@ -156,14 +137,3 @@ class Plan:
         judged = [(c, each.answers) for each in self._hearings.values() for c in each.case.criteria]
         for warning in self.judge.warnings(judged):
             log.warning("%s", warning)
-
-    def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
-        return Line(
-            case_id=case.id,
-            criterion_id=criterion.id,
-            output_hash=case.output_hash or "",
-            criterion_hash=criterion_hash(criterion),
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-            **self._fields[judge.key],
-            **fields,
-        )
