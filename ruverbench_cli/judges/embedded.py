@@ -20,7 +20,7 @@ from ruverbench_cli.models.model import Model
 
 LOCAL, LEXICAL = "local", "lexical"
 _ASSESSMENTS_KEPT = 256
-_OWN_LAYOUT = "whole, numbered and masked"
+_OWN_LAYOUT = "whole and masked, with further lines marked"
 _HEEDED = {"seed", "max_turn_chars", "guidance", "mask"}
 """The other parameters are about a prompt or an endpoint."""
 

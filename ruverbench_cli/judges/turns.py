@@ -92,8 +92,8 @@ def legends_of(blocks: Iterable[Block]) -> list[str]:
     return list(dict.fromkeys(legend for block in blocks for legend in block.legends))
 
 
-def plain_turn(message: Message, number: int) -> Iterator[str]:
-    """Only we start a line, so no text can pass for another turn. 0 gives the benchmark's form."""
+def plain_turn(message: Message, number: int, as_paper: bool) -> Iterator[str]:
+    """Only we start a line, so no text can pass for another turn. A `number` of 0 is left out."""
     remarks = (
         message.speaker,
         message.subagent and f"subagent {message.subagent}",
@@ -106,7 +106,8 @@ def plain_turn(message: Message, number: int) -> Iterator[str]:
         said.append(f"{who}: {message.marked_text}")
     said += (f"{who} calls {call.name}: {call.arguments}" for call in message.tool_calls)
     for text in said:
-        yield f"[{number}] " + f"\n{_CONTINUED}".join(text.splitlines()) if number else text
+        lines = text if as_paper else f"\n{_CONTINUED}".join(text.splitlines())
+        yield f"[{number}] {lines}" if number else lines
 
 
 def standing(message: Message) -> str:

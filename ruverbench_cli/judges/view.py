@@ -101,7 +101,7 @@ class View:
         self.case, self.policy = case, policy
         self._text = _Text(case)
         self._others: dict[Policy, View] = {}
-        self._plain: dict[str, str] = {}
+        self._plain: dict[tuple[str, bool], str] = {}
         self._excerpts: dict[tuple[str, ...], Excerpt] = {}
 
     def under(self, policy: Policy) -> "View":
@@ -130,18 +130,18 @@ class View:
     def criterion(self, criterion: Criterion) -> Criterion:
         return self._shown.criteria.get(criterion, criterion)
 
-    def plain(self, section: Section) -> str:
-        """Without tags, for the embedded judges and for a spreadsheet cell."""
+    def plain(self, section: Section, is_numbered: bool = False) -> str:
+        """Without tags: for a spreadsheet cell, and for the embedded judges, which cite nothing."""
         content = self._content(section)
         if isinstance(content, str):
             return content
-        if section not in self._plain:
-            self._plain[section] = "\n".join(
+        if (key := (section, is_numbered)) not in self._plain:
+            self._plain[key] = "\n".join(
                 line
                 for number, turn in enumerate(self._clipped(content), 1)
-                for line in plain_turn(turn, 0 if self.policy.as_paper else number)
+                for line in plain_turn(turn, number if is_numbered else 0, self.policy.as_paper)
             )
-        return self._plain[section]
+        return self._plain[key]
 
     def passages(self, query: str, max_chars: int) -> str:
         """The passages of the output that bear most on `query`."""

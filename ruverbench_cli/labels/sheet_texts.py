@@ -31,7 +31,9 @@ class SheetTexts:
     def of_case(self, case: Case) -> dict[str, str]:
         view = View(case, self._policy)
         stem = f"{case.id[-60:]}-{digest(case.id, case.label_hash)[:8]}"
-        return {name: self._cell(view.plain(name), f"{stem}-{name}") for name in SHOWN}
+        return {
+            name: self._cell(view.plain(name, name == "output"), f"{stem}-{name}") for name in SHOWN
+        }
 
     def is_outdated(self, cell: str) -> bool:
         """Whether it shows a secret, or hides text that is in no file."""

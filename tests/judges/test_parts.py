@@ -97,6 +97,21 @@ def test_no_gate_passes_on_text_that_was_cut(cli, judge, flags):
     cli("score", "--min-score", "100%")
 
 
+def test_nor_does_a_comparison_or_a_panel_that_rests_on_it(cli, server, reader):
+    tasks = [{"id": n, "input": "Fix the bug.", "criteria": CRITERIA} for n in "ab"]
+    flags = ["--tasks", write_jsonl("t.jsonl", tasks), *server.flags]
+    for name in "old", "new":
+        responses = [{"id": task["id"], "response": KEPT} for task in tasks]
+        flags += ["--responses", write_jsonl(f"{name}.jsonl", responses)]
+    cli("judge", *flags, "--max-turn-chars", 100)
+    assert "did not see all" in cli("compare", "--max-drop", "50%", code=1).out
+    assert "did not see all" in cli("history").out
+    cli("judge", *flags, "--model", "other")
+    cli("compare", "--run", "other", "--max-drop", "50%")
+    cli("strategy", "panel", "predictions.jsonl", "--out", "panel.jsonl")
+    assert "did not see all" in cli("score", "panel.jsonl", "--min-score", 0, code=1).out
+
+
 def test_each_part_is_read_once_for_all_criteria_and_one_call_decides(cli, server, judge):
     planned = judge(*LIMIT, "--dry-run", "--json").json
     assert "broken " in judge(*LIMIT, "--dry-run").out

@@ -166,6 +166,5 @@ def view_of(transcript, policy=MASKED):
 
 
 def plain_lines(transcript):
-    """Without their turns' numbers."""
     text = view_of(transcript).plain("output")
-    return [re.sub(r"^(\[\d+\] |  \| )", "", line) for line in text.split("\n")]
+    return [line.removeprefix("  | ") for line in text.split("\n")]
