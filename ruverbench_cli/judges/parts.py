@@ -52,7 +52,7 @@ class PartsJudge(ChatJudge):
             is_learnt = most != self.settings.max_prompt_chars
             yield from (replace(call, max_chars=most if is_learnt else None) for call in calls)
         else:
-            yield from _LongCase(self, view, answers, most).steps(criteria)
+            yield from _LongCase(self, view, answers, most, was_refused).steps(criteria)
 
     def foreseen(
         self, view: View, criteria: Sequence[Criterion], answers: Answers, at_worst: bool
@@ -122,16 +122,20 @@ class _Gathered:
 
 
 class _LongCase:
-    def __init__(self, judge: PartsJudge, view: View, answers: Answers, most: int) -> None:
+    def __init__(
+        self, judge: PartsJudge, view: View, answers: Answers, most: int, was_refused: bool
+    ) -> None:
         self._judge, self._view, self._answers, self._most = judge, view, answers, most
         shown = {*judge.sections, "context"}
         self._blocks = {name: own if name in shown else [] for name, own in view.blocks.items()}
-        self._parts = 0
+        self._parts, self._was_refused = 0, was_refused
 
     def steps(self, criteria: Sequence[Criterion]) -> Iterator[Step]:
         try:
             groups, parts = self._divided()
         except NoRoomError:
+            limit = self._answers.notebook.limit(self._judge.model)
+            limit.has_failed |= self._was_refused
             yield from (self._failure(each, "leaves no room for the text") for each in criteria)
             return
         self._parts, due = len(parts), set(criteria)
@@ -172,12 +176,13 @@ class _LongCase:
             turns = range(own[0].turn, max(each.turn for each in (*repeated, *own)) + 1)
             part = self._part(f"{wording.OF_A_PART}{opening}{joined(own)}", turns)
             allowed = self._judge.most_chars(part.key, self._answers)
-            if allowed is not None and allowed < self._most // _MOST_DIVISION:
-                raise NoRoomError
-            if allowed is not None and allowed < most:
-                yield from self._parts_of(own, allowed, rest)
-            else:
+            if allowed is None or allowed >= most:
                 yield part
+                continue
+            self._was_refused = True
+            if allowed < self._most // _MOST_DIVISION:
+                raise NoRoomError
+            yield from self._parts_of(own, allowed, rest)
 
     def _briefing(self, room: int) -> tuple[list[Block], list[Block]]:
         """The sections that are short enough for every part to repeat, and all the other text.

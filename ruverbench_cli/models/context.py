@@ -34,7 +34,7 @@ class ContextLimit:
     cause: str = ""
     """The server's last words about it."""
     has_failed: bool = False
-    """Whether it has left some case without a verdict, in this command."""
+    """Whether refusals have left some case without a verdict, in this command."""
 
     @property
     def lasting(self) -> Self:

@@ -23,7 +23,6 @@ from ruverbench_cli.judges.judge import (
     Call,
     Dossier,
     Judge,
-    ModelJudge,
     RequestKey,
     Ruling,
 )
@@ -200,8 +199,7 @@ class Hearing:
 
     def _fail(self, ruling: Ruling) -> None:
         self.docket.tally.fail(ruling.verdict.status, ruling.verdict.error)
-        if isinstance(ruling.judge, ModelJudge) and ruling.judge.divides:
-            self.answers.notebook.limit(ruling.judge.model).has_failed = True
+        if ruling.verdict.status == "too_long":
             self.docket.store.save_limits()
 
     def _undecided(self, call: Call) -> list[Criterion]:

@@ -247,7 +247,9 @@ def withhold_if_cut(reply: Reply, request: ChatRequest) -> Reply:
     is_certain = _is_more_than(text, counted, *((5, 2) if window else (7, 4.5)))
     # A whole prompt has the very count of a window a few times in a thousand.
     is_window = counted in {window, window - 1} or window.bit_count() == 1
-    is_likely = request.can_be_divided and is_window and _is_more_than(text, counted, 2.5, 0.8)
+    # A size in thousands is the rarer kind, so it needs more text than a log has for that count.
+    least = (3.6, 1.2) if window % _CONTEXT_STEP else (2.5, 0.8)
+    is_likely = request.can_be_divided and is_window and _is_more_than(text, counted, *least)
     if not (is_certain or is_likely):
         return reply
     error = f"the server cut the prompt: it read {counted:,} tokens of about {len(text) // 4:,}"
