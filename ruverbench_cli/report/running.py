@@ -234,7 +234,7 @@ def summary_notes(tally: Tally) -> Iterator[Note]:
     if tally.cost:
         parts.append(f"{dollars(tally.cost)} ({tally.price_source})")
     if tally.overflows:
-        parts.append(f"{counted(tally.overflows, 'prompt')} too long, and divided")
+        parts.append(f"{counted(tally.overflows, 'prompt')} too long at first")
     if tally.reused:
         parts.append(f"{counted(tally.reused, 'verdict')} reused from other runs")
     yield Note(f"Sent {', '.join(parts)}.")
