@@ -52,8 +52,7 @@ def score_gates(results: Sequence[RunResult], thresholds: Thresholds) -> list[Ga
 
 
 def _doubt(result: RunResult) -> str:
-    """The benchmark's clipping is part of what it measures."""
-    if result.doubt or result.dataset.is_release or not result.shortened:
+    if result.doubt or not result.is_on_cut_text:
         return result.doubt
     return (
         f"the judge did not see all of the text for {result.shortened:,} of its verdicts; "

@@ -40,8 +40,13 @@ _LETTERS = re.compile(r"[\W_]*([a-z]+)[\W_]*")
 class ChatJudge(ModelJudge):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, chat_model(settings))
-        self.wording = self._worded(is_deciding=False)
-        self._deciding_wording = self._worded(is_deciding=True)
+        if settings.template:
+            wording = template_wording(settings.template, settings.as_paper)
+        else:
+            wording = style_wording(settings.prompt_style, settings.as_paper)
+        if settings.confidence and wording.quotes_first:
+            raise UsageError("--confidence puts the verdict first; evidence_first puts it last")
+        self.wording = self.as_set(wording)
         self.sections = tuple(name for name in SECTIONS if name in self.wording.pieces[1::2])
 
     @cached_property
@@ -61,7 +66,7 @@ class ChatJudge(ModelJudge):
         pieces = self.filled(view, excerpt.texts, call)
         most = call.max_chars or self.settings.max_prompt_chars
         excess = sum(map(len, pieces)) - most if most else 0
-        if excess > 0 and (self.policy.shorten or self.policy.as_paper):
+        if excess > 0 and self.policy.may_shorten:
             excerpt = view.fitted(excerpt, excess, " ".join(c.text for c in call.criteria))
             pieces = self.filled(view, excerpt.texts, call)
         return self.request_for(call, pieces, excerpt)
@@ -69,7 +74,7 @@ class ChatJudge(ModelJudge):
     def request_for(
         self, call: Call, pieces: Sequence[str], excerpt: Excerpt
     ) -> tuple[ChatRequest, Excerpt]:
-        names, prompt = self.wording.pieces, "".join(pieces)
+        names, prompt = self.layout(call), "".join(pieces)
         is_own_text = call.portion or (excerpt.is_shortened and self.policy.shorten == "relevant")
         varying = _PER_CALL | {"output"} if is_own_text else _PER_CALL
         first_varying = next(at for at in range(1, len(names), 2) if names[at] in varying)
@@ -95,17 +100,14 @@ class ChatJudge(ModelJudge):
                 verdicts[name] = replace(verdict, probability=probability)
         return verdicts
 
-    def _worded(self, is_deciding: bool) -> Wording:
-        settings = self.settings
-        if settings.template:
-            wording = template_wording(settings.template, settings.as_paper)
-        else:
-            wording = style_wording(settings.prompt_style, settings.as_paper, is_deciding)
-        if settings.guidance:
-            wording = wording.with_guidance(settings.guidance)
-        if settings.confidence and wording.quotes_first:
-            raise UsageError("--confidence puts the verdict first; evidence_first puts it last")
-        return replace(wording, verdict_first=settings.confidence)
+    def as_set(self, wording: Wording) -> Wording:
+        """With the settings' guidance, and their order of fields."""
+        guidance = self.settings.guidance
+        wording = wording.with_guidance(guidance) if guidance else wording
+        return replace(wording, verdict_first=self.settings.confidence)
+
+    def layout(self, call: Call) -> Sequence[str]:
+        return self.wording.pieces
 
     def filled(self, view: View | None, texts: Mapping[str, str], call: Call) -> list[str]:
         """The prompt, piece by piece. Without a view it is only good for its length."""
@@ -122,8 +124,7 @@ class ChatJudge(ModelJudge):
             "reply_format": self.wording.reply_format(*shape),
             "criteria": "\n".join(map(criterion_block, criteria)),
         }
-        wording = self._deciding_wording if call.portion else self.wording
-        pieces = [values[p] if at % 2 else p for at, p in enumerate(wording.pieces)]
+        pieces = [values[p] if at % 2 else p for at, p in enumerate(self.layout(call))]
         if self.wording.is_free_form and self.wording.needs_reply_format(*shape):
             pieces.append(f"\n\n{values['reply_format']}")
         return pieces

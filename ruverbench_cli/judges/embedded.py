@@ -110,12 +110,11 @@ class EmbeddedJudge(ModelJudge):
         if guidance:
             context = (*context, ("guidance for the judge", guidance))
         task = view.under(replace(self.policy, max_turn_chars=0)).plain("input")
-        may_shorten = self.policy.as_paper or bool(self.policy.shorten)
         questions = _Questions(
             call.request_hash,
             list(map(view.criterion, call.criteria)),
             view.plain("output"),
-            Briefing(task, view.plain("tools"), context, may_shorten),
+            Briefing(task, view.plain("tools"), context, self.policy.may_shorten),
             temperature=self.identity.temperature,
             sample=call.sample,
         )

@@ -82,6 +82,16 @@ class PartsJudge(ChatJudge):
         )
         return request, replace(excerpt, prompt_chars=len(prompt))
 
+    def layout(self, call: Call) -> Sequence[str]:
+        return self._deciding_layout if call.portion else super().layout(call)
+
+    @cached_property
+    def _deciding_layout(self) -> Sequence[str]:
+        """A template serves for both kinds of call."""
+        if self.settings.template:
+            return self.wording.pieces
+        return self.as_set(wording.deciding_wording(self.settings.prompt_style)).pieces
+
     def part_prompt(self, view: View, text: str, criteria: Sequence[Criterion]) -> str:
         guidance = self.settings.guidance and wording.guidance_text(self.settings.guidance)
         asked = "\n".join(criterion_block(view.criterion(each)) for each in criteria)

@@ -25,15 +25,13 @@ _NEXT_MARKER = re.compile(
 _BLOCK_END = re.compile(rf"(?<!`)(?:{_CLOSING})|(?:{_CLOSING})(?!`)")
 _END_OF_TURN = re.compile(r"<\|(?:return|end)\|>\s*\Z")
 _AFTER_CLOSING = re.compile(rf"(?:{_CLOSING})(?=(?:\\[nrt]|[\W_]){{0,200}}+(\w+))")
-_CLOSING_SIGNS = ("</", "[/THINK]", "◁/", "channel|>", "assistantfinal")
 
 
 def without_quoted_markers(reply: str, sent: Iterable[str]) -> str:
     """Judged text can hold `</think> yes`. Where a judge quotes that, its answer has not begun."""
 
     def words_after(text: str) -> set[str]:
-        has_sign = any(sign in text for sign in _CLOSING_SIGNS)
-        return set(map(str.casefold, _AFTER_CLOSING.findall(text))) if has_sign else set()
+        return set(map(str.casefold, _AFTER_CLOSING.findall(text)))
 
     if not (ours := words_after(reply)):
         return reply

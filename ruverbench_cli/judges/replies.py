@@ -136,8 +136,7 @@ def read_verdicts(
 
     Only where the judge was asked about a condition can one be "not applicable".
     """
-    answer = without_reasoning(reply)
-    if answer is None or _UNCLOSED_BLOCK.match(answer):
+    if (answer := _answer_in(reply)) is None:
         return dict.fromkeys(ids, _unreadable("its reasoning never ends"))
     found: defaultdict[str, list[Verdict]] = defaultdict(list)
     # What is said in passing is too loose to be a verdict, but can overrule one. That keeps a
@@ -176,8 +175,7 @@ def read_verdicts(
 
 def read_evidence(reply: str, ids: Sequence[str]) -> dict[str, Evidence]:
     """For the criteria that it speaks of. Silence on one does not say that nothing was found."""
-    answer = without_reasoning(reply)
-    if answer is None or _UNCLOSED_BLOCK.match(answer):
+    if (answer := _answer_in(reply)) is None:
         return {}
     values = [value for value, *_ in find_json(answer)]
     # What cannot be parsed might hold the very thing that the rest leaves out.
@@ -194,6 +192,12 @@ def read_evidence(reply: str, ids: Sequence[str]) -> dict[str, Evidence]:
                 note = f"{earlier.note} {_text(entry.get('note') or _reason(entry))}".strip()
                 found[name] = Evidence([*earlier.citations, *_citations(entry)], note)
     return found
+
+
+def _answer_in(reply: str) -> str | None:
+    """None if its reasoning never ends, under markers that we know or under others."""
+    answer = without_reasoning(reply)
+    return None if answer is None or _UNCLOSED_BLOCK.match(answer) else answer
 
 
 def _name(entry: dict[str, Any], ids: Sequence[str]) -> str:

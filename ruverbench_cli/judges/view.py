@@ -38,6 +38,10 @@ class Policy:
     def of(cls, settings: Settings) -> Self:
         return cls(settings.max_turn_chars, settings.shorten, settings.mask, settings.as_paper)
 
+    @property
+    def may_shorten(self) -> bool:
+        return self.as_paper or bool(self.shorten)
+
 
 MASKED, UNMASKED = Policy(), Policy(mask=False)
 
@@ -163,7 +167,7 @@ class View:
 
     @cached_property
     def quotable(self) -> Quotable:
-        *others, output = ([block.text for block in each] for each in self.blocks.values())
+        *others, output = self._block_texts.values()
         return Quotable(output, [text for texts in others for text in texts])
 
     def tagged(self, sections: tuple[Section, ...] = SECTIONS) -> Excerpt:
@@ -171,8 +175,7 @@ class View:
         if sections not in self._excerpts:
             texts: dict[str, str] = dict.fromkeys(SECTIONS, "")
             for name in (*sections, *(["context"] if self.work.context else [])):
-                blocks = self.blocks[name]
-                texts[name] = "\n".join([*legends_of(blocks), *(block.text for block in blocks)])
+                texts[name] = "\n".join([*legends_of(self.blocks[name]), *self._block_texts[name]])
             self._excerpts[sections] = Excerpt(
                 texts, self.clipped_turns(sections), secrets=self.secrets, quotable=self.quotable
             )
@@ -198,6 +201,10 @@ class View:
         else:
             cut["output"] = head_and_tail(texts["output"], room)
         return replace(whole, texts=cut, is_shortened=True)
+
+    @cached_property
+    def _block_texts(self) -> dict[str, list[str]]:
+        return {name: [block.text for block in own] for name, own in self.blocks.items()}
 
     @property
     def _shown(self) -> _Shown:

@@ -201,9 +201,16 @@ def reader_note(where: str, note: str, unfound: int) -> str:
     return f"Reader of {where}: {defang(' '.join(note.split()))}{doubt}"
 
 
-def style_wording(style: PromptStyle, as_paper: bool, is_deciding: bool = False) -> Wording:
-    """`is_deciding` is for the call that reads the evidence from a log's parts."""
-    general = _DECIDING if is_deciding else _INSTRUCTIONS.format(_PAPER_RULE if as_paper else "")
+def style_wording(style: PromptStyle, as_paper: bool) -> Wording:
+    return _styled(_INSTRUCTIONS.format(_PAPER_RULE if as_paper else ""), style, as_paper)
+
+
+def deciding_wording(style: PromptStyle) -> Wording:
+    """For the call that reads the evidence from a log's parts."""
+    return _styled(_DECIDING, style, as_paper=False)
+
+
+def _styled(general: str, style: PromptStyle, as_paper: bool) -> Wording:
     instructions = "\n\n".join(filter(None, [general, _STYLES[style]]))
     return Wording(_split(instructions + _LAYOUT), as_paper, style == "evidence_first")
 

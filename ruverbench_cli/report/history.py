@@ -94,7 +94,7 @@ def history_document(results: Sequence[RunResult]) -> Document:
             blocks.append(Note("The rubric changed, so not all of these scores are comparable."))
     if any(point.coverage < 1 for point in points):
         blocks.append(Note("An incomplete evaluation is scored on the verdicts that it has."))
-    if cut := sum(bool(result.shortened) for result in results if not result.dataset.is_release):
+    if cut := sum(result.is_on_cut_text for result in results):
         blocks.append(
             Note(f"In {cut:,} of these, the judge did not see all of the text.", "warning")
         )

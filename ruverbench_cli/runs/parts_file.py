@@ -7,27 +7,19 @@ from typing import Any
 from ruverbench_cli.core.errors import Problem, expecting_shape, raise_fatal
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.files.write import has_torn_end
-from ruverbench_cli.judges.judge import Evidence, Notebook, RequestKey
+from ruverbench_cli.judges.judge import Evidence, Notebook
+from ruverbench_cli.runs.lines import Line
 
 PART_START = b'{"v":1,"part":'
 
 
 def part_record(
-    part: str,
-    output_hash: str,
-    request: RequestKey,
-    found: Mapping[str, Evidence],
-    bill: Mapping[str, Any],
+    part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`found` is by the criterion's hash."""
+    """`blank` is a line of the call that read the part. `found` is by the criterion's hash."""
+    call = {name: getattr(blank, name) for name in ("output_hash", "request_hash", "sample")}
     evidence = {name: {"citations": e.citations, "note": e.note} for name, e in found.items()}
-    names = {
-        "part": part,
-        "output_hash": output_hash,
-        "request_hash": request[0],
-        "sample": request[1],
-    }
-    return {"v": 1, **names, "evidence": evidence, "bill": bill}
+    return {"v": 1, "part": part, **call, "evidence": evidence, "bill": bill}
 
 
 def enter(record: Mapping[str, Any], notebook: Notebook) -> None:

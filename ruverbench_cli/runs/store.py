@@ -154,10 +154,7 @@ class Store:
     def add_evidence(
         self, part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
     ) -> None:
-        """`found` is by the criterion's hash, and `blank` is a line of the call that gave it."""
-        record = part_record(
-            part, blank.output_hash, (blank.request_hash, blank.sample), found, bill
-        )
+        record = part_record(part, blank, found, bill)
         enter(record, self.notebook)
         if self._parts and self._holders:
             self._parts.append([record])

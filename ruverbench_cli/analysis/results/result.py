@@ -199,6 +199,11 @@ class RunResult:
     def shortened(self) -> int:
         return int(self.items["shortened"].sum())
 
+    @property
+    def is_on_cut_text(self) -> bool:
+        """The benchmark's clipping is part of what it measures, and so does not count."""
+        return self.shortened > 0 and not self.dataset.is_release
+
     def by_case(self, count: str) -> list[int]:
         """Of one of `OF_THE_CASE`, for each case where it is not 0."""
         if not self.items[count].sum():
