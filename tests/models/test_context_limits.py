@@ -172,3 +172,9 @@ def test_a_passing_fault_is_not_remembered_as_a_limit(cli, server):
     server.respond = Reader(RULES)
     judge(cli, server)
     assert (stored(), len(server.requests)) == (EXPECTED, 6)
+
+
+def test_anthropics_format_lists_the_context_under_the_models_name(cli, server):
+    server.listings = {"/v1/models/scripted": {"max_input_tokens": 4096}}
+    planned = judge(cli, server, "--provider", "anthropic", "--dry-run", "--json").json
+    assert planned["parts_by_case"].keys() == {"broken", "kept"}
