@@ -16,7 +16,8 @@ from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.inputs.assembly import read_dataset
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.labels.labelling import labelling_of, read_label_files
+from ruverbench_cli.labels.files import read_label_files
+from ruverbench_cli.labels.labelling import labelling_of
 from ruverbench_cli.runs.store import read_predictions
 
 _TASK_WORDS = (b"criteria", b"rubrics", b"desc", b"checklist")

@@ -1,22 +1,17 @@
 """People's label files set against a system's outputs: which labels count, and for how much."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.records import Answer, Case, Criterion, Dataset, ItemKey, Label
 from ruverbench_cli.judges.combining import majority
-from ruverbench_cli.labels.journal import Journal, journal_path, merge_sheet
+from ruverbench_cli.labels.placing import OtherText, criterion_in, edited_among, is_about
 from ruverbench_cli.labels.rows import (
     RULING,
     UNDECIDED,
     Draw,
     LabelRow,
-    OtherText,
-    contradictions,
-    edited_among,
-    read_rows,
 )
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, draws_of, population
 
@@ -67,35 +62,6 @@ class _Extent:
     """Labelled, but on text that is not known to be today's."""
 
 
-def read_label_files(paths: Sequence[Path], problems: list[Problem]) -> list[LabelRow]:
-    rows = [
-        row for path, owner in owners_of(paths).items() for row in rows_of(path, owner, problems)
-    ]
-    problems.extend(contradictions(rows))
-    for row in rows:
-        if row.mark.is_conflict:
-            message = "it counts as `cannot decide` until you choose, in `review` or in its sheet"
-            problems.append(Problem(row.where, f"{row.mark.label_cell}; {message}", False))
-    return rows
-
-
-def owners_of(paths: Sequence[Path]) -> dict[Path, str]:
-    """Labels that name no annotator are one person's, who goes by the name of their file."""
-    paths = list({path.resolve(): path for path in paths}.values())
-    stems = [path.stem for path in paths]
-    return {p: (p.stem if stems.count(p.stem) == 1 else str(p)).casefold() for p in paths}
-
-
-def rows_of(path: Path, owner: str, problems: list[Problem]) -> list[LabelRow]:
-    """Neither the file nor its journal is changed."""
-    rows = read_rows(path, problems)
-    if journal_path(path).exists():
-        merge = merge_sheet(rows, Journal(path))
-        rows = [*merge.rows, *merge.lost_rows]
-        problems.extend(Problem(str(path), remark, False) for remark in merge.remarks)
-    return [replace(row, slot=row.slot._replace(annotator=row.annotator or owner)) for row in rows]
-
-
 def labelling_of(
     rows: Sequence[LabelRow],
     dataset: Dataset,
@@ -110,7 +76,7 @@ def labelling_of(
             return not (case.label_hash or dataset.is_release)
         return is_edited(case)
 
-    rows = [row for row in rows if row.is_about(dataset)]
+    rows = [row for row in rows if is_about(row, dataset)]
     opinions: dict[ItemKey, dict[str, LabelRow]] = {}
     verified: set[ItemKey] = set()
     changed: set[str] = set()
@@ -180,7 +146,7 @@ def _placed(
                 problems.append(Problem(row.where, f"label ignored: {message}", False))
             else:
                 problems.append(Problem(row.where, f"{message}; did a spreadsheet change the id?"))
-        elif criterion := row.criterion_in(case):
+        elif criterion := criterion_in(row, case):
             yield row, case, criterion
         elif any(criterion.id == name for criterion in case.criteria):
             message = "label ignored: the output or criterion has changed since"

@@ -1,7 +1,7 @@
 """The rows of a label file: each is one person's answer on one criterion of one output."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, Self
@@ -9,8 +9,8 @@ from typing import Final, Literal, NamedTuple, Self
 from ruverbench_cli.core.errors import FieldError, Problem
 from ruverbench_cli.core.files.read import is_sheet, read_records
 from ruverbench_cli.core.files.sheets import unguard_id
-from ruverbench_cli.core.identities import digest, label_fingerprint
-from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Dataset, ItemKey
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, ItemKey
 from ruverbench_cli.inputs.fields import (
     as_flag,
     as_text,
@@ -132,38 +132,6 @@ class LabelRow:
     @property
     def note(self) -> str:
         return self.mark.note
-
-    def is_about(self, dataset: Dataset) -> bool:
-        return self.system in {None, dataset.system} or not dataset.system
-
-    def criterion_in(self, case: Case) -> Criterion | None:
-        """A label stays with its text, though the criterion's id has changed."""
-        named = next((c for c in case.criteria if c.id == self.slot.criterion_id), None)
-        if not self.fingerprint or not case.label_hash:
-            return named
-        candidates = [named, *case.criteria] if named else case.criteria
-
-        def found(hashes: Sequence[str]) -> Criterion | None:
-            prints = ((c, label_fingerprint(each, c)) for each in hashes for c in candidates)
-            return next((c for c, fingerprint in prints if fingerprint == self.fingerprint), None)
-
-        return found([case.label_hash]) or found(case.former_hashes())
-
-
-class OtherText(NamedTuple):
-    """Verdicts were given under a case's id on another output, or on another criterion."""
-
-    case_id: str
-    output_hash: str | None
-    """None where it was the criterion that differed."""
-
-
-def edited_among(others: Iterable[OtherText]) -> Callable[[Case], bool]:
-    """Tells whether a case has had several texts. Two readings of one file are one text."""
-    hashes: dict[str, set[str | None]] = {}
-    for other in others:
-        hashes.setdefault(other.case_id, set()).add(other.output_hash)
-    return lambda case: case.id in hashes and not hashes[case.id] <= set(case.former_hashes())
 
 
 def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from ruverbench_cli.core.identities import digest, label_fingerprint
 from ruverbench_cli.core.records import Case, Criterion, Dataset
-from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot, OtherText, edited_among
+from ruverbench_cli.labels.placing import OtherText, criterion_in, edited_among, is_about
+from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot
 
 MIN_LABELLED_TASKS = 20
 _SHARE = 0.1
@@ -81,8 +82,8 @@ class Sampling:
         if not row.system and len(self.datasets) > 1:
             return None
         for dataset in self.datasets:
-            case = dataset.by_id.get(row.key[0]) if row.is_about(dataset) else None
-            if case and (criterion := row.criterion_in(case)):
+            case = dataset.by_id.get(row.key[0]) if is_about(row, dataset) else None
+            if case and (criterion := criterion_in(row, case)):
                 is_known = row.fingerprint or not self._is_edited[dataset.system](case)
                 return ReviewItem(dataset, case, criterion) if is_known else None
         return None

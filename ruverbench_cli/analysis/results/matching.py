@@ -16,7 +16,7 @@ from ruverbench_cli.analysis.results.result import (
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import NOT_APPLICABLE, VERDICT_FIELDS, Dataset, Run
 from ruverbench_cli.judges.combining import has_winner, winner
-from ruverbench_cli.labels.rows import OtherText
+from ruverbench_cli.labels.placing import OtherText
 from ruverbench_cli.runs.foreign import point_ids
 from ruverbench_cli.runs.lines import OF_THE_CASE, SERVED_SEPARATOR
 

@@ -32,7 +32,7 @@ from ruverbench_cli.analysis.stats.rubric import (
 )
 from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.labels.labelling import Labelling
-from ruverbench_cli.labels.rows import OtherText
+from ruverbench_cli.labels.placing import OtherText
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.lines import SERVED_AS
