@@ -48,11 +48,9 @@ def test_nor_are_those_made_with_settings(cli, server, endpoint_files):
 
 
 @each_run
-def test_a_stored_run_scores_the_same_and_sends_no_call(
-    cli, server, endpoint_files, stored, as_paper
-):
+def test_a_stored_run_scores_the_same_after_one_call(cli, server, endpoint_files, stored, as_paper):
     run = cli("judge", *stored["args"], *server.flags, "--json").run
-    assert server.requests == []
+    assert [list(request.criteria.values()) for request in server.requests] == [["Says hello"]]
     assert run["rubric"]["score"] == pytest.approx(stored["score"])
     assert run["rubric"]["interval"] == pytest.approx(stored["interval"])
     assert run["rubric_digest"] == stored["rubric_digest"]

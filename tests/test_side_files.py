@@ -14,12 +14,13 @@ from pathlib import Path
 import pytest
 
 from ruverbench_cli import api
-from ruverbench_cli.runs.store import read_predictions
+from ruverbench_cli.runs.predictions import read_predictions
 from tests.conftest import ROOT
 from tests.support import tuning
 from tests.support.batch_server import BatchProvider, answer
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.report import unpacked
+from tests.support.server import verdicts
 from tests.support.stored_judges import StoredJudges, checksums
 from tests.support.team import read_sheet
 
@@ -63,12 +64,17 @@ def test_a_folder_opens_with_the_same_results(cli, stored, name):
 
 
 @pytest.mark.parametrize("name", JUDGED)
-def test_the_same_commands_send_no_call_and_add_no_verdict(cli, server, stored, name, as_paper):
+def test_the_same_commands_judge_nothing_again(cli, server, stored, name, as_paper):
     commands, before = stored(name)["requests"], LOG.read_bytes()
+    served = {line["judge"]: line["served_model"] for line in map(json.loads, before.splitlines())}
     evaluations = cli("history", "--json").json["evaluations"]
+    server.respond = lambda request: verdicts(request, model=served[request.body["model"]])
     for command in commands:
         cli(*command.split())
-        assert (server.requests, LOG.read_bytes()) == ([], before), command
+        assert LOG.read_bytes() == before, command
+    # Those logs name no endpoint, so each model is asked once which it is.
+    asked = [request.body["model"] for request in server.requests]
+    assert len(asked) == len(set(asked)) and all("Say hello" in r.prompt for r in server.requests)
     since = cli("history", "--json").json["evaluations"]
     assert len(since) > len(evaluations) and all(each in since for each in evaluations)
 

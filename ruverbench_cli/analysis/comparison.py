@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from ruverbench_cli.analysis.results.latest import has_same_files, is_same_suite, same_tasks
+from ruverbench_cli.analysis.idle import idle_excess
+from ruverbench_cli.analysis.results.latest import (
+    has_same_files,
+    is_same_suite,
+    misaligned_tasks,
+    same_tasks,
+)
 from ruverbench_cli.analysis.results.loading import find_run
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import (
@@ -76,6 +82,8 @@ class Comparison:
     """The corrected difference with every open label against the candidate, if there are any."""
     obstacle: str = ""
     """What the comparison leaves unchecked. It fails a gate."""
+    whole_change: float | None = None
+    """Where the rubrics differ: the change with each on its own. The rest is the rubric's doing."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +149,9 @@ def pairs_of(results: Sequence[RunResult], baseline: str | None) -> list[Pair]:
     for at, other in enumerate(results):
         if other not in bases:
             related = [base for base in bases or results[:at] if suites.relate(base, other)]
+            # An evaluation of several systems is each one's own past.
+            own_past = [r for r in related if r.is_earlier and r.run.system == other.run.system]
+            related = own_past or related
             if not bases and len(results) > ALL_PAIRS_UP_TO:
                 related = _firsts(related, other)
             pairs += [(base, other) for base in related]
@@ -216,7 +227,12 @@ def _compare(base: RunResult, other: RunResult, warnings: list[str]) -> Comparis
             )
     if same_outputs and base.agreement:
         return _compare_judges(base, other, base.paired_with(other).drop_nulls(["met", "other"]))
-    found = replace(_compare_systems(base, other, ours, theirs), obstacle=obstacle)
+    found = _compare_systems(base, other, ours, theirs)
+    if obstacle == _OTHER_RUBRICS and found.overall:
+        found = replace(found, whole_change=_whole_change(base, other, ours))
+    found = replace(
+        found, obstacle=obstacle or idle_excess(other, base) or idle_excess(base, other)
+    )
     if same_outputs:
         warnings.append(
             "Different judges graded the same outputs. Without labels, the difference shows how "
@@ -247,7 +263,8 @@ def align(
         ours, theirs = ours.filter(~IS_MISSING), theirs.filter(~IS_MISSING)
     elif obstacle:
         warnings.append(f"{other.name} against {base.name}: {obstacle}.")
-    same = SAME_ITEM
+    is_misaligned = pl.col("task_id").is_in(misaligned_tasks(base.dataset, other.dataset))
+    ours, theirs, same = ours.filter(~is_misaligned), theirs.filter(~is_misaligned), SAME_ITEM
     served = {*first.served_models, *second.served_models}
     if not have_same_outputs(base, other) and has_served_model_changed(base, other):
         warnings.append(
@@ -265,7 +282,12 @@ def align(
 def _unshared(base: RunResult, other: RunResult, ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
     first, second = base.dataset, other.dataset
     shared = first.tasks.keys() & second.tasks.keys()
-    if not has_same_files(first, second):
+    if misaligned := misaligned_tasks(first, second):
+        return (
+            f"the same prompts have other ids, as at {misaligned[0]!r} (such tasks, which are not "
+            f"compared: {len(misaligned):,}); give each transcript an id"
+        )
+    if not has_same_files(first, second) or first.as_of != second.as_of:
         is_shared = pl.col("task_id").is_in(list(shared))
         rubrics = [set(items.filter(is_shared)[SAME_ITEM].rows()) for items in (ours, theirs)]
         if rubrics[0] != rubrics[1]:
@@ -275,6 +297,15 @@ def _unshared(base: RunResult, other: RunResult, ours: pl.DataFrame, theirs: pl.
     if first.tasks_path and (unlike := len(shared) - len(list(same_tasks(first, second)))):
         return f"tasks with one id have different inputs ({unlike:,}), and may be of two suites"
     return ""
+
+
+def _whole_change(base: RunResult, other: RunResult, shared: pl.DataFrame) -> float | None:
+    """On the tasks that were compared."""
+    is_compared = pl.col("task_id").is_in(shared["task_id"].unique().to_list())
+    scores = _both_scores(
+        base.items.filter(is_compared), other.items.filter(is_compared), base.clip
+    )
+    return float(scores["change"].to_numpy().mean()) if scores.height else None
 
 
 def _corrected(pair: Comparison, warnings: list[str]) -> Comparison:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from ruverbench_cli.analysis.comparison import Comparison, compare, pairs_of
+from ruverbench_cli.analysis.idle import set_apart
 from ruverbench_cli.analysis.ranking import (
     Entry,
     Leaderboard,
@@ -43,6 +44,8 @@ class Conclusion:
     """Set where two systems were graded unlike, and are scored on what they share."""
     obstacle: str = ""
     """Why the two are less than comparable."""
+    unranked: tuple[str, ...] = ()
+    """For each system that has not done the same work as the rest, what shows that."""
 
     @property
     def results(self) -> list[RunResult]:
@@ -128,6 +131,12 @@ def _board_of(pair: Comparison) -> Leaderboard:
 
 
 def _conclusion(board: Leaderboard, pair_of: _PairOf) -> Conclusion:
+    idle = set_apart([e.result for e in board.entries if e.result and board.metric == "rubric"])
+    rest = replace(board, entries=[entry for entry in board.entries if entry.result not in idle])
+    return replace(_among_peers(rest if idle else board, pair_of), unranked=tuple(idle.values()))
+
+
+def _among_peers(board: Leaderboard, pair_of: _PairOf) -> Conclusion:
     contenders, common_labels = _contenders(board)
     found = Conclusion(board, contenders, contenders[0])
     if len(contenders) == 1:

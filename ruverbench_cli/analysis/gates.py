@@ -15,6 +15,7 @@ from ruverbench_cli.analysis.results.result import (
 from ruverbench_cli.analysis.stats.correction import labelled_violation_rate
 from ruverbench_cli.analysis.stats.paired import Difference, can_tell, turned
 
+DEFAULT_MAX_DROP = 0.05
 _ROUNDING = 1e-9
 _NO_PARTNER = "no other system was graded by its judge on its tasks"
 _UNKNOWN_ORDER = (
@@ -52,6 +53,13 @@ def score_gates(results: Sequence[RunResult], thresholds: Thresholds) -> list[Ga
 
 
 def _doubt(result: RunResult) -> str:
+    if result.evaluation and result.evaluation.has_default_judge:
+        return (
+            "the built-in judge ran only because no model was set; set JUDGE_MODEL, or give "
+            "--model, and run `judge` again"
+        )
+    if has_served_model_changed(result):
+        return "its members were served as several models; run `judge` again, into a new log"
     if result.doubt or not result.is_on_cut_text:
         return result.doubt
     return (
@@ -98,6 +106,8 @@ def _few_violations(result: RunResult, most: float) -> tuple[bool, str]:
     """Neither the judge nor the people who labelled may find more."""
     if result.rubric is None or not result.items["violated_when"].count():
         return False, "there is no negative criterion to measure"
+    if not result.rubric.tasks and result.is_complete:
+        return False, "no criterion applies to any task"
     judged = result.rubric.violations.get("all")
     what, rate = "violation rate", (judged and judged.rate) or 0.0
     if result.labelling:
@@ -132,7 +142,7 @@ def regression_gates(
         is_sure = comparisons.is_baseline_named or is_in_known_order(pair.baseline, pair.candidate)
         checks: dict[str, Callable[[Difference], tuple[bool, str]]] = {}
         if significant:
-            checks["regression"] = _no_real_drop
+            checks["regression"] = no_real_drop if max_drop is not None else no_real_or_large_drop
         if max_drop is not None:
             checks["max-drop"] = partial(_within_drop, max_drop)
         for gate, check in checks.items():
@@ -166,12 +176,24 @@ def _within_drop(max_drop: float, change: Difference) -> tuple[bool, str]:
     return change.estimate >= -max_drop - _ROUNDING, message
 
 
-def _no_real_drop(change: Difference) -> tuple[bool, str]:
+def no_real_or_large_drop(change: Difference) -> tuple[bool, str]:
+    """With few tasks, even a fall by a third can be chance."""
+    passed, message = no_real_drop(change)
+    if passed and not _within_drop(DEFAULT_MAX_DROP, change)[0]:
+        limit = f"{100 * DEFAULT_MAX_DROP:g} points"
+        return False, f"{message}, but that is a drop of over {limit}; --max-drop sets the limit"
+    return passed, message
+
+
+def no_real_drop(change: Difference) -> tuple[bool, str]:
     shown = change.interval if change.is_significant else change.own_interval
     low, high = (f"{100 * end:+.1f}" for end in shown)
     message = f"change {100 * change.estimate:+.2f} points ({low} to {high})"
     if change.estimate < 0 and not can_tell(change.cases):
-        return False, f"{message}, and {change.cases} tasks are too few to test it; use --max-drop"
+        return (
+            False,
+            f"{message}, and {change.cases} tasks are too few to test it; use --max-drop alone",
+        )
     # With few changed tasks the test has no power, however far they fell; the interval still does.
     is_regression = (change.estimate < 0 and change.is_significant) or change.own_interval[1] < 0
     return not is_regression, f"{message}, p = {change.p_adjusted:.3f}"

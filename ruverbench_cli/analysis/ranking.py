@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from ruverbench_cli.analysis.idle import set_apart
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs, labelled_changes
 from ruverbench_cli.analysis.stats.agreement import Agreement, Confusion, agreement, from_counts
 from ruverbench_cli.analysis.stats.correction import corrected_difference
@@ -213,6 +214,8 @@ def _entry(result: RunResult, ranks_judges: bool) -> Entry:
 
 
 def _ranked(dataset: Dataset, metric: str, entries: Sequence[Entry]) -> Leaderboard:
+    idle = set_apart([entry.result for entry in entries if entry.result and metric == "rubric"])
+
     def is_rankable(entry: Entry) -> bool:
         result = entry.result
         counts = (
@@ -220,7 +223,7 @@ def _ranked(dataset: Dataset, metric: str, entries: Sequence[Entry]) -> Leaderbo
             or result.is_complete
             or (result.missing, metric) == ("not-met", "agreement")
         )
-        return entry.score is not None and counts
+        return entry.score is not None and counts and result not in idle
 
     entries = sorted(entries, key=lambda entry: -round(entry.score or 0, 12))
     ranked = [entry for entry in entries if is_rankable(entry)]

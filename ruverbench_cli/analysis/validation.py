@@ -18,7 +18,7 @@ from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.labels.files import read_label_files
 from ruverbench_cli.labels.labelling import labelling_of
-from ruverbench_cli.runs.store import read_predictions
+from ruverbench_cli.runs.predictions import read_predictions
 
 _TASK_WORDS = (b"criteria", b"rubrics", b"desc", b"checklist")
 _PREDICTION_WORDS = (b"criterion_id", b"coverage_results", b"check_id")

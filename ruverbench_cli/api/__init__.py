@@ -22,7 +22,7 @@ from ruverbench_cli.api.scoring import Grade
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.config import load_settings
-from ruverbench_cli.core.errors import BudgetError, RuverbenchError, UsageError
+from ruverbench_cli.core.errors import RuverbenchError, UnfinishedError, UsageError
 from ruverbench_cli.core.files.json_records import Held, Record, as_records
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.judges.registry import open_judge
@@ -130,7 +130,7 @@ def judge(
     resolved, tally = judge_settings(settings), Tally()
     assignments = [Assignment(open_judge(resolved), dataset, name=str(name))]
     stored = _run_to_end(run_assignments(assignments, optional_path("out", out), tally))
-    if tally.stop_cause and not isinstance(tally.stop_cause, BudgetError):
+    if tally.stop_cause and not isinstance(tally.stop_cause, UnfinishedError):
         raise tally.stop_cause
     return results_of(stored, assignments, resolved, text=True)[0]
 

@@ -15,15 +15,22 @@ from ruverbench_cli.report.conclusion import openings
 app = new_app()
 
 
-@command(app, "compare predictions.jsonl --baseline old --fail-on-regression")
+@command(
+    app,
+    "compare predictions.jsonl --baseline old --fail-on-regression",
+    "compare --run v1 --run v2",
+)
 def compare(
     *,
     reading: Reading,
     baseline: Annotated[
-        str | None, option("Data", "Compare every run with this one.", metavar="NAME")
+        str | None, option("Data", "Compare every run with this run or evaluation.", metavar="NAME")
     ] = None,
     fail_on_regression: Annotated[
-        bool, option("Gates", "Fail on a significant drop.", "--fail-on-regression")
+        bool,
+        option(
+            "Gates", "Fail on a significant drop, or one over 5 points.", "--fail-on-regression"
+        ),
     ] = False,
     max_drop: Annotated[
         float | None,
@@ -44,11 +51,15 @@ def compare(
     """Test paired differences: between judges on the same outputs, or systems under one judge.
 
     Without --baseline, it is the system called baseline, base, old or before; or else the one that
-    was evaluated first. With --labels, the difference is corrected for the judge's errors.
+    was evaluated first. An evaluation goes by its `judge --name`. With --labels, the difference is
+    corrected for the judge's errors.
     """
     is_gated = fail_on_regression or max_drop is not None
     # With one system, it is its judges or their settings that a gate compares.
-    results = reading.gated(text=True, at_least=2) if is_gated else reading.results(text=True)
+    if is_gated:
+        results = reading.gated(text=True, at_least=2, baseline=baseline)
+    else:
+        results = reading.results(text=True, baseline=baseline)
     output.check(reading.inputs(results), out, junit)
     found = comparison.compare(in_baseline_order(results), baseline)
     if not found.pairs and not is_gated:

@@ -21,6 +21,7 @@ from ruverbench_cli.judges.embedded import LEXICAL, LOCAL
 from ruverbench_cli.judges.registry import is_chat_model, plain_judge, require_engine
 from ruverbench_cli.report.demo import case_note, closing_document, verdict_note
 from ruverbench_cli.report.terminal import open_console, print_document, print_note
+from ruverbench_cli.runs.evaluations import Occasion
 from ruverbench_cli.runs.plan import Assignment, Plan, store_for
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
@@ -84,7 +85,7 @@ async def _judge(
     console, deadline, longest = open_console(), time.monotonic() + seconds, 0.0
     assignments, tally = [Assignment(judge, sample) for judge in judges.values()], Tally()
     with store_for(assignments, out).held() as store:
-        evaluation = store.record([(each.run, sample) for each in assignments], "", False)
+        evaluation = store.record([(each.run, sample) for each in assignments], Occasion())
         runner = Runner(budget_of(judges.values()), tally)
         try:
             for case in sample.cases:

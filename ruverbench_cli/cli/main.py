@@ -11,7 +11,7 @@ import typer
 from ruverbench_cli import __version__
 from ruverbench_cli.cli.command import HelpGroup
 from ruverbench_cli.cli.process import on_interrupt, prepare_streams, raise_interrupt
-from ruverbench_cli.core.errors import BudgetError, RuverbenchError
+from ruverbench_cli.core.errors import RuverbenchError, UnfinishedError
 
 COMMANDS = {
     "Judge and score": {
@@ -24,6 +24,7 @@ COMMANDS = {
     "Understand the results": {
         "compare": "Test the differences between judges or systems.",
         "history": "List the evaluations so far, with their scores.",
+        "retire": "Leave a system or judge out of scores and gates.",
         "errors": "List what a judge got wrong, with reasons.",
         "plot": "Draw figures from your logs or the published tables.",
         "report": "Write one HTML page with scores and an explorer.",
@@ -58,7 +59,7 @@ class _Commands(HelpGroup):
         logger.addHandler(handler)
         try:
             return super().invoke(ctx)
-        except BudgetError as error:
+        except UnfinishedError as error:
             _say(f"{error} The same command goes on from here.", "warning")
             raise typer.Exit(3) from None
         except RuverbenchError as error:

@@ -1,10 +1,12 @@
 """The options of every command that reads stored verdicts."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from ruverbench_cli.analysis.results.gated import of_meant_judge, with_judge_doubted
 from ruverbench_cli.analysis.results.latest import latest
 from ruverbench_cli.analysis.results.loading import load_history, load_results
 from ruverbench_cli.analysis.results.naming import named
@@ -32,7 +34,7 @@ class Reading:
     data_dir: options.DataDir = None
     run: Annotated[
         list[str] | None,
-        option("Data", "Only this run, system or judge; repeatable.", metavar="NAME"),
+        option("Data", "Only this run, system, judge or evaluation; repeatable.", metavar="NAME"),
     ] = None
     clip: Annotated[
         Clip,
@@ -54,10 +56,17 @@ class Reading:
     def settings(self) -> Settings:
         return load_settings({"limit": self.limit, "data_dir": self.data_dir})
 
-    def selection(self, missing: Missing = "exclude", with_outdated: bool = False) -> Selection:
+    def selection(
+        self, missing: Missing = "exclude", with_outdated: bool = False, baseline: str | None = None
+    ) -> Selection:
         return Selection(
             *(self.domain, self.subset, self.tasks, self.responses or (), self.labels or ()),
-            *(self.run or (), missing, self.clip, self.checklist, with_outdated),
+            only=self.run or (),
+            missing=missing,
+            clip=self.clip,
+            checklist=self.checklist,
+            with_outdated=with_outdated,
+            baseline=baseline,
         )
 
     def results(
@@ -67,8 +76,9 @@ class Reading:
         missing: Missing = "exclude",
         with_outdated: bool = False,
         mask: bool = True,
+        baseline: str | None = None,
     ) -> list[RunResult]:
-        selection = self.selection(missing, with_outdated)
+        selection = self.selection(missing, with_outdated, baseline)
         return announced(
             load_results(self.paths, selection, self.settings.but(mask=mask), text=text)
         )
@@ -83,22 +93,36 @@ class Reading:
         missing: Missing = "exclude",
         of_each_judge: bool = False,
         at_least: int = 1,
+        baseline: str | None = None,
     ) -> list[RunResult]:
-        """The runs of each system's latest evaluation; all of them, if those are too few."""
+        """Each system's latest run by the judge that is meant; more, if those are too few."""
         # A LIMIT left in the environment must not quietly narrow what a gate checks.
         settings = self.settings.but(limit=self.limit or 0)
-        results = load_results(self.paths, self.selection(missing, True), settings, text=text)
+        results = load_results(
+            self.paths, self.selection(missing, True, baseline), settings, text=text
+        )
         of_each_judge = of_each_judge or all(result.dataset.is_release for result in results)
-        newest = latest(results, of_each_judge=of_each_judge)
-        if not at_least <= len(newest) < len(results):
-            return announced(results)
-        left = ", ".join(result.name for result in results if result not in newest)
-        say(f"Not checked, as they are from earlier evaluations: {left}. --run can name one.")
-        return announced(named(newest))
+        systems = {result.run.system for result in results}
+        names_judge = not systems.issuperset(self.run or ())
+        meant = results if names_judge or of_each_judge else of_meant_judge(results, settings)
+        choices = (latest(meant, of_each_judge=of_each_judge), meant, results)
+        checked = next((each for each in choices if len(each) >= at_least), results)
+        if left := ", ".join(result.name for result in results if result not in checked):
+            say(f"Not checked, as they are earlier or another judge's: {left}. --run can name one.")
+            checked = named(checked)
+        return announced(checked if names_judge else with_judge_doubted(checked, settings))
 
 
 def announced(results: list[RunResult]) -> list[RunResult]:
     """Say which evaluations these are."""
     if text := evaluations_text(results):
         say(text)
+    for gone in dict.fromkeys(
+        (r.dataset.responses_path, r.run.system) for r in results if r.dataset.is_gone
+    ):
+        say(
+            f"{gone[0]} is not there, so it is scored as it was last judged. "
+            f"`ruverbench retire {shlex.quote(gone[1])}` leaves it out.",
+            "warning",
+        )
     return results

@@ -25,6 +25,7 @@ from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.labels.placing import OtherText
+from ruverbench_cli.labels.roster import Roster
 from ruverbench_cli.labels.sample import Sampling
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import NextSteps, counted, visible
@@ -97,13 +98,17 @@ def review(
     )
     load, edited = _loader(reading), partial(_edited_cases, reading)
     with locked(out):
+        roster = Roster.beside([out, *(others or ())])
         session = ReviewSession(
             out,
             others or (),
-            lambda: Sampling(load(), size, seed, edited),
+            lambda: Sampling(load(), size, seed, edited, roster),
             serve,
             Policy(mask=not no_mask),
         )
+        if session.draw:
+            datasets = {id(item.dataset): item.dataset for item in session.items}
+            roster.save(out, session.draw, list(datasets.values()))
         for remark in session.remarks:
             say(remark, "warning")
         if serve:
@@ -162,6 +167,8 @@ def _loader(reading: Reading) -> Callable[[], list[Dataset]]:
         unlabelled = replace(reading.selection(), labels=())
         results = announced(latest(load_results(reading.paths, unlabelled, settings)))
         found = [result.dataset for result in results]
+        # What is gone, or was only ever in memory, cannot be read.
+        found = [each for each in found if each.outputs_loaded or each.is_release] or found
         _require_one_of_each(found)
         tasks, checklist = found[0].tasks_path, found[0].checklist_path
         domain = None if tasks or checklist else found[0].name
@@ -191,8 +198,11 @@ def _require_one_of_each(datasets: list[Dataset]) -> None:
                 f"the log has several systems called {dataset.system!r}; "
                 f"choose one of {', '.join(sorted(paths))} with --responses"
             )
-        if dataset.responses_path and not dataset.outputs_loaded:
-            raise UsageError(f"{dataset.responses_path} is not there to label; give --responses")
+        if (dataset.responses_path or not dataset.files) and not (
+            dataset.outputs_loaded or dataset.is_release
+        ):
+            source = dataset.responses_path or dataset.name
+            raise UsageError(f"{source} is not there to label; give --responses")
 
 
 def _names_outputs(reading: Reading) -> bool:

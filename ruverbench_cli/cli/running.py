@@ -10,7 +10,7 @@ from ruverbench_cli.analysis.ranking import dataset_label
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.process import run_interruptibly
-from ruverbench_cli.core.errors import BudgetError
+from ruverbench_cli.core.errors import UnfinishedError
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.embedded import EmbeddedJudge
 from ruverbench_cli.judges.judge import Judge, ModelJudge
@@ -75,6 +75,12 @@ def print_estimate(
     is_composite = any(each.judge.is_composite for each in assignments)
     if is_composite:
         say("For a cascade this is the most that it can cost, with every criterion escalated.")
+    if any(store.served.must_ask(asker) for each in assignments for asker in each.judge.askers):
+        say(
+            "One call will ask which model this endpoint serves. If it is another than gave the "
+            "stored verdicts, they are all paid for again.",
+            "warning",
+        )
     documents = {}
     for name, estimate in estimate_costs(assignments, store, batch=batch).items():
         own = [each for each in assignments if name == each.run.judge_name]
@@ -93,7 +99,7 @@ def drive(
         outcome = run_interruptibly(work(tally))
     for note in summary_notes(tally):
         say(note.text, note.tone)
-    if tally.stop_cause and not isinstance(tally.stop_cause, BudgetError):
+    if tally.stop_cause and not isinstance(tally.stop_cause, UnfinishedError):
         raise tally.stop_cause
     return tally, outcome
 

@@ -68,7 +68,8 @@ class Benchmark:
             for dataset in load_judgeable(release, domain, *files)
         ]
         datasets = [
-            narrow(labelled_part(each, self.labels or ()), settings.limit) for each in datasets
+            narrow(labelled_part(each, self.labels or (), [self.out]), settings.limit)
+            for each in datasets
         ]
         if not all(dataset.gold for dataset in datasets):
             raise UsageError(

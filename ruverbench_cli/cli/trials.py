@@ -128,7 +128,10 @@ class Trials:
 
     def _tries(self) -> list[Assignment]:
         limit, labels = self._reading.settings.limit, self._reading.labels or ()
-        parts = [labelled_part(narrow(dataset, limit), labels) for dataset in self._datasets()]
+        logs = [*self._reading.paths, self._log]
+        parts = [
+            labelled_part(narrow(dataset, limit), labels, logs) for dataset in self._datasets()
+        ]
         if not (parts := [dataset for dataset in parts if dataset.cases]):
             raise UsageError(NO_LABELS)
         return [Assignment(j, dataset, is_study=True) for j in self._judges for dataset in parts]

@@ -23,7 +23,10 @@ def new_case(
         return case
     judged = identities.output_hash(work)
     labelled = identities.output_hash(replace(work, context=())) if work.context else judged
-    return replace(case, output_hash=judged, label_hash=labelled, chars=work.chars)
+    asked = identities.input_hash(Work(work.input))
+    return replace(
+        case, output_hash=judged, label_hash=labelled, input_hash=asked, chars=work.chars
+    )
 
 
 def work_of(case: Case) -> Work:

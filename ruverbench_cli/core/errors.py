@@ -39,8 +39,16 @@ class EndpointError(RuverbenchError):
     """A failure that every further call would meet too: credentials, quota, model or host."""
 
 
-class BudgetError(RuverbenchError):
-    """`--max-cost` or `--max-calls` was reached. The same command goes on from there."""
+class UnfinishedError(RuverbenchError):
+    """A run has stopped with a score to show. The same command goes on from there."""
+
+
+class BudgetError(UnfinishedError):
+    """`--max-cost` or `--max-calls` was reached."""
+
+
+class ServedModelError(UnfinishedError):
+    """Another model has begun to answer to the judge's name."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -168,6 +168,8 @@ class Case:
     tags: tuple[str, ...] = ()
     is_release: bool = False
     """True in a RuVerBench domain, whose outputs never change."""
+    input_hash: str = field(default="", compare=False)
+    """Of the task alone. Empty if unknown."""
     chars: int = field(default=0, compare=False)
     """That of its `Work`, or 0 if unknown."""
     _former: Callable[[str], tuple[str, ...]] | None = field(
@@ -219,6 +221,8 @@ class Dataset:
     checklist_path: Path | None = None
     context: tuple[str, ...] = ()
     """The task fields that the judge is shown."""
+    as_of: str = ""
+    """Set for an earlier state of files that have changed since."""
 
     @cached_property
     def by_id(self) -> Mapping[str, Case]:
@@ -248,7 +252,17 @@ class Dataset:
     @property
     def outputs_key(self) -> tuple[object, ...]:
         """Equal for datasets that hold the same outputs."""
-        return self.name, self.system, self.tasks_path, self.checklist_path, self.responses_path
+        paths = self.tasks_path, self.checklist_path, self.responses_path
+        return self.name, self.system, *paths, self.as_of
+
+    @cached_property
+    def output_hashes(self) -> frozenset[str]:
+        return frozenset(case.output_hash for case in self.cases if case.output_hash)
+
+    @property
+    def is_gone(self) -> bool:
+        """Its responses are no longer there, and the record of them stands in."""
+        return bool(self.responses_path and not self.outputs_loaded and not self.as_of)
 
     def criterion(self, case_id: str, criterion_id: str) -> Criterion:
         return next(c for c in self.by_id[case_id].criteria if c.id == criterion_id)
@@ -329,6 +343,8 @@ class Run:
     votes: int = 1
     temperature: float = 0.0
     params: str = ""
+    pin: str = ""
+    """The model that was served, unless it is the first that the log has for this judge."""
 
     @property
     def judge_name(self) -> str:

@@ -129,16 +129,21 @@ class Notebook:
     """What is kept for long logs, whichever case they are in."""
 
     limits: dict[str, ContextLimit] = field(default_factory=dict)
-    evidence: dict[tuple[str, int, str], Evidence] = field(default_factory=dict)
-    """By a part's key, the sample and the criterion's hash."""
-    requests: set[RequestKey] = field(default_factory=set)
-    """Those that gave the evidence."""
+    evidence: dict[tuple[str, int, str, str], Evidence] = field(default_factory=dict)
+    """By a part's key, the sample, the criterion's hash and the run's `pin`."""
+    requests: set[tuple[str, int, str]] = field(default_factory=set)
+    """Those that gave the evidence, each with that pin."""
+    pins: Mapping[str, str] = field(default_factory=dict)
+    """By their keys, those of the judges that read it."""
 
     def limit(self, model: Model) -> ContextLimit:
         return self.limits.setdefault(model.limit_key, ContextLimit())
 
-    def evidence_on(self, part_key: str, sample: int, criterion: Criterion) -> Evidence | None:
-        return self.evidence.get((part_key, sample, identities.criterion_hash(criterion)))
+    def evidence_on(
+        self, judge: "Judge", part_key: str, sample: int, criterion: Criterion
+    ) -> Evidence | None:
+        pin = self.pins.get(judge.key, "")
+        return self.evidence.get((part_key, sample, identities.criterion_hash(criterion), pin))
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,7 +246,7 @@ class Judge(ABC):
     def makes(self, run: Run) -> bool:
         """Whether that is this judge's run, on whatever data and with whatever context."""
         own = {name: value for name, value in run.parameters.items() if name != "context"}
-        return replace(run.grader, params=as_params(own)) == self.identity
+        return replace(run.grader, params=as_params(own), pin="") == self.identity
 
     @cached_property
     def family(self) -> list["Judge"]:

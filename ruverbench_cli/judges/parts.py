@@ -215,7 +215,9 @@ class _LongCase:
             yield self._call(lacking, part)
 
     def _evidence(self, part: Part, criterion: Criterion) -> Evidence | None:
-        return self._answers.notebook.evidence_on(part.key, self._answers.sample, criterion)
+        return self._answers.notebook.evidence_on(
+            self._judge, part.key, self._answers.sample, criterion
+        )
 
     def _gathered(self, criterion: Criterion, parts: Sequence[Part]) -> _Gathered:
         gathered, output = _Gathered(), self._blocks["output"]

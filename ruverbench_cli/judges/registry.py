@@ -83,6 +83,11 @@ def plain_judge(settings: Settings, draws_all: bool = False) -> Judge:
     return Votes(judge, draws_all) if settings.votes > 1 else judge
 
 
+def is_default(judge: Judge) -> bool:
+    """Whether it runs only because no model was set."""
+    return judge.identity.judge == LOCAL and "model" not in judge.settings.origins
+
+
 def is_chat_model(name: str) -> bool:
     """As opposed to a judge, which cannot write a response or guidance."""
     return _kind(name) is _chat

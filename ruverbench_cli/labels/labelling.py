@@ -1,19 +1,20 @@
 """People's label files set against a system's outputs: which labels count, and for how much."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ruverbench_cli.core.errors import Problem
-from ruverbench_cli.core.records import Answer, Case, Criterion, Dataset, ItemKey, Label
+from ruverbench_cli.core.records import Answer, Case, Dataset, ItemKey, Label
 from ruverbench_cli.judges.combining import majority
-from ruverbench_cli.labels.placing import OtherText, criterion_in, edited_among, is_about
+from ruverbench_cli.labels.placing import OtherText, Places, edited_among, is_about
+from ruverbench_cli.labels.roster import Roster, population
 from ruverbench_cli.labels.rows import (
     RULING,
     UNDECIDED,
     Draw,
     LabelRow,
 )
-from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, draws_of, population
+from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, draws_of
 
 Opinions = Mapping[str, LabelRow]
 """The labels on one item, by annotator."""
@@ -29,6 +30,8 @@ class SampleState:
     """Tasks to label before there is a corrected score."""
     unfinished: int = 0
     cause: str = ""
+    chances: Mapping[str, float] = field(default_factory=dict)
+    """Each task's, of being drawn. Empty where they all had the same."""
 
 
 @dataclass(frozen=True)
@@ -67,34 +70,35 @@ def labelling_of(
     dataset: Dataset,
     problems: list[Problem],
     edited: Collection[OtherText] = (),
+    roster: Roster | None = None,
 ) -> Labelling:
-    """Where a case has had several texts, a label must name one."""
-    is_edited = edited_among(edited)
-
-    def is_doubtful(row: LabelRow, case: Case) -> bool:
-        if row.fingerprint:
-            return not (case.label_hash or dataset.is_release)
-        return is_edited(case)
-
-    rows = [row for row in rows if is_about(row, dataset)]
+    """Where an item's ids have named several texts, a label must say which it is about."""
+    is_edited, places = edited_among(edited), Places(dataset)
     opinions: dict[ItemKey, dict[str, LabelRow]] = {}
-    verified: set[ItemKey] = set()
+    listed: set[str] = set()
     changed: set[str] = set()
-    # Labels that name today's text go first, so that no doubtful one can outvote them.
-    placed = _placed(rows, dataset, problems)
-    for row, case, criterion in sorted(placed, key=lambda each: is_doubtful(*each[:2])):
-        if criterion is None:
-            changed.add(case.task_id)
-            continue
-        key = case.id, criterion.id
-        if not is_doubtful(row, case):
-            verified.add(key)
-        elif key in verified:
-            message = "label ignored: it has no fingerprint, and the text has had several versions"
-            problems.append(Problem(row.where, message, False))
-            continue
-        opinions.setdefault(key, {})[row.annotator] = row
-    changed.update(dataset.by_id[case_id].task_id for case_id, _ in opinions.keys() - verified)
+    unverified: set[ItemKey] = set()
+    # A person's label under today's names replaces one that has followed its text there.
+    placed = [(row, places.named(row)) for row in rows]
+    for row, named in sorted(placed, key=lambda each: each[1] is not None):
+        found = [named] if named else places.moved(row)
+        listed.update(case.task_id for case, _ in found)
+        if not found and is_about(row, dataset):
+            if case := dataset.by_id.get(row.key[0]):
+                listed.add(case.task_id)
+            if row.opinion is not None and _report_unplaced(row, dataset, problems):
+                changed.add(dataset.by_id[row.key[0]].task_id)
+        for case, criterion in found if row.opinion is not None else ():
+            if not row.fingerprint and is_edited(case, criterion):
+                message = "label ignored: it has no fingerprint, and its ids have named other text"
+                problems.append(Problem(row.where, message, False))
+                changed.add(case.task_id)
+                continue
+            opinions.setdefault((case.id, criterion.id), {})[row.annotator] = row
+            if row.fingerprint and not (case.label_hash or dataset.is_release):
+                unverified.add((case.id, criterion.id))
+                changed.add(case.task_id)
+    verified = opinions.keys() - unverified
     tasks = population(dataset)
     finished = {
         task_id
@@ -102,10 +106,13 @@ def labelling_of(
         if all(key in verified for key in _scored_items(dataset.tasks[task_id]))
     }
     started = changed | {dataset.by_id[case_id].task_id for case_id, _ in opinions}
-    listed = {dataset.by_id[row.key[0]].task_id for row in rows if row.key[0] in dataset.by_id}
     extent = _Extent(listed, started, finished, changed)
     answers = {key: settled(given) for key, given in opinions.items()}
-    return Labelling(opinions, answers, _sample_state(tasks, draws_of(rows, [dataset]), extent))
+    draws = draws_of(
+        [row for row, named in placed if named or is_about(row, dataset) or places.moved(row)],
+        [dataset],
+    )
+    return Labelling(opinions, answers, _sample_state(dataset, draws, extent, roster or Roster()))
 
 
 def settled(opinions: Opinions) -> Answer | None:
@@ -131,36 +138,32 @@ def _notes(opinions: Opinions) -> str:
     return " ".join(f"{name}: {note}" for name, note in notes.items())
 
 
-def _placed(
-    rows: Sequence[LabelRow], dataset: Dataset, problems: list[Problem]
-) -> Iterator[tuple[LabelRow, Case, Criterion | None]]:
-    """Each label with its item. The criterion is None where the text has changed since."""
-    for row in rows:
-        (case_id, name), case = row.key, dataset.by_id.get(row.key[0])
-        if row.opinion is None or (case is None and dataset.is_partial):
-            continue
-        if case is None:
-            # With a fingerprint, `review` wrote the id, and the sample shows if it is missed.
-            message = f"{dataset.name} has no task {case_id!r}"
-            if row.fingerprint:
-                problems.append(Problem(row.where, f"label ignored: {message}", False))
-            else:
-                problems.append(Problem(row.where, f"{message}; did a spreadsheet change the id?"))
-        elif criterion := criterion_in(row, case):
-            yield row, case, criterion
-        elif any(criterion.id == name for criterion in case.criteria):
-            message = "label ignored: the output or criterion has changed since"
-            problems.append(Problem(row.where, message, False))
-            yield row, case, None
-        else:
-            message = f"label ignored: task {case_id!r} has no criterion {name!r}"
-            problems.append(Problem(row.where, message, False))
+def _report_unplaced(row: LabelRow, dataset: Dataset, problems: list[Problem]) -> bool:
+    """Says why a label has no item. True if that is because the item's text has changed."""
+    (case_id, name), case = row.key, dataset.by_id.get(row.key[0])
+    is_changed = case is not None and any(criterion.id == name for criterion in case.criteria)
+    if is_changed:
+        why = "the output or criterion has changed since"
+    elif case:
+        why = f"task {case_id!r} has no criterion {name!r}"
+    elif dataset.is_partial:
+        return False
+    else:
+        why = f"{dataset.name} has no task {case_id!r}"
+    # With a fingerprint, `review` wrote the id, and the sample shows if it is missed.
+    if case or row.fingerprint:
+        problems.append(Problem(row.where, f"label ignored: {why}", False))
+    else:
+        problems.append(Problem(row.where, f"{why}; did a spreadsheet change the id?"))
+    return is_changed
 
 
-def _sample_state(tasks: Sequence[str], draws: Sequence[Draw], extent: _Extent) -> SampleState:
+def _sample_state(
+    dataset: Dataset, draws: Sequence[Draw], extent: _Extent, roster: Roster
+) -> SampleState:
     """Whether the labels still cover a random sample of the tasks."""
     if draws:
-        states = [_of_draw(tasks, draw, extent) for draw in draws]
+        states = [_of_draw(dataset, draw, extent, roster) for draw in draws]
         return min(states, key=lambda state: (state.needed, -len(state.tasks)))
     # Labels that survive a change are those on outputs that stayed the same: no random sample.
     lost = extent.changed - extent.finished
@@ -169,12 +172,18 @@ def _sample_state(tasks: Sequence[str], draws: Sequence[Draw], extent: _Extent) 
     return SampleState(frozenset(extent.finished), None, len(lost), len(unfinished), cause)
 
 
-def _of_draw(tasks: Sequence[str], draw: Draw, extent: _Extent) -> SampleState:
-    wanted = Draw(draw.seed, max(draw.size, MIN_LABELLED_TASKS)).of(tasks)
+def _of_draw(dataset: Dataset, draw: Draw, extent: _Extent, roster: Roster) -> SampleState:
+    wanted = roster.drawn(Draw(draw.seed, max(draw.size, MIN_LABELLED_TASKS)), dataset)
     # Whoever stops early, having gone in order, has labelled a smaller draw.
     while len(wanted) > MIN_LABELLED_TASKS and wanted[-1] not in extent.started:
         wanted.pop()
     lacking = set(wanted) - extent.finished
+    earlier = roster.earlier(draw.seed, dataset)
+    # All or none: those that are left after some have changed or were skipped are not random.
+    if not lacking and set(wanted) < {*wanted, *earlier} <= extent.finished:
+        chance = len(wanted) / len(population(dataset))
+        chances = earlier | {task: max(chance, earlier.get(task, 0)) for task in wanted}
+        return SampleState(frozenset(chances), draw, chances=chances)
     cause = ""
     if changed := lacking & extent.changed:
         cause = _changed(len(changed))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 from ruverbench_cli.core.identities import digest, label_fingerprint
 from ruverbench_cli.core.records import Case, Criterion, Dataset
-from ruverbench_cli.labels.placing import OtherText, criterion_in, edited_among, is_about
+from ruverbench_cli.labels.placing import OtherText, Places, edited_among
+from ruverbench_cli.labels.roster import Roster, population
 from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot
 
 MIN_LABELLED_TASKS = 20
@@ -39,9 +40,14 @@ class Sampling:
     seed: int
     find_edited: Callable[[], Collection[tuple[str | None, OtherText]]]
     """The other texts of each system's cases. It reads the log, which few sheets need."""
+    roster: Roster = field(default_factory=Roster)
 
     @cached_property
-    def _is_edited(self) -> dict[str | None, Callable[[Case], bool]]:
+    def _places(self) -> list[Places]:
+        return list(map(Places, self.datasets))
+
+    @cached_property
+    def _is_edited(self) -> dict[str | None, Callable[[Case, Criterion], bool]]:
         found = self.find_edited()
         return {
             dataset.system: edited_among(text for system, text in found if system == dataset.system)
@@ -50,7 +56,12 @@ class Sampling:
 
     def tasks_in(self, rows: Sequence[LabelRow]) -> list[str]:
         tasks = {case.id: case.task_id for dataset in self.datasets for case in dataset.cases}
-        return list(dict.fromkeys(tasks[row.key[0]] for row in rows if row.key[0] in tasks))
+        items = (self.item_of(row) if row.fingerprint else None for row in rows)
+        found = (
+            item.case.task_id if item else tasks.get(row.key[0])
+            for row, item in zip(rows, items, strict=True)
+        )
+        return list(dict.fromkeys(filter(None, found)))
 
     def draw_for(self, rows: Sequence[LabelRow]) -> Draw | None:
         """None for a sheet from elsewhere, whose own tasks are labelled unless a size is given."""
@@ -63,8 +74,7 @@ class Sampling:
 
     def items(self, draw: Draw | None, rows: Sequence[LabelRow]) -> list[ReviewItem]:
         if draw:
-            drawn = {task for dataset in self.datasets for task in draw.of(population(dataset))}
-            seed, tasks = draw.seed, Draw(draw.seed, len(drawn)).of(drawn)
+            seed, tasks = draw.seed, self._tasks_of(draw, rows)
         else:
             seed, tasks = self.seed, self.tasks_in(rows)
         return [
@@ -81,18 +91,24 @@ class Sampling:
         """None for a row about text that has changed or gone, or may have."""
         if not row.system and len(self.datasets) > 1:
             return None
-        for dataset in self.datasets:
-            case = dataset.by_id.get(row.key[0]) if is_about(row, dataset) else None
-            if case and (criterion := criterion_in(row, case)):
-                is_known = row.fingerprint or not self._is_edited[dataset.system](case)
-                return ReviewItem(dataset, case, criterion) if is_known else None
+        for places in self._places:
+            if place := places.named(row):
+                is_known = row.fingerprint or not self._is_edited[places.dataset.system](*place)
+                return ReviewItem(places.dataset, *place) if is_known else None
+        for places in sorted(self._places, key=lambda each: each.dataset.system != row.system):
+            if moved := places.moved(row):
+                return ReviewItem(places.dataset, *moved[0])
         return None
 
-
-def population(dataset: Dataset) -> list[str]:
-    """The tasks that have an output to label, as far as that is known."""
-    with_output = dict.fromkeys(case.task_id for case in dataset.cases if case.output_hash)
-    return list(with_output or dataset.tasks)
+    def _tasks_of(self, draw: Draw, rows: Sequence[LabelRow]) -> list[str]:
+        """With those of earlier draws, unless their text has changed."""
+        held = {item.case.task_id for row in rows if (item := self.item_of(row))}
+        names: dict[str, str] = {}
+        for dataset in self.datasets:
+            earlier = self.roster.earlier(draw.seed, dataset).keys() & held
+            own = self.roster.names_in(dataset)
+            names |= {task: own[task] for task in (*self.roster.drawn(draw, dataset), *earlier)}
+        return sorted(names, key=lambda task: (digest(draw.seed, names[task]), task))
 
 
 def draws_of(rows: Sequence[LabelRow], datasets: Sequence[Dataset]) -> list[Draw]:

@@ -12,7 +12,7 @@ from ruverbench_cli.judges.view import MASKED, Policy
 from ruverbench_cli.labels.files import owners_of, rows_of
 from ruverbench_cli.labels.journal import Edit, Journal, JournalEntry, journal_path, merged
 from ruverbench_cli.labels.labelling import Opinions, is_disputed
-from ruverbench_cli.labels.rows import RULING, LabelMark, LabelRow, LabelSlot
+from ruverbench_cli.labels.rows import RULING, Draw, LabelMark, LabelRow, LabelSlot
 from ruverbench_cli.labels.sample import ReviewItem, Sampling
 from ruverbench_cli.labels.sheet import LabelSheet
 
@@ -57,6 +57,10 @@ class ReviewSession:
     @property
     def remarks(self) -> list[str]:
         return self._sheet.remarks
+
+    @property
+    def draw(self) -> Draw | None:
+        return self._sheet.draw
 
     @property
     def items(self) -> list[ReviewItem]:

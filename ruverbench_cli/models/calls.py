@@ -89,6 +89,8 @@ class Reply:
     error: str = ""
     usage: Usage = Usage()
     served_model: str = ""
+    endpoint: str = ""
+    """Empty for a model on this computer, and for an imported result."""
     tool_calls: Sequence[Any] = ()
     tokens: Sequence[Token] = ()
     shortened: bool = False

@@ -106,6 +106,12 @@ def correction_notes(results: Sequence[RunResult], width: float) -> Iterator[Not
         yield Note(
             f"Open labels: {count:,}. Each counts as half, and against the system in a gate."
         )
+    if wider := [r.name for r, each in fixed.items() if each.is_wider_than_labels_alone]:
+        yield Note(
+            f"For {listed(wider)}, the corrected interval is the wider of the two. It allows for "
+            "rare errors that so few labels may have missed, and the one from the labels alone "
+            "does not, so trust the wider one."
+        )
     if unseen := max(each.unseen_share for each in fixed.values()):
         yield Note(f"The sample cannot rule out a judge's error on under {unseen:.0%} of tasks.")
     needs = [labels_for_width(sample, width) for r in fixed if (sample := r.label_sample)]
@@ -235,6 +241,8 @@ def label_warnings(result: RunResult) -> Iterator[str]:
             f"no corrected score yet: {cause}. To get one, label {counted(needed, 'more task')} in "
             "full; `ruverbench review` asks for just those."
         )
+    elif not result.rubric.corrected:
+        yield "no corrected score yet: labelled tasks lack verdicts; run `judge`."
     elif sample.unfinished:
         yield f"{unfinished}; if they were skipped for a reason, the corrected score is biased."
 

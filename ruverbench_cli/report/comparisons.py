@@ -49,6 +49,7 @@ def comparison_document(
             "difference": pair.overall,
             "corrected": pair.as_judged is not None,
             "difference_as_judged": pair.as_judged or pair.overall,
+            "split": _split(pair),
             "categories": pair.categories,
             "tasks_to_settle": _tasks_to_settle(pair),
             "flips": pair.flips,
@@ -115,6 +116,19 @@ def pair_blocks(pair: Comparison) -> Iterator[Block]:
     if needed := _tasks_to_settle(pair):
         text += f" About {needed:,} tasks in all would settle a difference of this size."
     yield Note(text)
+    if split := _split(pair):
+        whole, outputs, rubric = (f"{100 * part:+.2f}" for part in split.values())
+        yield Note(
+            f"Did the outputs change, or the rubric? Each on its own rubric, the change is {whole} "
+            f"points: {outputs} on the criteria that they share, and {rubric} from the rest."
+        )
+
+
+def _split(pair: Comparison) -> dict[str, float] | None:
+    if pair.whole_change is None or pair.overall is None:
+        return None
+    whole, shared = pair.whole_change, pair.overall.estimate
+    return {"whole": whole, "shared_criteria": shared, "rubric": whole - shared}
 
 
 def flips_title(pair: Comparison) -> str:

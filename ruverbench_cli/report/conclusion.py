@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ruverbench_cli.analysis.comparison import Comparison
 from ruverbench_cli.analysis.conclusion import Conclusion, conclusions
+from ruverbench_cli.analysis.idle import idle_tasks
 from ruverbench_cli.analysis.ranking import Leaderboard, Standing, dataset_label
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, has_served_model_changed
@@ -48,7 +49,8 @@ def openings(boards: Sequence[Leaderboard], shown: Sequence[Comparison] = ()) ->
 def _sentence(found: Conclusion, every: Sequence[Conclusion]) -> str:
     setting = ", ".join([*_told_apart(found, every), *_basis(found)])
     claim = _claim(found)
-    return f"{setting[0].upper()}{setting[1:]}, {claim}" if setting else claim
+    sentence = f"{setting[0].upper()}{setting[1:]}, {claim}" if setting else claim
+    return "".join(f"Not ranked: {reason}. " for reason in found.unranked) + sentence
 
 
 def _told_apart(own: Conclusion, every: Sequence[Conclusion]) -> Iterator[str]:
@@ -179,6 +181,9 @@ def _of_verdicts(found: Conclusion) -> Iterator[str]:
         yield f"{_names(lacking)} {verb} {missing:,} of {counted(total, 'verdict')}"
     if doubted := [result for result in results if result.doubt and result.is_complete]:
         yield f"the verdicts of {_names(doubted)} may not be about today's outputs"
+    for result in results:
+        if 2 * (idle := sum(idle_tasks(result).values())) > (tasks := len(result.dataset.tasks)):
+            yield f"no rule applies to {result.name} in {idle:.4g} of {counted(tasks, 'task')}"
     if found.obstacle:
         yield found.obstacle
     by_grader = defaultdict(list)

@@ -1,11 +1,14 @@
 """Evaluations over time: the table of `history`, and which ones another command means."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.stats.intervals import Interval
+from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.report.document import (
     NONE,
     Block,
@@ -38,7 +41,41 @@ class Point:
     coverage: float
 
 
-def point_of(result: RunResult) -> Point:
+@dataclass(frozen=True, slots=True)
+class _Rubric:
+    suite: object
+    name: str
+    asked: dict[str, object]
+
+    def fits(self, asked: Mapping[str, object]) -> bool:
+        return all(self.asked.get(task, criteria) == criteria for task, criteria in asked.items())
+
+
+def points_of(results: Sequence[RunResult]) -> list[Point]:
+    """Evaluations have one rubric while no task's criteria change, whatever tasks come and go."""
+    rubrics: list[_Rubric] = []
+    points = []
+    for result in results:
+        dataset, asked = result.dataset, _asked(result.dataset)
+        suite = dataset.name, dataset.scope, dataset.rubric_version
+        alike = (each for each in reversed(rubrics) if each.suite == suite and each.fits(asked))
+        if (rubric := next(alike, None)) is None:
+            name = " ".join(filter(None, [dataset.rubric_version, dataset.rubric_digest[:6]]))
+            rubrics.append(rubric := _Rubric(suite, name, {}))
+        rubric.asked.update(asked)
+        points.append(_point(result, rubric.name))
+    return points
+
+
+def _asked(dataset: Dataset) -> dict[str, object]:
+    """By task, its criteria in any order. A checklist asks the same of every task."""
+    is_one_list = dataset.checklist_path and not dataset.tasks_path
+    cases = {"" if is_one_list else case.task_id: case for case in dataset.cases}
+    unnamed = cache(lambda criteria: Counter(replace(each, id="") for each in criteria))
+    return {task: unnamed(case.criteria) for task, case in cases.items()}
+
+
+def _point(result: RunResult, rubric_name: str) -> Point:
     dataset, evaluation = result.dataset, result.evaluation
     # With labels on its own outputs, a task file measures the judge, as a domain does.
     if dataset.is_release or (result.agreement and not dataset.system):
@@ -55,7 +92,7 @@ def point_of(result: RunResult) -> Point:
         dataset=f"{suite} (subset)" if dataset.scope == "subset" else str(suite),
         system=dataset.system,
         judge=judge_label(result.run),
-        rubric=" ".join(filter(None, [dataset.rubric_version, dataset.rubric_digest[:6]])),
+        rubric=rubric_name,
         metric=metric,
         score=score,
         interval=interval,
@@ -65,7 +102,7 @@ def point_of(result: RunResult) -> Point:
 
 
 def history_document(results: Sequence[RunResult]) -> Document:
-    points = list(map(point_of, results))
+    points = points_of(results)
     blocks: list[Block] = []
     for dataset, metric in dict.fromkeys((point.dataset, point.metric) for point in points):
         own = [point for point in points if (point.dataset, point.metric) == (dataset, metric)]
@@ -106,7 +143,8 @@ def history_document(results: Sequence[RunResult]) -> Document:
 
 def evaluations_text(results: Sequence[RunResult]) -> str:
     """Empty for a log that records none."""
-    by_time = {result.recorded.time: result.recorded for result in results if result.recorded}
+    current = [result for result in results if not result.is_earlier]
+    by_time = {result.recorded.time: result.recorded for result in current if result.recorded}
     found = [by_time[time] for time in sorted(by_time)]
     if len(found) > _NAMED_UP_TO:
         return f"The latest evaluation of each run, up to {found[-1].title}."

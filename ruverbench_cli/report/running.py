@@ -222,7 +222,12 @@ def showing_progress(tally: Tally, console: Console, unit: str) -> Iterator[None
 
 def summary_notes(tally: Tally) -> Iterator[Note]:
     if not tally.total:
-        yield Note("Everything is already stored; nothing was sent.")
+        sent = (
+            f"{counted(tally.calls, 'call')} confirmed the model"
+            if tally.calls
+            else "nothing was sent"
+        )
+        yield Note(f"Everything is already stored; {sent}.")
         return
     usage = tally.usage
     retries = f" ({tally.retries:,} retries)" if tally.retries else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Criterion, Verdict
@@ -45,6 +46,7 @@ def store_answer(
         return answered_lines(
             blanks, reply, [Verdict(None, reply.status, error=error)] * len(blanks)
         )
+    blanks = _as_served(store, blanks, reply)
     ids = [blank.criterion_id for blank in blanks]
     if excerpt:
         reply = replace(reply, text=without_quoted_markers(reply.text, excerpt.texts.values()))
@@ -62,6 +64,15 @@ def store_answer(
         reply = replace(reply, usage=Usage(), cost=reply.cost and 0.0)
     failure = Verdict(None, "unreadable", error="the reply on one of its parts says nothing of it")
     return answered_lines(lacking, reply, [failure] * len(lacking))
+
+
+def _as_served(store: Store, blanks: Sequence[Line], reply: Reply) -> list[Line]:
+    """In the run of the model that answered, which need not be the one that was expected."""
+    served: dict[str, Any] = {"served_model": reply.served_model, "endpoint": reply.endpoint}
+    answer = vars(blanks[0]) | served
+    store.served.note(answer)
+    served["pin"] = store.served.pin_of(answer)
+    return [Line(**vars(blank) | served) for blank in blanks]
 
 
 def _is_waved_away(verdict: Verdict, blank: Line, criteria: Sequence[Criterion]) -> bool:

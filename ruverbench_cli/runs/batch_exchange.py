@@ -21,7 +21,7 @@ from ruverbench_cli.core.errors import (
 )
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest, run_hash
-from ruverbench_cli.core.records import ANSWERED, RUN_FIELDS, Case, Run
+from ruverbench_cli.core.records import ANSWERED, RUN_FIELDS, Run
 from ruverbench_cli.judges.judge import Call, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
@@ -95,7 +95,7 @@ class Batch:
         own, calls_before = Tally(), self._budget.calls
         runner = Runner(self._budget, own)
         for plan in self._plans:
-            plan.stop_cause = self._tally.stop_cause
+            plan.stop_cause = plan.stop_cause or self._tally.stop_cause
             plan.catch_up()
         try:
             await runner.run(self._plans, with_endpoints=False)
@@ -115,6 +115,7 @@ class BatchExchange:
         self._askers, self._judge, self._store, self._tally = askers, judge, plan.store, plan.tally
         self.settings = settings = judge.settings.but(service_tier=None)
         self.runs = [run_hash(each.runs[judge.key]) for each in askers]
+        self._pin = plan.runs[judge.key].pin
         self._pricing = find_pricing(chat_model(settings), batch=True)
         self._tally.price_source = self._pricing.source if self._pricing else ""
         self._lessons_key = digest(
@@ -173,7 +174,7 @@ class BatchExchange:
         problems: list[Problem] = []
         for name, response in self._results(path, problems):
             ticket = tickets.get(name)
-            if _request_key(name) in self._store.notebook.requests:
+            if (*_request_key(name), self._pin) in self._store.notebook.requests:
                 continue
             found = list(self._resolve(name, due))
             lacking = [(hearing, call) for hearing, call in found if hearing.lacks(call)]
@@ -184,7 +185,7 @@ class BatchExchange:
                 if stored[call.request_key] < len(call.criteria):
                     request, excerpt = build(call, view_of(hearing))
                     sent = ticket.sent if ticket else dialect_then.prepare(_as_chat(request))[1]
-                    if outcome := self._read(name, sent, response, request):
+                    if outcome := self._read(name, sent, response, ticket, request):
                         self._take(hearing, call, excerpt, name, outcome)
             elif ticket:
                 first = ticket.blanks[0]
@@ -227,11 +228,11 @@ class BatchExchange:
 
     def _answered(self, case_id: str, output_hash: str) -> Counter[RequestKey]:
         """For each request on that text, how many of its criteria have a verdict in the log."""
-        rows = self._store.lines_about([Case(case_id, (), output_hash=output_hash)])[case_id]
+        rows = self._store.lines_about([output_hash])[output_hash]
         items = {
             (row["request_hash"], row["sample"], row["criterion_id"])
             for row in rows
-            if row["status"] in ANSWERED
+            if row["status"] in ANSWERED and (row["case_id"], row["pin"]) == (case_id, self._pin)
         }
         return Counter(item[:2] for item in items)
 
@@ -250,7 +251,9 @@ class BatchExchange:
         return key in due_at_first(hearing) or is_full or key in _due_calls(hearing)
 
     def _calls(self) -> Iterator[tuple[Hearing, View, Call]]:
-        for plan in (plan for plan in self._askers if not plan.is_earlier):
+        for plan in (
+            each for each in self._askers if not (each.is_earlier or each.has_met_another_model)
+        ):
             plan.catch_up()
             for hearing in plan.hearings:
                 view = View(hearing.case)
@@ -306,7 +309,12 @@ class BatchExchange:
                 yield hearing, call
 
     def _read(
-        self, name: str, sent: Sent, response: tuple[int, object], request: Request | None = None
+        self,
+        name: str,
+        sent: Sent,
+        response: tuple[int, object],
+        ticket: Ticket | None,
+        request: Request | None = None,
     ) -> Reply | Retry | None:
         """The result with its cost, entered in the accounts. None if it stops the run."""
         tally = self._tally
@@ -317,7 +325,8 @@ class BatchExchange:
             tally.stop_cause = error
             return None
         reply = _reply_of(outcome)
-        reply = replace(reply, cost=billed_cost(self._pricing, reply))
+        endpoint = self.settings.shown_endpoint if ticket else ""
+        reply = replace(reply, cost=billed_cost(self._pricing, reply), endpoint=endpoint)
         tally.calls += 1
         tally.usage += reply.usage
         if reply.cost is not None:
@@ -331,7 +340,7 @@ class BatchExchange:
 
     def _store_for_later(self, name: str, ticket: Ticket, response: tuple[int, object]) -> None:
         """An answer that this command has no use for, under the run and the text that it is to."""
-        if outcome := self._read(name, ticket.sent, response):
+        if outcome := self._read(name, ticket.sent, response, ticket):
             asked = (self._store, self._judge, ticket.blanks, _reply_of(outcome))
             first = ticket.blanks[0]
             cases = [c for plan in self._askers if (c := plan.dataset.by_id.get(first.case_id))]

@@ -21,6 +21,7 @@ from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange, Ticket
 from ruverbench_cli.runs.limits import ask_limits
 from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.plan import Assignment, evaluating, foreseen_plan, store_for
+from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
@@ -114,6 +115,7 @@ async def run_batch_jobs(
 ) -> Store:
     """Collect what is outstanding, submit what is missing, and repeat until nothing is."""
     store = store_for(assignments, path)
+    await _identify_if_idle(assignments, store, tally)
     with evaluating(assignments, store, tally) as plans:
         ledger = Ledger(store)
         if not tally.total and not ledger.jobs:
@@ -131,6 +133,20 @@ async def run_batch_jobs(
         if others := len(unclaimed):
             log.info("%d batch jobs of other runs wait for the commands that began them.", others)
     return store
+
+
+async def _identify_if_idle(assignments: Sequence[Assignment], store: Store, tally: Tally) -> None:
+    """Some deployments take no live call, and a job's own answers name the served model."""
+    judges = [each.judge for each in assignments]
+    with store.held():
+        is_new = any(store.served.must_ask(asker) for each in judges for asker in each.askers)
+        plans = (foreseen_plan(each, store) for each in assignments)
+        if is_new and not Ledger(store).jobs and not any(plan.hearings for plan in plans):
+            runner = Runner(budget_of(judges), tally)
+            try:
+                await runner.identify(judges, store)
+            finally:
+                await runner.close()
 
 
 class _Rounds:

@@ -23,6 +23,10 @@ class Files:
     moved: frozenset[Path] = field(default=frozenset(), compare=False)
     """Those that are not where the log says, and so may be other files of the same name."""
 
+    @property
+    def lacks_rubric(self) -> bool:
+        return any(path and not path.exists() for path in (self.tasks, self.checklist))
+
 
 def dataset_fields(dataset: Dataset, log_path: Path) -> dict[str, Any]:
     """What lets a reader of the log find the dataset again, and tell if it has changed."""
@@ -69,6 +73,15 @@ def _relative(path: Path | None, log_path: Path) -> str:
     return Path(os.path.relpath(path.resolve(), log_path.parent.resolve())).as_posix()
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """What a command says of all that it evaluates. `Evaluation` has the same fields."""
+
+    name: str = ""
+    is_study: bool = False
+    has_default_judge: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """A run, applied to one set of files at one time. One command may make several.
@@ -87,6 +100,8 @@ class Evaluation:
     commit: str = ""
     is_study: bool = False
     """A study tries judges out. It does not replace a system's latest evaluation."""
+    has_default_judge: bool = False
+    """The built-in judge ran only because no model was set."""
     key: str = ""
     """Equal where the same tasks, points and outputs were evaluated."""
     read: Callable[[], Dataset] | None = field(default=None, repr=False)

@@ -22,6 +22,7 @@ from ruverbench_cli.runs.evaluations import (
     FILE_FIELDS,
     Evaluation,
     Files,
+    Occasion,
     dataset_fields,
     find_files,
 )
@@ -36,11 +37,10 @@ def evaluations_path(log_path: Path) -> Path:
 
 
 def record_evaluation(
-    log_path: Path, runs: Sequence[tuple[Run, Dataset]], name: str, is_study: bool
+    log_path: Path, runs: Sequence[tuple[Run, Dataset]], occasion: Occasion
 ) -> str:
     """Returns its id. Call this while holding the log, before the first call is sent."""
-    path = evaluations_path(log_path)
-    earlier, known = _read(path)
+    earlier, known = _read(evaluations_path(log_path))
     new_parts: dict[str, object] = {}
 
     def part(value: object) -> str:
@@ -50,50 +50,56 @@ def record_evaluation(
             new_parts[key] = value
         return key
 
+    records = [_run_record(run, dataset, log_path, part) for run, dataset in runs]
+    return _append(log_path, earlier, {**asdict(occasion), "runs": records, "parts": new_parts})
+
+
+def record_retirement(log_path: Path, runs: Sequence[Run]) -> None:
+    """Call this while holding the log."""
+    fields = {**asdict(Occasion()), "runs": [], "parts": {}, "retired": list(map(asdict, runs))}
+    _append(log_path, _read(evaluations_path(log_path))[0], fields)
+
+
+def _append(log_path: Path, earlier: Sequence[Mapping[str, Any]], fields: Mapping[str, Any]) -> str:
+    path = evaluations_path(log_path)
     with expecting_shape(path, _SHAPE):
         last = [datetime.fromisoformat(line["id"]) for line in earlier[-1:]]
         time = max([datetime.now(UTC), *(each + timedelta(microseconds=1) for each in last)])
-    line = {
-        "v": FORMAT_VERSION,
-        "id": time.isoformat(timespec="microseconds"),
-        "name": name,
-        "commit": _commit(),
-        "is_study": is_study,
-        "log": _mark(log_path),
-        "runs": [_run_record(run, dataset, log_path, part) for run, dataset in runs],
-        "parts": new_parts,
-    }
+    name = time.isoformat(timespec="microseconds")
+    line = {"v": FORMAT_VERSION, "id": name, "commit": _commit(), "log": _mark(log_path), **fields}
     with closing(Appender(path, _LINE_START)) as file:
         file.append([line])
-    return str(line["id"])
+    return name
 
 
-def read_evaluations(log_path: Path, ids_in_log: Collection[str]) -> list[Evaluation]:
-    """Oldest first, and without those of an earlier log that had the same name."""
+def read_evaluations(
+    log_path: Path, ids_in_log: Collection[str]
+) -> tuple[list[Evaluation], dict[Run, str]]:
+    """Oldest first, with when runs were retired. Not those of an earlier log of the same name."""
     path, mark = evaluations_path(log_path), _mark(log_path)
     lines, parts = _read(path)
     found: list[Evaluation] = []
+    retired: dict[Run, str] = {}
     with expecting_shape(path, _SHAPE):
         for line in lines:
-            if found or line["id"] in ids_in_log or (mark and line["log"] == mark):
-                time, about = line["id"], (line["name"], line["commit"], line["is_study"])
-                for position, record in enumerate(line["runs"]):
-                    files = find_files(log_path, *(record[name] for name in FILE_FIELDS))
-                    read = partial(_dataset, record, files, parts, path)
-                    run = Run(**record["run"])
-                    found.append(
-                        Evaluation(
-                            run,
-                            log_path,
-                            files,
-                            time,
-                            (time, position),
-                            *about,
-                            record["cases"],
-                            read,
-                        )
+            if not (found or line["id"] in ids_in_log or (mark and line["log"] == mark)):
+                continue
+            time = line["id"]
+            retired |= {Run(**run): time for run in line.get("retired", ())}
+            for position, record in enumerate(line["runs"]):
+                files = find_files(log_path, *(record[name] for name in FILE_FIELDS))
+                found.append(
+                    Evaluation(
+                        *(Run(**record["run"]), log_path, files, time, (time, position)),
+                        name=line["name"],
+                        commit=line["commit"],
+                        is_study=line["is_study"],
+                        has_default_judge=line.get("has_default_judge", False),
+                        key=record["cases"],
+                        read=partial(_dataset, record, files, parts, path),
                     )
-    return found
+                )
+    return found, retired
 
 
 def _read(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
@@ -136,6 +142,7 @@ def _run_record(
             "tags": case.tags,
             "output_hash": case.output_hash,
             "label_hash": case.label_hash,
+            "input_hash": case.input_hash,
             "criteria": part(list(map(asdict, case.criteria)) if own else []),
         }
         for case in dataset.cases
@@ -165,6 +172,7 @@ def _dataset(
                 output_hash=case["output_hash"],
                 attempt=case["attempt"],
                 label_hash=case["label_hash"],
+                input_hash=case.get("input_hash", ""),
                 tags=tuple(case["tags"]),
             )
             for case in stored["cases"]

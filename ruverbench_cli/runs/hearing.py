@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.errors import RuverbenchError, ServedModelError
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import (
     ANSWERED,
@@ -23,6 +24,7 @@ from ruverbench_cli.judges.judge import (
     Call,
     Dossier,
     Judge,
+    ModelJudge,
     RequestKey,
     Ruling,
 )
@@ -35,6 +37,8 @@ from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, 
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
+_INHERITED = (*REUSED_FIELDS, "sample", "call_size", "members", "held_out")
+_grader_of = itemgetter(*(name for name in RUN_FIELDS if name not in {"dataset", "system"}))
 _run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
 
 
@@ -45,7 +49,10 @@ class Docket:
         self, judge: Judge, dataset: Dataset, store: Store, tally: Tally, evaluation: str
     ) -> None:
         self.judge, self.dataset, self.store, self.tally = judge, dataset, store, tally
-        self.runs = {judge.key: judge.run(self.dataset) for judge in self.judge.family}
+        self.runs = {each.key: store.served.run(each, dataset) for each in judge.family}
+        self.notebook = replace(store.notebook, pins={k: run.pin for k, run in self.runs.items()})
+        self.stop_cause: RuverbenchError | None = None
+        """Why calls were left unmade."""
         shared = dataset_fields(self.dataset, store.path) if store.path else {}
         self._fields: dict[str, dict[str, Any]] = {
             key: {
@@ -58,6 +65,25 @@ class Docket:
         }
         self.keys = {_run_of(fields): key for key, fields in self._fields.items()}
         """The judge that each run in the log belongs to."""
+        self.graders = {_grader_of(fields): key for key, fields in self._fields.items()}
+        """The same for its runs on other data, or under other names."""
+
+    @property
+    def has_met_another_model(self) -> bool:
+        return isinstance(self.stop_cause, ServedModelError)
+
+    def is_answer_of(self, judge: ModelJudge, blank: Line, reply: Reply) -> bool:
+        """If another model gave it, no more calls are made: they would be for another run."""
+        served = vars(blank) | {"served_model": reply.served_model}
+        if reply.status != "ok" or self.store.served.pin_of(served) == blank.pin:
+            return True
+        self.store.learn_served(judge, None)
+        self.stop_cause = self.stop_cause or ServedModelError(
+            f"Stopped: {judge.model.name} is now served as {reply.served_model or 'unnamed'}. That "
+            "is another model than gave the stored verdicts, so it has a run of its own, in which "
+            "everything is judged again."
+        )
+        return False
 
     def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
         return Line(
@@ -74,26 +100,31 @@ class Docket:
 class Hearing:
     def __init__(self, docket: Docket, case: Case) -> None:
         self.docket, self.case = docket, case
-        self.answers, self.open = Answers(notebook=docket.store.notebook), set(case.criteria)
+        self.answers, self.open = Answers(notebook=docket.notebook), set(case.criteria)
         self._rows: dict[tuple[str, str], list[Row]] = {}
         """By a judge's key and a criterion's id, failures included."""
-        self._paid: dict[RequestKey, dict[str, Row]] = {}
-        """Any run's verdicts, by request and sample and then by criterion id."""
+        self._paid: dict[tuple[str, int, str], dict[str, Row]] = {}
+        """Any run's verdicts, by request, sample and pin, and then by criterion id."""
+        self._elsewhere: dict[tuple[str, str], dict[int, Row]] = {}
+        """Verdicts on this text under other names: by judge and criterion's hash, and by sample."""
         self._reused_prefixes: set[object] = set()
 
     def recall(self, rows: Sequence[Row]) -> int:
-        """From all stored lines on the case. Returns how many criteria that decides.
+        """From all stored lines on the case's text. Returns how many criteria that decides.
 
         A stored failure is no answer, so each command asks again.
         """
         if not rows:
             return 0
-        self._rows, self._paid = {}, {}
+        self._rows, self._paid, self._elsewhere = {}, {}, {}
         by_content: defaultdict[str, list[tuple[str, Row]]] = defaultdict(list)
         for row in rows:
-            self._note_paid(row)
-            if key := self.docket.keys.get(_run_of(row)):
+            if is_own_case := row["case_id"] == self.case.id:
+                self._note_paid(row)
+            if is_own_case and (key := self.docket.keys.get(_run_of(row))):
                 by_content[row["criterion_hash"]].append((key, row))
+            elif row["status"] in ANSWERED and (key := self.docket.graders.get(_grader_of(row))):
+                self._elsewhere.setdefault((key, row["criterion_hash"]), {})[row["sample"]] = row
         hashes = [criterion_hash(criterion) for criterion in self.case.criteria]
         uses = Counter(hashes)
         for criterion, content in zip(self.case.criteria, hashes, strict=True):
@@ -111,6 +142,8 @@ class Hearing:
 
     def calls(self, view: View) -> list[Call]:
         """Those to pay for now. What needs no payment is stored first: rulings, and reuse."""
+        if self._elsewhere:
+            self._inherit()
         while self.open:
             calls: list[Call] = []
             free: list[Line] = []
@@ -143,7 +176,7 @@ class Hearing:
         if not (part := call.part_key):
             return bool(undecided)
         notebook = self.answers.notebook
-        return not all(notebook.evidence_on(part, call.sample, c) for c in undecided)
+        return not all(notebook.evidence_on(call.judge, part, call.sample, c) for c in undecided)
 
     def blank_lines(self, call: Call, excerpt: Excerpt | None) -> list[Line]:
         """All that is known of a call's lines before it is answered."""
@@ -160,20 +193,24 @@ class Hearing:
     def store_reply(self, call: Call, reply: Reply, excerpt: Excerpt | None = None) -> list[Line]:
         """The lines to `conclude` with; until then the call stays due. `excerpt` is what was sent.
 
-        There are none for a prompt that was too long, if the judge can try with less.
+        There are none for another model's answer, or a prompt that can be tried with less.
         """
         limit = self.answers.notebook.limit(call.judge.model) if call.judge.divides else None
         reply = limit.checked(reply) if limit else reply
+        blanks = self.blank_lines(call, excerpt)
         lines = store_answer(
             self.docket.store,
             call.judge,
-            self.blank_lines(call, excerpt),
+            blanks,
             reply,
             is_conditional=call.is_conditional,
             part=call.part_key,
             excerpt=excerpt,
             criteria=call.criteria,
         )
+        if not self.docket.is_answer_of(call.judge, blanks[0], reply):
+            self.docket.store.append(lines)
+            return []
         if excerpt and limit and self._has_overflowed(limit, call, reply, excerpt):
             self.docket.tally.overflows += 1
             self.store(lines if reply.usage != Usage() else [])
@@ -195,6 +232,24 @@ class Hearing:
         for line in lines:
             if line.status not in ANSWERED:
                 self.docket.tally.fail(line.status, line.error)
+        self._hear(lines)
+
+    def _inherit(self) -> None:
+        """Copies the verdicts of a log that has been renamed or moved."""
+        judges = {judge.key: judge for judge in self.docket.judge.family}
+        lines = [
+            self.docket.line(
+                judge, self.case, criterion, reused=True, **{name: row[name] for name in _INHERITED}
+            )
+            for criterion in self.case.criteria
+            for key, judge in judges.items()
+            if criterion in self.open
+            for sample, row in self._elsewhere.get((key, criterion_hash(criterion)), {}).items()
+            if sample not in self.answers.samples(judge, criterion)
+        ]
+        self._elsewhere = {}
+        self.docket.tally.reused += len({line.criterion_id for line in lines})
+        self.store(lines)
         self._hear(lines)
 
     def _fail(self, ruling: Ruling) -> None:
@@ -229,7 +284,7 @@ class Hearing:
 
     def _note_paid(self, row: Row) -> None:
         if row["status"] in ANSWERED:
-            answered = self._paid.setdefault((row["request_hash"], row["sample"]), {})
+            answered = self._paid.setdefault((row["request_hash"], row["sample"], row["pin"]), {})
             answered.setdefault(row["criterion_id"], row)
 
     def _close(self, criteria: Sequence[Criterion]) -> int:
@@ -244,11 +299,14 @@ class Hearing:
 
     def _is_reusable(self, call: Call) -> bool:
         """Whether another run has already paid for this very request."""
-        paid = self._paid.get(call.request_key, {}) if self._paid else {}
-        return len(paid) >= len(call.criteria) and self.lacks(call)
+        return len(self._paid_for(call)) >= len(call.criteria) and self.lacks(call)
+
+    def _paid_for(self, call: Call) -> dict[str, Row]:
+        pin = self.docket.runs[call.judge.key].pin
+        return self._paid.get((*call.request_key, pin), {}) if self._paid else {}
 
     def _reused_lines(self, call: Call) -> list[Line]:
-        paid = self._paid[call.request_key]
+        paid = self._paid_for(call)
         copies = [{name: paid[c.id][name] for name in REUSED_FIELDS} for c in call.criteria]
         return self._call_lines(call, [{"reused": True, **copy} for copy in copies])
 

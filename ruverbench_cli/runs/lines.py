@@ -27,6 +27,7 @@ REUSED_FIELDS = (
     "dropped",
     "sent",
     "served_model",
+    "endpoint",
 )
 """What a line copies from the one that paid for its answer."""
 NO_ROOM_REPLY = Reply(
@@ -64,6 +65,7 @@ class Line(Verdict, _Subject):
     votes: int = 1
     temperature: float = 0.0
     params: str = ""
+    pin: str = ""
 
     evaluation: str = ""
     part_of: str = ""
@@ -87,6 +89,7 @@ class Line(Verdict, _Subject):
     dropped: str = ""
     sent: str = ""
     served_model: str = ""
+    endpoint: str = ""
     calls: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
@@ -117,6 +120,7 @@ def answered_lines(blanks: Sequence[Line], reply: Reply, verdicts: Sequence[Verd
             "dropped": reply.dropped,
             "sent": reply.sent,
             "served_model": reply.served_model,
+            "endpoint": reply.endpoint,
         }
         if reply.cost is None:
             fields["cost"] = None

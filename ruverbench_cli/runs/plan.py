@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import (
     Case,
@@ -19,7 +18,8 @@ from ruverbench_cli.core.records import (
     Verdict,
 )
 from ruverbench_cli.judges.judge import Judge
-from ruverbench_cli.judges.registry import under_protocol
+from ruverbench_cli.judges.registry import is_default, under_protocol
+from ruverbench_cli.runs.evaluations import Occasion
 from ruverbench_cli.runs.hearing import Docket, Hearing
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
@@ -45,7 +45,11 @@ class Assignment:
 
     @cached_property
     def run(self) -> Run:
+        """Whatever model is served."""
         return self.judge.run(self.dataset)
+
+    def run_in(self, store: Store) -> Run:
+        return store.served.run(self.judge, self.dataset)
 
 
 def store_for(assignments: Sequence[Assignment], path: Path | None) -> Store:
@@ -59,14 +63,16 @@ def evaluating(
 ) -> Iterator[list["Plan"]]:
     """Holds the log, and records in it that these are evaluated."""
     with store.held():
-        first, runs = assignments[0], [(each.run, each.dataset) for each in assignments]
-        evaluation = store.record(runs, first.name, first.is_study)
+        first, runs = assignments[0], [(each.run_in(store), each.dataset) for each in assignments]
+        occasion = Occasion(first.name, first.is_study, is_default(first.judge))
+        evaluation = store.record(runs, occasion)
         plans = [
             Plan(each, store, tally, evaluation, _unsettled(each, store)) for each in assignments
         ]
         yield plans
         for plan in plans:
             plan.warn()
+            tally.stop_cause = tally.stop_cause or plan.stop_cause
 
 
 def foreseen_plan(assignment: Assignment, store: Store) -> "Plan":
@@ -75,7 +81,7 @@ def foreseen_plan(assignment: Assignment, store: Store) -> "Plan":
 
 
 def _unsettled(assignment: Assignment, store: Store) -> list[Case]:
-    settled = store.settled(assignment.run, assignment.judge.draws_all)
+    settled = store.settled(assignment.run_in(store), assignment.judge.draws_all)
     return [
         case
         for case in assignment.dataset.cases
@@ -98,8 +104,6 @@ class Plan(Docket):
         """`cases` may leave out those that are known to be done."""
         super().__init__(assignment.judge, assignment.dataset, store, tally, evaluation)
         self.is_earlier = assignment.is_earlier
-        self.stop_cause: RuverbenchError | None = None
-        """Why calls were left unmade."""
         cases = self.dataset.cases if cases is None else cases
         self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
         self._refresh()
@@ -116,14 +120,15 @@ class Plan(Docket):
     def hearing(self, case: Case) -> Hearing:
         if case.id not in self._hearings:
             hearing = self._hearings[case.id] = Hearing(self, case)
-            hearing.recall(self.store.lines_about([case])[case.id])
+            output = case.output_hash or ""
+            hearing.recall(self.store.lines_about([output])[output])
         return self._hearings[case.id]
 
     def _refresh(self) -> int:
         """Takes in what others have stored since. Returns how many criteria that has decided."""
         hearings = self.hearings
-        rows = self.store.lines_about([hearing.case for hearing in hearings])
-        return sum(hearing.recall(rows[hearing.case.id]) for hearing in hearings)
+        rows = self.store.lines_about([each.case.output_hash or "" for each in hearings])
+        return sum(each.recall(rows[each.case.output_hash or ""]) for each in hearings)
 
     def catch_up(self) -> None:
         self.tally.done += self._refresh()

@@ -4,12 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from ruverbench_cli.judges.judge import Call, Judge, RequestKey
+from ruverbench_cli.core.errors import EndpointError
+from ruverbench_cli.core.records import Case, Criterion, Work
+from ruverbench_cli.judges.judge import Call, Judge, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
@@ -31,6 +34,16 @@ from ruverbench_cli.runs.tally import Tally
 log = logging.getLogger(__name__)
 
 
+_GREETING = Case(
+    "greeting", (Criterion("c1", "Says hello"),), partial(Work, "Say hello.", "Hello."), "greeting"
+)
+"""Costs next to nothing, and shows an unknown server none of the user's text."""
+
+
+class _WithdrawnError(Exception):
+    """A call was still waiting for its slot when its plan stopped."""
+
+
 @dataclass(frozen=True)
 class _Work:
     """The cases of one plan that have calls for one model."""
@@ -45,14 +58,19 @@ async def run_assignments(
 ) -> Store:
     """`tally.stop_cause` says if a judge ended early."""
     store = store_for(assignments, path)
-    with evaluating(assignments, store, tally) as plans:
-        if tally.total and path and store.side_path("batches").exists():
-            log.warning("Batch jobs for %s are outstanding; --batch-api collects them.", path)
-        runner = Runner(budget or budget_of(each.judge for each in assignments), tally)
-        try:
-            await runner.run(plans)
-        finally:
-            await runner.close()
+    judges = [each.judge for each in assignments]
+    runner = Runner(budget or budget_of(judges), tally)
+    try:
+        with store.held():
+            await runner.identify(judges, store)
+            with evaluating(assignments, store, tally) as plans:
+                if tally.total and path and store.side_path("batches").exists():
+                    log.warning(
+                        "Batch jobs for %s are outstanding; --batch-api collects them.", path
+                    )
+                await runner.run(plans)
+    finally:
+        await runner.close()
     return store
 
 
@@ -71,6 +89,29 @@ class Runner:
         self._dispatchers: dict[str, Dispatcher] = {}
         self._parts: WeakValueDictionary[RequestKey, asyncio.Lock] = WeakValueDictionary()
         self._asked_limits: set[str] = set()
+        self._identifying = asyncio.Lock()
+
+    async def identify(self, judges: Iterable[Judge], store: Store) -> None:
+        """One call to each address that the log has not seen, before any verdict is reused."""
+        for judge in (asker for each in judges for asker in each.askers):
+            async with self._identifying:
+                if store.served.must_ask(judge):
+                    with suppress(NoRoomError):  # then it can have given no verdict to reuse
+                        store.learn_served(judge, await self._served_model(judge))
+
+    async def _served_model(self, judge: ModelJudge) -> str:
+        request, _ = build(Call(judge, _GREETING, _GREETING.criteria), View(_GREETING))
+        dispatcher = self._dispatcher(judge.model)
+        try:
+            reply = await dispatcher.call(lambda: request, 0)
+        finally:
+            self._sync()
+        if reply.status != "ok" and not reply.served_model:
+            raise EndpointError(
+                f"Cannot tell which model {judge.model.endpoint} serves, so no stored verdict is "
+                f"reused: {reply.error}"
+            )
+        return reply.served_model
 
     async def run(self, plans: Sequence[Plan], *, with_endpoints: bool = True) -> None:
         """In rounds, since one model's answers decide what the next is asked.
@@ -81,7 +122,10 @@ class Runner:
             await ask_limits(plans, self._asked_limits)
         while due := _due(plans, with_endpoints):
             # Every key is checked, and the log too, before anything is paid for.
-            turns = [[(self._dispatcher(work, queue), work) for work in queue] for queue in due]
+            turns = [
+                [(self._dispatcher(work.model, _is_resuming(queue)), work) for work in queue]
+                for queue in due
+            ]
             for plan in plans if with_endpoints else ():
                 for model in (asker.model for asker in plan.judge.askers if plan.hearings):
                     if model.endpoint and model.key not in self._dispatchers:
@@ -99,12 +143,11 @@ class Runner:
         for dispatcher in dispatchers.values():
             await dispatcher.close()
 
-    def _dispatcher(self, work: _Work, queue: Sequence[_Work]) -> Dispatcher:
-        key = work.model.key
+    def _dispatcher(self, model: Model, is_resuming: bool = False) -> Dispatcher:
+        key = model.key
         dispatcher = self._dispatchers.get(key)
         if dispatcher is None:
-            is_resuming = any(each.plan.is_resuming for each in queue)
-            dispatcher = Dispatcher(work.model, self._budget, is_resuming=is_resuming)
+            dispatcher = Dispatcher(model, self._budget, is_resuming=is_resuming)
             if not self._budget.calls:
                 # Loading a model is no part of the rate.
                 self._tally.started = time.monotonic()
@@ -128,7 +171,8 @@ class Runner:
         ask = partial(self._ask, dispatcher, hearing, view, priority)
 
         def due() -> list[Call]:
-            return [c for c in hearing.calls(view) if c.judge.model.key == dispatcher.model.key]
+            calls = () if hearing.docket.has_met_another_model else hearing.calls(view)
+            return [c for c in calls if c.judge.model.key == dispatcher.model.key]
 
         cached: set[object] = set()
         for call in due():
@@ -159,6 +203,8 @@ class Runner:
 
         def request() -> Request:
             nonlocal sent
+            if hearing.docket.has_met_another_model:
+                raise _WithdrawnError
             built, sent = build(call, view)
             return built
 
@@ -167,6 +213,8 @@ class Runner:
                 reply = await dispatcher.call(request, priority)
             except NoRoomError:
                 reply = NO_ROOM_REPLY
+            except _WithdrawnError:
+                return
             lines = hearing.store_reply(call, reply, sent)
             self._sync()
             if not is_unreadable(call, reply, lines):
@@ -175,6 +223,10 @@ class Runner:
 
     def _sync(self) -> None:
         self._tally.sync(*self._dispatchers.values())
+
+
+def _is_resuming(queue: Sequence[_Work]) -> bool:
+    return any(work.plan.is_resuming for work in queue)
 
 
 def _due(plans: Sequence[Plan], with_endpoints: bool) -> list[list[_Work]]:

@@ -1,14 +1,10 @@
-"""The one way to a log and to the files beside it. `docs/formats.md` describes them.
-
-`Store` is a log that a command resumes and adds to. `read_predictions` reads any number, to score.
-"""
+"""A log that a command resumes and adds to, with the files beside it. See `docs/formats.md`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import orjson
 import polars as pl
@@ -19,58 +15,52 @@ from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, first_line, opene
 from ruverbench_cli.core.files.write import Appender, locked, write_file
 from ruverbench_cli.core.records import (
     ANSWERED,
-    FOREIGN,
     RUN_FIELDS,
     VERDICT_FIELDS,
     VERDICT_TEXTS,
-    Case,
     Dataset,
     Run,
 )
 from ruverbench_cli.judges.combining import has_winner
-from ruverbench_cli.judges.judge import Evidence, Notebook
+from ruverbench_cli.judges.judge import Evidence, ModelJudge, Notebook
 from ruverbench_cli.models.context import ContextLimit
-from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
+from ruverbench_cli.runs.evaluations import Occasion
 from ruverbench_cli.runs.evaluations_file import (
-    evaluations_path,
-    read_evaluations,
     record_evaluation,
+    record_retirement,
 )
 from ruverbench_cli.runs.lines import LINE_START, OF_THE_CASE, REUSED_FIELDS, Line, Row
 from ruverbench_cli.runs.log_reader import (
     SCHEMA,
     compact_schema,
-    read_any_format,
     read_blocks,
     rows_to_frame,
 )
 from ruverbench_cli.runs.parts_file import PART_START, enter, part_record, read_parts
+from ruverbench_cli.runs.served import ServedModels
 
-_LABELS = (
+LABEL_COLUMNS = (
     *("case_id", "criterion_id", "status", "scope", "rubric_version", "rubric_digest"),
-    *("output_hash", "criterion_hash", "served_model", "dropped", "held_out"),
+    *("output_hash", "criterion_hash", "served_model", "endpoint", "dropped", "held_out"),
 )
 _NUMBERS = (
     *("sample", "call_size", "calls", *OF_THE_CASE, "reused", "cost"),
     *("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens"),
 )
 _TEXTS = (*VERDICT_TEXTS, "members")
-_CASE = ("case_id", "output_hash")
-_ITEM = (*_CASE, "criterion_hash", "criterion_id")
+_ITEM = ("case_id", "output_hash", "criterion_hash", "criterion_id")
 _RECENT_LINES = 5000
 
-SideFile = Literal["batches", "refusals", "drafts", "parts", "limits"]
+SideFile = Literal["batches", "refusals", "drafts", "parts", "limits", "served"]
 
 
-def _scored_columns(text: bool) -> list[str]:
+def scored_columns(text: bool) -> list[str]:
     """What scoring needs of a line. `text` adds reasons and errors."""
-    names = dict.fromkeys([*_LABELS, *_NUMBERS, *VERDICT_FIELDS, *_TEXTS])
+    names = dict.fromkeys([*LABEL_COLUMNS, *_NUMBERS, *VERDICT_FIELDS, *_TEXTS])
     return [name for name in names if text or name not in _TEXTS]
 
 
-_COLUMNS = list(
-    dict.fromkeys([*RUN_FIELDS, "request_hash", *REUSED_FIELDS, *_scored_columns(True)])
-)
+_COLUMNS = list(dict.fromkeys([*RUN_FIELDS, "request_hash", *REUSED_FIELDS, *scored_columns(True)]))
 _SCHEMA = compact_schema(
     _COLUMNS, [n for n in _COLUMNS if SCHEMA[n] == pl.String and n not in _TEXTS]
 )
@@ -100,10 +90,11 @@ class Store:
         self._holders, self._lock = 0, ExitStack()
         self._left_as: tuple[int, int] | None = None
         self._frame: pl.DataFrame | None = None
-        self._index: dict[tuple[str, str], list[int]] | None = None
-        """The frame's rows, by case and output."""
+        self._served = ServedModels()
+        self._index: dict[str, list[int]] | None = None
+        """The frame's rows, by output."""
         self._recent: list[dict[str, Any]] = []
-        self._recent_by_case: dict[tuple[str, str], list[Row]] = {}
+        self._recent_by_output: dict[str, list[Row]] = {}
 
     @contextmanager
     def held(self) -> Iterator[Self]:
@@ -126,10 +117,15 @@ class Store:
         if self._appender:
             self._appender.open()
 
-    def record(self, runs: Sequence[tuple[Run, Dataset]], name: str, is_study: bool) -> str:
+    def record(self, runs: Sequence[tuple[Run, Dataset]], occasion: Occasion) -> str:
         """That these are evaluated now. Returns the id for their lines."""
         self._loaded()  # A file that is no log is refused before anything is put beside it.
-        return record_evaluation(self.path, runs, name, is_study) if self.path else ""
+        return record_evaluation(self.path, runs, occasion) if self.path else ""
+
+    def retire(self, runs: Sequence[Run]) -> None:
+        """They are left out of scores and gates until they are evaluated again."""
+        assert self.path and self._holders
+        record_retirement(self.path, runs)
 
     def append(self, lines: Sequence[Line]) -> None:
         self._loaded()
@@ -137,7 +133,7 @@ class Store:
             self._appender.append(lines)
         for line in lines:
             self._recent.append(row := vars(line))
-            self._recent_by_case.setdefault((line.case_id, line.output_hash), []).append(row)
+            self._recent_by_output.setdefault(line.output_hash, []).append(row)
         if len(self._recent) > _RECENT_LINES:
             self._all()
 
@@ -147,15 +143,27 @@ class Store:
             with expecting_shape(self.side_path("limits"), "a list of judges' limits"):
                 stored = self.read_side("limits", {}).items()
                 notebook = Notebook({key: ContextLimit(**limit) for key, limit in stored})
-            read_parts(self.side_path("parts"), notebook)
+            self._loaded()
+            read_parts(self.side_path("parts"), notebook, self._served)
             self._notebook = notebook
         return self._notebook
+
+    @property
+    def served(self) -> ServedModels:
+        # The evidence from parts may be all that a judge has given so far.
+        _ = self.notebook
+        return self._served
+
+    def learn_served(self, judge: ModelJudge, model: str | None) -> None:
+        self.served.learn(judge, model)
+        if self.path and self._holders:
+            self.write_side("served", self.served.asked)
 
     def add_evidence(
         self, part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
     ) -> None:
         record = part_record(part, blank, found, bill)
-        enter(record, self.notebook)
+        enter(record, self.notebook, self.served)
         if self._parts and self._holders:
             self._parts.append([record])
 
@@ -164,18 +172,18 @@ class Store:
             limits = ((key, each.lasting) for key, each in self.notebook.limits.items())
             self.write_side("limits", {k: each for k, each in limits if each != ContextLimit()})
 
-    def lines_about(self, cases: Sequence[Case]) -> dict[str, list[Row]]:
-        """By case id and in the log's order, the lines of any run on each case as it now stands."""
-        frame, keys = self._loaded(), [(case.id, case.output_hash or "") for case in cases]
-        found: dict[str, list[Row]] = {case.id: [] for case in cases}
-        if frame.height and cases:
+    def lines_about(self, output_hashes: Collection[str]) -> dict[str, list[Row]]:
+        """By output and in the log's order, the lines of any run, under whatever names."""
+        frame = self._loaded()
+        found: dict[str, list[Row]] = {output: [] for output in output_hashes}
+        if frame.height and found:
             if self._index is None:
                 self._index = _indexed(frame, 0, {})
-            if numbers := [number for key in keys for number in self._index.get(key, ())]:
+            if numbers := [number for output in found for number in self._index.get(output, ())]:
                 for row in frame[numbers].iter_rows(named=True):
-                    found[row["case_id"]].append(row)
-        for key in keys:
-            found[key[0]] += self._recent_by_case.get(key, ())
+                    found[row["output_hash"]].append(row)
+        for output, rows in found.items():
+            rows += self._recent_by_output.get(output, ())
         return found
 
     def settled(self, run: Run, draws_all: bool) -> set[tuple[str, ...]]:
@@ -197,7 +205,7 @@ class Store:
 
     def lines_of(self, run: Run, text: bool) -> pl.DataFrame:
         """The run's lines, failures included, as scoring takes them."""
-        return self._all().lazy().filter(**asdict(run)).select(_scored_columns(text)).collect()
+        return self._all().lazy().filter(**asdict(run)).select(scored_columns(text)).collect()
 
     def runs(self) -> list[Run]:
         return [Run(*row) for row in self._all().select(RUN_FIELDS).unique().iter_rows()]
@@ -210,7 +218,7 @@ class Store:
 
     def side_path(self, name: SideFile) -> Path:
         assert self.path
-        return _beside(self.path, name)
+        return beside(self.path, name)
 
     def read_side(self, name: SideFile, absent: Any) -> Any:
         """Its JSON. Call this within `expecting_shape`."""
@@ -227,14 +235,17 @@ class Store:
             self.side_path(name).unlink(missing_ok=True)
 
     def _forget(self) -> None:
-        self._frame, self._index, self._recent, self._recent_by_case = None, None, [], {}
-        self._notebook = None
+        self._frame, self._index, self._recent, self._recent_by_output = None, None, [], {}
+        self._notebook, self._served = None, ServedModels()
 
     def _loaded(self) -> pl.DataFrame:
         """Without the recent lines."""
-        if self._frame is None:
-            path = self.path
-            self._frame = _read_log(path, self._runs) if path and path.exists() else _NO_LINES
+        if self._frame is None and self.path and self.path.exists():
+            with expecting_shape(self.side_path("served"), "a list of served models"):
+                self._served = ServedModels(dict(self.read_side("served", {})))
+            self._frame = _read_log(self.path, self._runs, self._served)
+        elif self._frame is None:
+            self._frame = _NO_LINES
         return self._frame
 
     def _all(self) -> pl.DataFrame:
@@ -244,7 +255,7 @@ class Store:
             if self._index is not None:
                 _indexed(added, frame.height, self._index)
             self._frame = frame = pl.concat([frame, added.cast(_SCHEMA)])
-            self._recent, self._recent_by_case = [], {}
+            self._recent, self._recent_by_output = [], {}
         return frame
 
     def _release(self) -> None:
@@ -262,11 +273,13 @@ class Store:
 _NO_LINES = pl.DataFrame(schema=_SCHEMA)
 
 
-def _beside(path: Path, name: SideFile) -> Path:
+def beside(path: Path, name: SideFile) -> Path:
     return path.parent / f"{path.name}.{name}"
 
 
-def _read_log(path: Path, runs: Sequence[tuple[Run, Dataset]]) -> pl.DataFrame:
+def _read_log(
+    path: Path, runs: Sequence[tuple[Run, Dataset]], served: ServedModels
+) -> pl.DataFrame:
     keep = pl.lit(True)
     if runs:
         outputs = {case.output_hash or "" for _, dataset in runs for case in dataset.cases}
@@ -275,7 +288,7 @@ def _read_log(path: Path, runs: Sequence[tuple[Run, Dataset]]) -> pl.DataFrame:
         for name in "judge", "prompt_hash", "temperature", "params":
             keep &= pl.col(name).is_in([getattr(run, name) for run, _ in runs])
     problems: list[Problem] = []
-    blocks = read_blocks(path, _COLUMNS, problems)
+    blocks = map(served.with_pins, read_blocks(path, _COLUMNS, problems))
     frames = [block.filter(keep).select(_COLUMNS).cast(_SCHEMA) for block in blocks]
     try:
         raise_fatal(problems, shown=3)
@@ -286,91 +299,13 @@ def _read_log(path: Path, runs: Sequence[tuple[Run, Dataset]]) -> pl.DataFrame:
     return pl.concat([_NO_LINES, *frames]).with_columns(pl.col("masked").fill_null(0))
 
 
-def _indexed(
-    frame: pl.DataFrame, offset: int, index: dict[tuple[str, str], list[int]]
-) -> dict[tuple[str, str], list[int]]:
-    groups = frame.select(_CASE).with_row_index("row", offset).group_by(_CASE).agg("row")
-    for case_id, output_hash, numbers in groups.iter_rows():
-        index.setdefault((case_id, output_hash), []).extend(numbers)
+def _indexed(frame: pl.DataFrame, offset: int, index: dict[str, list[int]]) -> dict[str, list[int]]:
+    outputs = frame.select("output_hash").with_row_index("row", offset)
+    for output_hash, numbers in outputs.group_by("output_hash").agg("row").iter_rows():
+        index.setdefault(output_hash, []).extend(numbers)
     return index
 
 
 def is_own_log(path: Path) -> bool:
     """As opposed to another tool's verdicts, which cannot be added to."""
     return first_line(path).startswith(LINE_START)
-
-
-_KEY = (*RUN_FIELDS, *FILE_FIELDS, "evaluation", "part_of")
-_STARTS_STRETCH = pl.any_horizontal(pl.col(_KEY).ne_missing(pl.col(_KEY).shift()))
-
-
-@dataclass
-class Predictions:
-    """What some logs hold."""
-
-    runs: dict[Run, int] = field(default_factory=dict)
-    """Numbered as they first appear."""
-    lines: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """In file order. The `run` column has their run's number."""
-    recorded: list[Evaluation] = field(default_factory=list)
-    _latest: dict[Run, dict[Files, Evaluation]] = field(default_factory=dict)
-
-    def latest(self, run: Run) -> list[Evaluation]:
-        """One for each set of files, oldest first. None if it only served a tuned judge."""
-        return sorted(self._latest.get(run, {}).values(), key=lambda each: each.time)
-
-    def number(self, run: Run) -> int:
-        return self.runs.setdefault(run, len(self.runs))
-
-    def add(self, evaluation: Evaluation) -> None:
-        self.number(evaluation.run)
-        latest, files = self._latest.setdefault(evaluation.run, {}), evaluation.files
-        latest[files] = latest[files].updated(evaluation) if files in latest else evaluation
-        if evaluation.is_recorded:
-            self.recorded.append(evaluation)
-
-
-def read_predictions(
-    paths: Sequence[Path], problems: list[Problem], *, text: bool = False
-) -> Predictions:
-    """Several files read as their concatenation would. They may be another tool's."""
-    kept, found, locate = _scored_columns(text), Predictions(), cache(find_files)
-    schema = compact_schema(kept, _LABELS)
-    frames = [pl.DataFrame(schema={"run": pl.UInt32, **schema})]
-
-    def add_lines(path: Path, key: Mapping[str, Any]) -> int:
-        run = Run(*(key[name] for name in RUN_FIELDS))
-        if not key["part_of"]:
-            first, last = (key["evaluation"] or key[end] for end in ("first", "last"))
-            if not run.prompt_hash:
-                run = replace(run, judge=run.judge or path.stem, prompt_hash=f"{FOREIGN}{path}")
-                first = last = ""
-            files = locate(path, *(key[name] for name in FILE_FIELDS))
-            found.add(Evaluation(run, path, files, last, (first, found.number(run))))
-        return found.number(run)
-
-    # A pattern such as `shards/*` also names the files beside each log.
-    records = {_beside(path, name) for path in paths for name in get_args(SideFile)}
-    records.update(map(evaluations_path, paths))
-    for path in dict.fromkeys(path for path in paths if path not in records):
-        ids: set[str] = set()
-        problem_count = len(problems)
-        for block in read_any_format(path, [*_KEY, "time", *kept], problems):
-            # A run's lines mostly come together, so only the first of each stretch is looked up.
-            stretch = block.select(_STARTS_STRETCH.cum_sum() - 1).to_series()
-            times = block.select("time", stretch=stretch).group_by("stretch", maintain_order=True)
-            spans = times.agg(first=pl.min("time"), last=pl.max("time")).drop("stretch")
-            firsts = block.select(_KEY).filter(stretch.is_first_distinct()).hstack(spans)
-            keys = firsts.group_by(_KEY, maintain_order=True).agg(pl.min("first"), pl.max("last"))
-            ids.update(keys["evaluation"])
-            numbers = [add_lines(path, key) for key in keys.iter_rows(named=True)]
-            keys = keys.select(*_KEY, run=pl.Series(numbers, dtype=pl.UInt32))
-            run_of = firsts.join(keys, on=_KEY, maintain_order="left")["run"]
-            frames.append(block.select(run_of.gather(stretch), *kept).cast(schema))
-        if not any(problem.fatal for problem in problems[problem_count:]):
-            if not ids:
-                problems.append(Problem(str(path), "holds no predictions"))
-            for evaluation in read_evaluations(path, ids):
-                found.add(evaluation)
-    found.lines = pl.concat(frames, rechunk=False)
-    return found

@@ -58,11 +58,12 @@ def test_a_system_that_could_not_be_compared_does_not_pass(cli, judge):
     assert "FAIL regression, new" in cli("compare", "--fail-on-regression", code=1).out
 
 
-def test_a_small_drop_passes_and_says_what_would_settle_it(cli, judge):
+def test_a_drop_that_could_be_chance_passes_only_within_the_limit(cli, judge):
     judge("old", 12)
     judge("new", 10)
-    assert "About 45 tasks" in cli("compare", "--fail-on-regression").out
-    cli("compare", "--max-drop", "10%", code=1)
+    assert "About 45 tasks" in cli("compare", "--fail-on-regression", code=1).out
+    cli("compare", "--fail-on-regression", "--max-drop", "13%")
+    cli("compare", "--fail-on-regression", "--max-drop", "12%", code=1)
 
 
 def test_a_drop_on_too_few_tasks_to_test_does_not_pass(cli, judge):
@@ -104,16 +105,13 @@ def test_systems_under_different_judges_are_not_compared(cli, judge):
     assert [run["tied_with"] for run in cli("score", "--json").json["runs"]] == [[], []]
 
 
-def test_a_change_of_served_model_is_said_first(cli, judge):
+def test_systems_that_two_served_models_judged_are_not_compared(cli, judge):
     judge("old", 12)
-    judge("new", 12, "--limit", 5)
+    judge("new", 12, served="scripted-2", code=3)
     judge("new", 12, served="scripted-2")
-    conclusion, warning = cli("compare").out.splitlines()[:2]
-    assert conclusion.startswith("On what the two have in common (5 tasks)")
-    assert "Caution: the model that was served as the judge changed" in conclusion
-    assert "changed during the run" in warning
-    assert cli("compare", "--json").json["comparisons"][0]["compared"] == 10
-    cli("compare", "--fail-on-regression", code=1)
+    assert cli("compare", "--max-drop", "50%", "--json", code=1).json["comparisons"] == []
+    judge("old", 12, served="scripted-2")
+    cli("compare", "--fail-on-regression")
 
 
 def test_judges_are_compared_by_category_with_adjusted_p_values(cli):

@@ -84,10 +84,10 @@ def test_it_agrees_with_the_ties_the_stars_and_the_gate(cli, seed):
     assert not ("is real" in sentence and is_tied)
     assert not ("could be chance" in sentence and not is_tied)
 
-    gated = ["--baseline", first["name"], "--fail-on-regression", "--json"]
+    gated = ["--baseline", first["name"], "--fail-on-regression", "--max-drop", "100%", "--json"]
     compared = cli("compare", *log, *gated, code=None).json
     (sentence,) = compared["conclusions"]
-    (gate,) = (each for each in compared["gates"] if each["subject"].startswith(second["name"]))
+    gate = next(each for each in compared["gates"] if each["subject"].startswith(second["name"]))
     (pair,) = (each for each in compared["comparisons"] if each["candidate"] == second["name"])
     if "is real" in sentence:
         assert pair["difference"]["p_adjusted"] < 0.05

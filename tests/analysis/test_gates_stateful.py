@@ -125,7 +125,8 @@ class Team:
             ("score", "--run", "v2", "--min-score", MIN_SCORE): new >= MIN_SCORE - 1e-9,
             ("score", "--min-score", MIN_SCORE): min(old, new) >= MIN_SCORE - 1e-9,
             ("compare", "--max-drop", MAX_DROP): new - old >= -MAX_DROP - 1e-9,
-            ("compare", "--run", "v2", "--run", "v1", "--fail-on-regression"): new - old > -0.5,
+            ("compare", "--run", "v2", "--run", "v1", "--fail-on-regression"): new - old
+            >= -MAX_DROP - 1e-9,
         }
         labelled = {(*gate, "--labels", "labels.csv"): ok for gate, ok in allowed.items()}
         # Only labels can see through a judge that passes everything.

@@ -81,9 +81,9 @@ def test_records_are_judged_without_a_file_or_into_a_log(server):
 
 
 def test_a_log_of_criteria_in_memory_is_not_scored_on_the_others_alone(tasks):
-    api.judge(api.load("tasks.jsonl", checklist=["Is brief"]), model="lexical")
-    with pytest.raises(api.RuverbenchError, match="--tasks"):
-        api.score()
+    judged = api.judge(api.load("tasks.jsonl", checklist=["Is brief"]), model="lexical")
+    (later,) = api.score()
+    assert (later.items.height, later.rubric.score) == (16, judged.rubric.score)
 
 
 def test_one_value_stands_for_a_list_of_one(tasks):

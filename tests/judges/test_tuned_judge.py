@@ -175,8 +175,11 @@ def test_a_change_of_a_members_served_model_fails_the_gate(cli, cascade):
     for system in ("baseline", "candidate"):
         outputs = [{"id": t["id"], "response": t["output"] + system} for t in labelled_tasks(8, 4)]
         cascade[1].respond = lambda request, system=system: verdicts(request, model=system)
-        cli(*RUN, "--responses", write_jsonl(f"{system}.jsonl", outputs))
-    assert "served model changed" in cli("compare", "--max-drop", "50%", code=1).out
+        command = [*RUN, "--responses", write_jsonl(f"{system}.jsonl", outputs)]
+        cli(*command, code=3 if system == "candidate" else 0)
+        cli(*command)
+    gates = cli("compare", "--max-drop", "50%", "--json", code=1).json["gates"]
+    assert gates and not any(gate["passed"] for gate in gates)
 
 
 def test_a_failed_call_leaves_its_criterion_without_a_verdict(cli, cascade, no_backoff):

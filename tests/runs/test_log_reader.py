@@ -7,7 +7,7 @@ import pytest
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.runs.lines import Line
-from ruverbench_cli.runs.store import read_predictions
+from ruverbench_cli.runs.predictions import read_predictions
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from ruverbench_cli.benchmark.catalog import load_domain
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import DownloadError, InputError
 from ruverbench_cli.core.records import Case, Run
-from ruverbench_cli.runs.store import read_predictions
+from ruverbench_cli.runs.predictions import read_predictions
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ruverbench_cli.analysis.results.matching import match_runs
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.errors import Problem, raise_fatal, report
 from ruverbench_cli.core.files.text import in_any_spelling
@@ -13,7 +14,9 @@ from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
 from ruverbench_cli.labels.files import read_label_files
 from ruverbench_cli.labels.labelling import Labelling, labelling_of
 from ruverbench_cli.labels.placing import OtherText
+from ruverbench_cli.labels.roster import Roster
 from ruverbench_cli.labels.rows import LabelRow
+from ruverbench_cli.runs.predictions import read_predictions
 
 
 def with_labels(
@@ -24,12 +27,14 @@ def with_labels(
     problems: list[Problem] = []
     rows = read_label_files(paths, problems)
     systems = {result.dataset.system for result in results}
-    _check_systems(rows, systems, problems)
     _check_spellings(rows, systems | {run.system for run in logged}, problems)
     labellings: dict[int, Labelling] = {}
+    roster = Roster.beside(paths)
     for result in results:
         if id(dataset := result.dataset) not in labellings:
-            labellings[id(dataset)] = labelling_of(rows, dataset, problems, result.edited)
+            labellings[id(dataset)] = labelling_of(rows, dataset, problems, result.edited, roster)
+    has_followed = any(labelling.opinions for labelling in labellings.values())
+    _check_systems(rows, systems, problems, has_followed)
     report(list(dict.fromkeys(problems)))
     return [_labelled(result, labellings[id(result.dataset)]) for result in results]
 
@@ -43,21 +48,34 @@ def with_shared_edits(results: Sequence[RunResult]) -> list[RunResult]:
     return [replace(r, edited=edited[r.dataset.name, r.dataset.system]) for r in results]
 
 
-def labelled_part(dataset: Dataset, paths: Sequence[Path]) -> Dataset:
+def labelled_part(dataset: Dataset, paths: Sequence[Path], logs: Sequence[Path]) -> Dataset:
     """The cases that have a label of yes or no, in these files or else in their own."""
     if paths:
         problems: list[Problem] = []
-        gold = labelling_of(read_label_files(paths, problems), dataset, problems).gold
+        rows = read_label_files(paths, problems)
+        edited = _edited_in(logs, dataset) if not all(row.fingerprint for row in rows) else ()
+        gold = labelling_of(rows, dataset, problems, edited).gold
         raise_fatal(problems)
         dataset = replace(dataset, gold=gold)
     labelled = {case_id for case_id, _ in dataset.gold}
     return dataset.only(case for case in dataset.cases if case.id in labelled)
 
 
-def _check_systems(rows: list[LabelRow], systems: set[str | None], problems: list[Problem]) -> None:
+def _edited_in(logs: Sequence[Path], dataset: Dataset) -> set[OtherText]:
+    stored = read_predictions(list(filter(Path.exists, logs)), [])
+    own = (dataset.name, dataset.system or "")
+    runs = {number: run for run, number in stored.runs.items() if (run.dataset, run.system) == own}
+    results = match_runs(stored.lines, runs, dataset) if runs else []
+    return {other for result in results for other in result.edited}
+
+
+def _check_systems(
+    rows: list[LabelRow], systems: set[str | None], problems: list[Problem], has_followed: bool
+) -> None:
     if len(systems) > 1 and (row := next((row for row in rows if not row.system), None)):
         problems.append(Problem(row.where, "there are several systems, so a label needs `system`"))
-    if rows and None not in systems and not any(row.system in {None, *systems} for row in rows):
+    is_named = None in systems or any(row.system in {None, *systems} for row in rows)
+    if rows and not (is_named or has_followed):
         problems.append(Problem(rows[0].where, f"no run is of the system {rows[0].system!r}"))
 
 
@@ -67,7 +85,12 @@ def _check_spellings(
     """Labels for other systems are passed over, which must not happen to a mistyped name."""
     known = {in_any_spelling(system): system for system in systems if system}
     for row in rows:
-        if row.system not in systems and (meant := known.get(in_any_spelling(row.system or ""))):
+        # A fingerprint finds its text under any name.
+        if (
+            row.system not in systems
+            and not row.fingerprint
+            and (meant := known.get(in_any_spelling(row.system or "")))
+        ):
             problems.append(Problem(row.where, f"the system is {meant!r}, not {row.system!r}"))
 
 

@@ -1,5 +1,6 @@
 """Which of a log's runs still speak for their system, and which came first."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +8,9 @@ from pathlib import Path
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
 from ruverbench_cli.analysis.results.sources import Lead
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import TUNED, Case, Content, Dataset
+from ruverbench_cli.core.records import TUNED, Case, Dataset
 from ruverbench_cli.judges.view import UNMASKED, View
+from ruverbench_cli.runs.evaluations import Evaluation
 
 
 def same_path(first: Path | None, second: Path | None) -> bool:
@@ -39,12 +41,27 @@ def same_tasks(first: Dataset, second: Dataset) -> Iterator[str]:
     is_one_list = is_one_list and same_path(first.tasks_path, second.tasks_path)
     for task_id, (ours, *_) in first.tasks.items():
         theirs = second.tasks.get(task_id)
-        if theirs and (is_one_list or _input(ours) == _input(theirs[0])):
+        if theirs and (is_one_list or _have_one_input(ours, theirs[0])):
             yield task_id
 
 
-def _input(case: Case) -> Content:
-    return View(case, UNMASKED).work.input
+def _have_one_input(first: Case, second: Case) -> bool:
+    if first.input_hash and second.input_hash:
+        return first.input_hash == second.input_hash
+    inputs = [View(case, UNMASKED).work.input for case in (first, second)]
+    # The record of an evaluation holds no text.
+    return inputs[0] == inputs[1] or not all(inputs)
+
+
+def misaligned_tasks(first: Dataset, second: Dataset) -> list[str]:
+    """The ids that name two prompts, of which one is in both under other ids."""
+    ours, theirs = (
+        {task_id: case.input_hash for task_id, (case, *_) in each.tasks.items() if case.input_hash}
+        for each in (first, second)
+    )
+    differing = [task_id for task_id in ours if theirs.get(task_id, ours[task_id]) != ours[task_id]]
+    in_both = set(ours.values()) & set(theirs.values())
+    return [task_id for task_id in differing if in_both & {ours[task_id], theirs[task_id]}]
 
 
 _BASELINE_NAMES = ("baseline", "base", "old", "before")
@@ -61,12 +78,14 @@ def doubt_about(result: RunResult, lead: Lead, limit: int) -> str:
         if result.rewritten and (lead.is_moved or not dataset.outputs_loaded):
             return "the log has verdicts on several versions of its outputs; give --responses"
         return ""
-    now = {case.id: case.output_hash for case in dataset.cases}
-    changed = sum(
-        now.get(case.id) != case.output_hash
-        for case in evaluated.cases
-        if case.id in now or (dataset.outputs_loaded and not limit)
+    # By content, so that a log which has only been renamed is neither.
+    judged = (
+        c
+        for c in evaluated.cases
+        if c.id in dataset.by_id or (dataset.outputs_loaded and not limit)
     )
+    now = Counter(case.output_hash for case in dataset.cases)
+    changed = (Counter(case.output_hash for case in judged) - now).total()
     if changed:
         return f"outputs have changed or gone since the last `judge` ({changed:,}); run it again"
     return ""
@@ -96,27 +115,56 @@ def without_outdated(results: Sequence[RunResult]) -> list[RunResult]:
         # A tuned judge may have completed this run, in asking it as a member.
         if (was_study or result.doubt) and any(r.run.prompt_style == TUNED for r in successors):
             return True
-        return any(is_left_behind or later.run == result.run for later in successors)
+        return any(
+            is_left_behind or later.run == result.run or _is_renamed(result.dataset, later.dataset)
+            for later in successors
+        )
 
     return [result for result in results if not is_outdated(result)]
 
 
-def with_since(results: Sequence[RunResult]) -> list[RunResult]:
-    """By system, so that judging both again in another order cannot swap them."""
+def with_since(results: Sequence[RunResult], recorded: Sequence[Evaluation]) -> list[RunResult]:
+    """By system, so that neither a new order of judging nor a new name can swap two of them."""
     firsts: dict[object, tuple[str, int]] = {}
     for result in results:
         key, own = result.dataset.outputs_key, _first_seen(result)
-        firsts[key] = min(own, firsts.get(key, own))
+        if key not in firsts:
+            firsts[key] = min(
+                [own, *_earlier_lives(result.dataset.responses_path, results, recorded)]
+            )
+        firsts[key] = min(own, firsts[key])
     return [replace(result, since=firsts[result.dataset.outputs_key]) for result in results]
+
+
+def _earlier_lives(
+    path: Path | None, results: Sequence[RunResult], recorded: Sequence[Evaluation]
+) -> Iterator[tuple[str, int]]:
+    """When these responses were first evaluated, under this name and under each that they left."""
+    first = next((each for each in recorded if path and each.files.responses == path), None)
+    if first is None or not first.dataset:
+        return
+    yield first.since
+    earlier = {each.files.responses: each for each in recorded if each.time < first.time}
+    today = {r.dataset.responses_path: r.dataset for r in results if r.dataset.outputs_loaded}
+    for other, last in earlier.items():
+        outputs = last.dataset.output_hashes if last.dataset else None
+        has_left = other not in today or not outputs or not outputs <= today[other].output_hashes
+        if outputs and outputs <= first.dataset.output_hashes and has_left:
+            yield from _earlier_lives(other, results, recorded)
 
 
 def in_baseline_order(results: Sequence[RunResult]) -> list[RunResult]:
     """A system that is called the baseline, and then by when each was first evaluated."""
+    if any(result.is_earlier for result in results):
+        results = sorted(results, key=_rank)
+        return sorted(results, key=_evaluated_at)
     return sorted(results, key=lambda result: (_rank(result), result.since, _first_seen(result)))
 
 
 def is_in_known_order(baseline: RunResult, candidate: RunResult) -> bool:
     """False where only the order of options or lines puts one before the other."""
+    if baseline.is_earlier or candidate.is_earlier:
+        return _evaluated_at(baseline) < _evaluated_at(candidate)
     if have_same_outputs(baseline, candidate):
         return _first_seen(baseline)[0] < _first_seen(candidate)[0]
     return (_rank(baseline), baseline.since[0]) < (_rank(candidate), candidate.since[0])
@@ -131,18 +179,22 @@ def _rank(result: RunResult) -> int:
     return _BASELINE_NAMES.index(name) if name in _BASELINE_NAMES else len(_BASELINE_NAMES)
 
 
+def _evaluated_at(result: RunResult) -> str:
+    return result.evaluation.time if result.evaluation else ""
+
+
 def _first_seen(result: RunResult) -> tuple[str, int]:
     return result.evaluation.since if result.evaluation else ("", 0)
 
 
 def _successors(result: RunResult, results: Sequence[RunResult]) -> list[RunResult]:
     """Only a recorded evaluation replaces a run: without one, a later, cached one is unseen."""
-    if not (own := result.evaluation) or not own.time:
+    if not (own := result.evaluation) or not own.time or result.is_earlier:
         return []
     return [
         other
         for other in results
-        if (later := other.recorded) and not later.is_study
+        if (later := other.recorded) and not (later.is_study or other.is_earlier)
         if later.log == own.log and (own.is_study or own.time < later.time)
         if _is_same_system(result, other)
     ]
@@ -150,6 +202,8 @@ def _successors(result: RunResult, results: Sequence[RunResult]) -> list[RunResu
 
 def _is_same_system(first: RunResult, second: RunResult) -> bool:
     ours, theirs = first.dataset, second.dataset
+    if _is_renamed(ours, theirs):
+        return True
     if (ours.name, ours.system, ours.scope) != (theirs.name, theirs.system, theirs.scope):
         return False
     # Another checklist asks other questions of the system; it does not replace the first.
@@ -161,3 +215,10 @@ def _is_same_system(first: RunResult, second: RunResult) -> bool:
     outputs = [{case.output_hash for case in each.cases} for each in (ours, theirs)]
     is_same_text = (is_one_file and ours.responses_path) or outputs[0] == outputs[1]
     return bool(is_same_text) and is_same_suite(ours, theirs)
+
+
+def _is_renamed(old: Dataset, new: Dataset) -> bool:
+    """Responses that are gone, and all of which are now under another name."""
+    is_one_rubric = has_same_files(old, new) and old.scope == new.scope
+    is_moved = old.is_gone and new.outputs_loaded and bool(old.output_hashes)
+    return is_moved and is_one_rubric and old.output_hashes <= new.output_hashes

@@ -1,30 +1,34 @@
 """From prediction files and a user's options to results, with their labels and prices."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import polars as pl
 
+from ruverbench_cli.analysis.results.earlier import as_evaluated, with_named_evaluations
 from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_edits
 from ruverbench_cli.analysis.results.latest import doubt_about, with_since, without_outdated
 from ruverbench_cli.analysis.results.matching import match_runs
-from ruverbench_cli.analysis.results.naming import judge_label, named
+from ruverbench_cli.analysis.results.naming import called, judge_label, named
 from ruverbench_cli.analysis.results.reasons import with_masked_reasons
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.results.sources import Finder, Lead, Selection, Source
 from ruverbench_cli.benchmark import catalog
-from ruverbench_cli.benchmark.release import DOMAINS, Release
+from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, report
-from ruverbench_cli.core.records import Dataset, Run
+from ruverbench_cli.core.records import Run
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Usage
 from ruverbench_cli.models.prices import own_cost
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.plan import Assignment
-from ruverbench_cli.runs.store import Predictions, Store, read_predictions
+from ruverbench_cli.runs.predictions import Predictions, read_predictions
+from ruverbench_cli.runs.store import Store
+
+log = logging.getLogger(__name__)
 
 
 def load_results(
@@ -46,9 +50,13 @@ def load_results(
         for (number, lead), result in zip(leads.items(), matched, strict=True):
             doubt = doubt_about(result, lead, settings.limit)
             found.append((number, replace(result, evaluation=lead.evaluation, doubt=doubt)))
-    results = with_since([result for _, result in sorted(found, key=lambda pair: pair[0])])
-    results = with_shared_edits(results)
+    results = [result for _, result in sorted(found, key=lambda pair: pair[0])]
+    results = with_shared_edits(with_since(results, predictions.recorded))
     files = ", ".join(map(str, paths))
+    if finder.unscored and not results:
+        raise UsageError(finder.unscored[0])
+    for reason in dict.fromkeys(finder.unscored):
+        log.warning("%s", reason)
     if not results:
         held = ", ".join(sorted({run.dataset or "unnamed" for run in logged}))
         raise UsageError(f"{files}: no run matches these options; the runs are on {held}")
@@ -64,7 +72,12 @@ def load_results(
         )
     if not selection.with_outdated:
         results = without_outdated(results)
-    results = picked(named(results), selection.only)
+    results = named(results)
+    wanted_names = [*selection.only, *filter(None, [selection.baseline])]
+    results = with_named_evaluations(
+        results, wanted_names, predictions, Release(settings.data_dir), settings.limit
+    )
+    results = picked(results, selection.only)
     if text and settings.mask:
         results = list(map(with_masked_reasons, results))
     return finished(results, selection, settings, logged)
@@ -89,7 +102,7 @@ def results_of(
     """The results of assignments that have just run, in order, whatever else the log holds."""
     results = []
     for number, assignment in enumerate(assignments):
-        run = assignment.run
+        run = assignment.run_in(store)
         lines = store.lines_of(run, text).with_columns(run=pl.lit(number, pl.UInt32))
         results += match_runs(lines, {number: run}, assignment.dataset)
     return finished(
@@ -98,11 +111,8 @@ def results_of(
 
 
 def find_run(results: Sequence[RunResult], name: str) -> list[RunResult]:
-    """The runs that a user means by a name from a table, a system, or a judge."""
-    found = [result for result in results if result.name == name] or [
-        result for result in results if name in {result.run.system, result.judge, result.run.judge}
-    ]
-    if not found:
+    """The runs that a user means by a name from a table, a system, a judge or an evaluation."""
+    if not (found := called(results, name)):
         names = ", ".join(dict.fromkeys(repr(result.name) for result in results))
         raise UsageError(f"no run is called {name!r}; there are {names}")
     return found
@@ -141,24 +151,8 @@ def load_history(
 ) -> list[RunResult]:
     """Oldest first. A run that no evaluation records appears once, as it now stands."""
     predictions, release = read_selected(paths, selection), Release(settings.data_dir)
-    load_domain = cache(lambda name, subset: catalog.load_domain(name, release, subset=subset))
-
-    def with_criteria(dataset: Dataset) -> Dataset:
-        if dataset.name not in DOMAINS:
-            return dataset
-        whole = load_domain(dataset.name, dataset.scope == "subset")
-        return whole.only(case for case in whole.cases if case.id in dataset.by_id)
-
-    scored: dict[object, RunResult] = {}
-    results = []
-    for each in predictions.recorded:
-        if each.is_study or not _is_selected(each, selection):
-            continue
-        number, key = predictions.runs[each.run], (each.run, each.files, each.key)
-        if key not in scored and each.dataset:
-            lines = predictions.lines.filter(pl.col("run") == number)
-            (scored[key],) = match_runs(lines, {number: each.run}, with_criteria(each.dataset))
-        results.append(replace(scored[key], evaluation=each))
+    chosen = [e for e in predictions.recorded if not e.is_study and _is_selected(e, selection)]
+    results = as_evaluated(chosen, predictions, release)
     plain = replace(selection, labels=(), only=(), with_outdated=True)
     results = finished(results, plain, settings, list(predictions.runs))
     recorded = {each.run for each in predictions.recorded}
@@ -168,8 +162,8 @@ def load_history(
         replace(result, name=result.run.system or judge_label(result.run)) for result in results
     ]
     only = set(selection.only)
-    chosen = [r for r in named if not only or only & {r.name, r.judge, r.run.judge}]
-    return sorted(chosen, key=lambda r: r.evaluation.time if r.evaluation else "")
+    shown = [r for r in named if not only or only & {r.name, r.judge, r.run.judge}]
+    return sorted(shown, key=lambda r: r.evaluation.time if r.evaluation else "")
 
 
 def _is_selected(each: Evaluation, selection: Selection) -> bool:

@@ -83,6 +83,7 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
         stale = summary.get("stale", [])
         provenance = Provenance(
             served_models=_served_models(summary.get("served_models", ())),
+            endpoints=tuple(summary.get("endpoints", ())),
             rubric_version=summary.get("rubric_version") or None,
             rubric_digest=summary.get("rubric_digest") or None,
             dropped=tuple(summary.get("dropped", ())),
@@ -114,14 +115,11 @@ def _with_items(lines: pl.DataFrame, items: pl.DataFrame, dataset: Dataset) -> p
     schema = {"case_id": pl.Categorical, "criterion_id": pl.Categorical, "item": pl.UInt32}
     names = pl.DataFrame(list(_names(dataset)), schema=schema, orient="row").unique(_IDS)
     item = lines.select(_IDS).join(names, on=_IDS, how="left", maintain_order="left")["item"]
-    named = pl.lit(items["criterion_hash"].cast(pl.Categorical).gather(item))
-    item = _following_content(lines.with_columns(item=item), items)
-    criterion, output = (
-        pl.lit(items[name].cast(pl.Categorical).gather(item))
-        for name in ("criterion_hash", "output_hash")
-    )
-    if dataset.is_release and not dataset.outputs_loaded:
-        output = pl.col("output_hash").last().over("run", "case_id")
+    named_criterion, named_output = _hashes_at(item, items, dataset)
+    item = _following_criteria(lines.with_columns(item=item), items)
+    if not dataset.is_release:
+        item = _following_outputs(lines.with_columns(item=item), items)
+    criterion, output = _hashes_at(item, items, dataset)
     # Another tool's lines carry no hashes, and are taken to be about the text as it stands.
     is_current = (
         pl.col("item").is_not_null()
@@ -132,13 +130,46 @@ def _with_items(lines: pl.DataFrame, items: pl.DataFrame, dataset: Dataset) -> p
     return lines.with_columns(item=item).with_columns(
         is_current=is_current.fill_null(False),
         is_on_other_text=is_on_other_text & (pl.col("output_hash") != ""),
-        edited_output=pl.when(pl.col("criterion_hash") == named).then("output_hash"),
+        edited_output=pl.when(pl.col("criterion_hash") == named_criterion).then("output_hash"),
         is_edited=(pl.col("criterion_hash") != "")
-        & ((pl.col("criterion_hash") != named) | (pl.col("output_hash") != output)),
+        & ((pl.col("criterion_hash") != named_criterion) | (pl.col("output_hash") != named_output)),
     )
 
 
-def _following_content(lines: pl.DataFrame, items: pl.DataFrame) -> pl.Series:
+def _hashes_at(item: pl.Series, items: pl.DataFrame, dataset: Dataset) -> tuple[pl.Expr, pl.Expr]:
+    """For each line, those of that item's criterion and output."""
+    criterion, output = (
+        pl.lit(items[name].cast(pl.Categorical).gather(item))
+        for name in ("criterion_hash", "output_hash")
+    )
+    if dataset.is_release and not dataset.outputs_loaded:
+        output = pl.col("output_hash").last().over("run", "case_id")
+    return criterion, output
+
+
+def _following_outputs(lines: pl.DataFrame, items: pl.DataFrame) -> pl.Series:
+    """Each line's item, where a log keeps its verdicts though it has been renamed or moved."""
+    content = ["output_hash", "criterion_hash"]
+    named = pl.lit(items["output_hash"].cast(pl.Categorical).gather(lines["item"]))
+    is_astray = _OK & pl.col("output_hash").ne_missing(named)
+    is_wanted = pl.col("output_hash").is_in(items["output_hash"].drop_nulls().unique().to_list())
+    if not lines.select((is_astray & is_wanted).any()).item():
+        return lines["item"]
+    homes = items.select(pl.col(content).cast(pl.Categorical), home="item").unique(
+        content, keep="first"
+    )
+    lines = lines.with_columns(is_astray=is_astray).join(
+        homes, on=content, how="left", maintain_order="left"
+    )
+    # Of several earlier names, the last has all that the others had.
+    last_name = pl.col("case_id").filter("is_astray").last().over("run", "home")
+    is_lacking = ~(_OK & ~pl.col("is_astray")).any().over("run", "home", "sample")
+    moves = pl.col("is_astray") & pl.col("home").is_not_null() & is_lacking
+    moves &= pl.col("case_id") == last_name
+    return lines.select(pl.when(moves).then("home").otherwise("item")).to_series()
+
+
+def _following_criteria(lines: pl.DataFrame, items: pl.DataFrame) -> pl.Series:
     """Each line's item, where a criterion keeps its verdicts though its id has changed."""
     content = ["case_id", "criterion_hash"]
     named = pl.lit(items["criterion_hash"].cast(pl.Categorical).gather(lines["item"]))
@@ -177,10 +208,11 @@ def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
         .agg(
             pl.col("rubric_version", "rubric_digest").last(),
             served_models=distinct("served_model"),
+            endpoints=distinct("endpoint"),
             dropped=distinct("dropped"),
             stale=item.filter(item.is_not_null() & _OK & ~pl.col("is_current")).unique(),
             rewritten=pl.col("case_id").filter("is_on_other_text").unique(),
-            edited=pl.concat_list(pl.col("case_id", "edited_output").cast(pl.String))
+            edited=pl.concat_list(pl.col(*_IDS, "edited_output").cast(pl.String))
             .filter("is_edited")
             .unique(),
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruverbench_cli.analysis.results.result import RunResult
-from ruverbench_cli.core.records import Run
+from ruverbench_cli.core.records import TUNED, Run
 
 
 def judge_label(run: Run) -> str:
@@ -18,9 +18,20 @@ def judge_label(run: Run) -> str:
         f"{run.votes} votes" if run.votes != 1 else "",
         f"T={run.temperature:g}" if run.temperature != default_temperature else "",
         *(f"{name}={value}" for name, value in run.parameters.items()),
+        run.pin if run.prompt_style == TUNED else run.pin and f"served as {run.pin}",
     ]
     shown = ", ".join(filter(None, settings))
     return run.judge_name + (f" ({shown})" if shown else "")
+
+
+def called(results: Sequence[RunResult], name: str) -> list[RunResult]:
+    """By the first kind of name that any of them has."""
+    current = [result for result in results if not result.is_earlier]
+    return (
+        [result for result in results if result.name == name]
+        or [r for r in current if name in {r.run.system, r.judge, r.run.judge}]
+        or [r for r in results if r.recorded and r.recorded.name == name]
+    )
 
 
 def named(results: Sequence[RunResult]) -> list[RunResult]:
@@ -34,9 +45,11 @@ def named(results: Sequence[RunResult]) -> list[RunResult]:
     names = [(result.dataset.name, name(result.run)) for result in results]
     namesakes: defaultdict[tuple[str, str], list[RunResult]] = defaultdict(list)
     for key, result in zip(names, results, strict=True):
-        namesakes[key].append(result)
+        namesakes[key] += [] if result.is_earlier else [result]
     return [
-        replace(result, name=key[1] + _suffix(result, namesakes[key]))
+        result
+        if result.is_earlier
+        else replace(result, name=key[1] + _suffix(result, namesakes[key]))
         for result, key in zip(results, names, strict=True)
     ]
 

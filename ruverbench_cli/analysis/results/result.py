@@ -128,6 +128,7 @@ class Provenance:
     """What the log says about how the verdicts came to be."""
 
     served_models: tuple[str, ...] = ()
+    endpoints: tuple[str, ...] = ()
     rubric_version: str | None = None
     rubric_digest: str | None = None
     dropped: tuple[str, ...] = ()
@@ -173,6 +174,8 @@ class RunResult:
     """The cases that this run has judged another output of, too."""
     edited: frozenset[OtherText] = field(default=frozenset(), repr=False)
     """What else any run has judged under these cases' ids."""
+    is_earlier: bool = False
+    """It is of an evaluation that the user has named, as that stood."""
 
     @property
     def recorded(self) -> Evaluation | None:
@@ -280,10 +283,14 @@ class RunResult:
 
     @cached_property
     def labelled_scores(self) -> pl.DataFrame:
-        """Each task's `judged` score and, in the label sample, `low` and `high` by people."""
+        """Each task's `judged` score and, in the label sample, its `chance` and people's bounds."""
         sample = self.labelling.sample.tasks if self.labelling else ()
         untaught = set(sample) - taught_tasks(self.items)
-        return judged_and_human(held_out_items(self.items), self.clip, untaught)
+        scores = judged_and_human(held_out_items(self.items), self.clip, untaught)
+        chances = self.labelling.sample.chances if self.labelling else {}
+        return scores.with_columns(
+            chance=pl.col("task_id").replace_strict(chances, default=1.0, return_dtype=pl.Float64)
+        )
 
     @property
     def label_sample(self) -> Sample | None:
@@ -299,6 +306,13 @@ class RunResult:
 
     def _correct(self) -> tuple[Corrected | None, int | None]:
         sample = self.label_sample
+        if self.labelling and not self.is_complete:
+            # Labelled tasks that wait for their verdicts need no more labels.
+            own = self.labelling.sample
+            if not own.needed and len(own.tasks) >= min(
+                MIN_LABELLED_TASKS, len(self.dataset.tasks)
+            ):
+                return corrected_score(sample) if sample else None, 0
         return corrected_score(sample) if sample else None, self._labels_needed()
 
 

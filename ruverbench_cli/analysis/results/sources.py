@@ -1,6 +1,7 @@
 """Finding the dataset that each run is about."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,7 +20,7 @@ from ruverbench_cli.inputs.assembly import Cases
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.runs.evaluations import Evaluation
-from ruverbench_cli.runs.store import Predictions
+from ruverbench_cli.runs.predictions import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +88,8 @@ class Selection:
     checklist: Path | None = None
     with_outdated: bool = False
     """Also the runs that a later evaluation has left behind."""
+    baseline: str | None = None
+    """If it names an earlier evaluation, that is added."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,11 +136,15 @@ class Finder:
         self._spelt: dict[tuple[object, ...], Source] = {}
         self._shared: set[Source] = set()
         self.load = cache(self._load)
+        self.unscored: list[str] = []
+        """Why some runs have no lead."""
 
     def leads(self, run: Run) -> list[Lead]:
         if not (evaluations := self._predictions.latest(run)):
             return []
         selection, last = self._selection, evaluations[-1]
+        if self._has_moved_on(last):
+            return []
         domain = run.dataset.lower() if run.dataset.lower() in catalog.BUILT_IN else None
         named = selection.tasks or selection.checklist
         was_subset = bool(last.dataset and last.dataset.scope == "subset")
@@ -154,6 +161,8 @@ class Finder:
             return self._own_files(run, selection.tasks) if is_chosen else []
         if last.files.tasks or last.files.checklist:
             return self._own_files(run, None)
+        if run.dataset and not run.source_file:
+            return self._from_memory(last)
         return [Lead(source, last) for source in self._detected(last, subset)]
 
     def lines_for(self, source: Source) -> pl.DataFrame:
@@ -161,6 +170,28 @@ class Finder:
         others = self._shared - {source} if source in self._shared else set()
         foreign = [case_id for other in others for case_id in self.load(other).by_id]
         return self._lines.filter(~pl.col("case_id").is_in(foreign)) if foreign else self._lines
+
+    def _has_moved_on(self, evaluation: Evaluation) -> bool:
+        """Its rubric's file is gone, and the same outputs have been judged by another since."""
+        if not evaluation.files.lacks_rubric or not (judged := evaluation.dataset):
+            return False
+        return any(
+            later.dataset and judged.output_hashes <= later.dataset.output_hashes
+            for later in reversed(self._predictions.recorded)
+            if later.time > evaluation.time and not (later.is_study or later.files.lacks_rubric)
+        )
+
+    def _from_memory(self, evaluation: Evaluation) -> list[Lead]:
+        """Only the record of it says what was judged, and `grade` makes none."""
+        system, responses = evaluation.run.system, self._selection.responses
+        if not evaluation.is_recorded:
+            self.unscored.append(
+                f"{evaluation.log}: {evaluation.run.dataset} was judged from memory, so the log "
+                "names no file for it; save the records, and give them as --tasks"
+            )
+        if not evaluation.is_recorded or responses:
+            return []
+        return [Lead(Source(system=system, judged=evaluation), evaluation)]
 
     def _lines_of(self, run: Run) -> pl.DataFrame:
         return self._lines.filter(run=self._predictions.runs[run])
@@ -209,7 +240,10 @@ class Finder:
         given = {selection.tasks, selection.checklist, *selection.responses}
         for what, option, path in needed:
             if path and path not in given and not path.exists():
-                raise InputError(f"{evaluation.log}: its {what} {path} is not there; give {option}")
+                raise InputError(
+                    f"{evaluation.log}: its {what} {path} is not there; give {option}, or leave it "
+                    f"out with `ruverbench retire {shlex.quote(_name_of(evaluation.run, option))}`"
+                )
         if not source.system or (responses and (responses in given or responses.exists())):
             return source
         return replace(source, judged=evaluation)
@@ -231,11 +265,6 @@ class Finder:
     def _detected(self, evaluation: Evaluation, subset: bool) -> list[Source]:
         run = evaluation.run
         ids = set(self._lines_of(run)["case_id"].unique())
-        if run.dataset and not run.source_file:
-            raise UsageError(
-                f"{evaluation.log}: {run.dataset} was judged from memory, so the log names no "
-                "file for it; save the records, and give them as --tasks"
-            )
         sources = [Source(catalog.SAMPLE)]
         if not ids & self.load(sources[0]).by_id.keys():
             sources = [Source(domain, subset) for domain in DOMAINS]
@@ -254,9 +283,9 @@ class Finder:
         tasks, responses, checklist = source.tasks, source.responses, source.checklist
         if source.judged is None:
             return catalog.load_tasks(tasks, responses, checklist, source.context)
-        if responses:
-            log.warning("%s is not there, so changes to it cannot be noticed", responses)
         recorded = source.judged.dataset
+        if recorded and not (tasks or checklist):
+            return recorded
         if recorded and checklist and tasks is None:
             return with_checklist(recorded, checklist)
         dataset = catalog.load_tasks(tasks, None, checklist, source.context)
@@ -266,6 +295,10 @@ class Finder:
             judged = last_judged(self._lines_of(source.judged.run), dataset)
         dataset = replace(dataset, system=source.system, responses_path=responses)
         return with_outputs_of(judged, dataset, keeps_gold=not responses)
+
+
+def _name_of(run: Run, option: str) -> str:
+    return run.system if option == "--responses" else run.dataset
 
 
 def _with_file(found: list[Evaluation], kind: str, path: Path | None) -> list[Evaluation]:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from ruverbench_cli.analysis.stats.intervals import (
     Floats,
     Interval,
     around,
+    effective_count,
     mean_interval,
     t_p_value,
     t_quantile,
@@ -28,7 +30,7 @@ _SLOPE_DOUBT = 0.5
 """The standard deviation of the slope where the sample says nothing about it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sample:
     """Scores of random tasks by people and by the judge, and the judge's of all other tasks."""
 
@@ -39,6 +41,22 @@ class Sample:
     """What one criterion typically moves a task's score by."""
     leeway: Floats | float = 0.0
     """How far up or down each human score could go, once its open labels are settled."""
+    chances: Floats | float = 1.0
+    """Of each labelled task, of being drawn. They differ once tasks have been added."""
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each labelled task's, in a mean over all tasks."""
+        weights = np.ones(len(self.human)) / self.chances
+        return np.asarray(weights / weights.sum())
+
+    @cached_property
+    def count(self) -> float:
+        return effective_count(self.shares)
+
+    def mean(self, values: Floats | float) -> float:
+        weights = np.ones(len(self.human)) / self.chances
+        return float((values * weights).sum() / weights.sum())
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +73,11 @@ class Corrected:
     unseen_share: float
     """An error that the judge makes on this share of tasks could be absent from the sample."""
 
+    @property
+    def is_wider_than_labels_alone(self) -> bool:
+        (low, high), (own_low, own_high) = self.interval, self.labels_only_interval
+        return high - low > own_high - own_low + 1e-9
+
 
 @dataclass(frozen=True, slots=True)
 class _Fit:
@@ -66,22 +89,22 @@ class _Fit:
     of_tasks: float
     """The variance that remains with every task labelled, less the residual's part."""
 
-    def error(self, count: int, labelled: int) -> float:
+    def error(self, count: float, labelled: float) -> float:
         """With `labelled` tasks in place of the `count` that it was fitted on."""
         return math.sqrt((self.residual + self.slope_error * count) / labelled + self.of_tasks)
 
 
 def corrected_score(sample: Sample) -> Corrected:
-    count, leeway = len(sample.human), float(np.mean(sample.leeway))
+    count, leeway = sample.count, sample.mean(sample.leeway)
     fit = _fit(sample)
-    alone = _within(float(sample.human.mean()))
+    alone = _within(sample.mean(sample.human))
     return Corrected(
         score=_within(fit.estimate),
         interval=_widened(_interval(sample, fit, 0), leeway, 0),
-        labelled_tasks=count,
+        labelled_tasks=len(sample.human),
         judge_weight=fit.slope,
         labels_only_score=alone,
-        labels_only_interval=_widened(mean_interval(sample.human), leeway, 0),
+        labels_only_interval=_widened(mean_interval(sample.human, 0, sample.shares), leeway, 0),
         worst_case=_within(fit.estimate - leeway),
         unseen_share=1 - ALPHA ** (1 / count) if len(sample.unlabelled) else 0.0,
     )
@@ -89,21 +112,21 @@ def corrected_score(sample: Sample) -> Corrected:
 
 def corrected_difference(changes: Sample) -> Difference:
     """`changes` holds each task's paired difference. It must hold however open labels fall."""
-    count, fit, leeway = len(changes.human), _fit(changes), float(np.mean(changes.leeway))
+    count, fit, leeway = changes.count, _fit(changes), changes.mean(changes.leeway)
     least = max(0.0, abs(fit.estimate) - leeway)
-    p_value = t_p_value(least / fit.error(count, count), count - 1)
+    p_value = t_p_value(least / fit.error(count, count), _freedom(changes))
     interval = _widened(_interval(changes, fit, -1), leeway, -1)
-    tasks = count + len(changes.unlabelled)
+    tasks = len(changes.human) + len(changes.unlabelled)
     return Difference(_within(fit.estimate, -1), interval, p_value, p_value, tasks)
 
 
 def labels_for_width(sample: Sample, width: float) -> int | None:
     """About how many more labelled tasks give an interval this wide; None if all would not."""
-    count, fit = len(sample.human), _fit(sample)
+    count, fit = sample.count, _fit(sample)
     low, high = corrected_score(sample).interval
     if high - low <= width:
         return 0
-    room = width - 2 * float(np.mean(sample.leeway))
+    room = width - 2 * sample.mean(sample.leeway)
 
     def expected(labelled: int) -> float:
         if _has_no_spread(sample):
@@ -111,24 +134,25 @@ def labels_for_width(sample: Sample, width: float) -> int | None:
             return high - low
         return 2 * t_quantile(min(labelled - 1, 200)) * fit.error(count, labelled)
 
-    sizes = range(count + 1, count + len(sample.unlabelled) + 1)
+    sizes = range(len(sample.human) + 1, len(sample.human) + len(sample.unlabelled) + 1)
     at = bisect_left(sizes, True, key=lambda labelled: expected(labelled) <= room)
-    return sizes[at] - count if at < len(sizes) else None
+    return at + 1 if at < len(sizes) else None
 
 
 def _fit(sample: Sample) -> _Fit:
-    human, judged, count = sample.human, sample.judged, len(sample.human)
+    human, judged, count = sample.human, sample.judged, sample.count
     everything = np.concatenate([judged, sample.unlabelled])
-    spread, gap = float(everything.var(ddof=1)), float(everything.mean() - judged.mean())
-    across, up = judged - judged.mean(), human - human.mean()
+    spread, gap = float(everything.var(ddof=1)), float(everything.mean()) - sample.mean(judged)
+    across, up = judged - sample.mean(judged), human - sample.mean(human)
+    weights = sample.shares * count
     slope = slope_variance = 0.0
     # Pseudo-tasks on which the judge is right: a sample without the rare failures still heeds it.
-    seen, assumed = float(across @ across), _PSEUDO_TASKS * spread
+    seen, assumed = float(weights @ across**2), _PSEUDO_TASKS * spread
     if spread > 1e-12:
-        slope = _within((float(across @ up) + assumed) / (seen + assumed))
+        slope = _within((float(weights @ (across * up)) + assumed) / (seen + assumed))
     # A small sample that happens to agree must not look certain.
     unseen = _RARE_ERROR**2 * len(sample.unlabelled) / len(everything)
-    errors = np.square(up - slope * across)
+    errors = np.square(weights * (up - slope * across))
     # Where one task makes up most of the error, such tasks may be commoner than they were here.
     outlier = max(0.0, 2 * float(errors.max()) - float(errors.sum()))
     squares = max(float(errors.sum()) + outlier, unseen) + sample.step**2
@@ -136,7 +160,7 @@ def _fit(sample: Sample) -> _Fit:
     if spread > 1e-12:
         on_trust = assumed / (seen + assumed)
         slope_variance = residual / (seen + assumed) + (on_trust * _SLOPE_DOUBT) ** 2
-    estimate = float(human.mean()) + slope * gap
+    estimate = sample.mean(human) + slope * gap
     of_tasks = slope**2 * spread / len(everything)
     return _Fit(estimate, slope, residual, slope_variance * gap**2, of_tasks)
 
@@ -148,10 +172,14 @@ def _has_no_spread(sample: Sample) -> bool:
 
 def _interval(sample: Sample, fit: _Fit, lowest: float) -> Interval:
     if _has_no_spread(sample):
-        return mean_interval(sample.human, lowest)
-    count = len(sample.human)
+        return mean_interval(sample.human, lowest, sample.shares)
+    count = sample.count
     centre = _within(fit.estimate, lowest)
-    return around(centre, t_quantile(count - 1) * fit.error(count, count), lowest)
+    return around(centre, t_quantile(_freedom(sample)) * fit.error(count, count), lowest)
+
+
+def _freedom(sample: Sample) -> int:
+    return max(1, int(sample.count) - 1)
 
 
 def _widened(interval: Interval, by: float, lowest: float) -> Interval:
@@ -185,9 +213,13 @@ def judged_and_human(items: pl.DataFrame, clip: Clip, sample: Collection[str]) -
 
 def sample_of(scores: pl.DataFrame) -> Sample:
     labelled = scores.drop_nulls("low")
-    low, high, judged, step = labelled["low", "high", "judged", "step"].to_numpy().T
+    low, high, judged, step, chances = (
+        labelled["low", "high", "judged", "step", "chance"].to_numpy().T
+    )
     unlabelled = scores.filter(pl.col("low").is_null())["judged"].to_numpy()
-    return Sample((low + high) / 2, judged, unlabelled, float(step.mean()), (high - low) / 2)
+    return Sample(
+        (low + high) / 2, judged, unlabelled, float(step.mean()), (high - low) / 2, chances
+    )
 
 
 def changes_between(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
@@ -195,6 +227,7 @@ def changes_between(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     return first.join(second, on="task_id", suffix="_new", maintain_order="left").select(
         "task_id",
         "step",
+        chance=pl.min_horizontal("chance", "chance_new"),
         judged=pl.col("judged_new") - pl.col("judged"),
         low=pl.col("low_new") - pl.col("high"),
         high=pl.col("high_new") - pl.col("low"),

@@ -73,13 +73,19 @@ def mean_of_recalls(hits: Floats, sizes: Floats, effect: float = 1.0) -> Interva
     return min(low, estimate), max(high, estimate)
 
 
-def mean_interval(values: Floats, lowest: float = 0.0) -> Interval:
+def effective_count(shares: Floats) -> float:
+    """Of values with these shares in a mean: how many equal ones would say as much."""
+    return round(1 / float(shares @ shares), 9)
+
+
+def mean_interval(values: Floats, lowest: float = 0.0, shares: Floats | None = None) -> Interval:
     """A t interval for values up to 1."""
-    count, mean = len(values), float(values.mean())
+    shares = np.full(len(values), 1 / len(values)) if shares is None else shares
+    count, mean = effective_count(shares), float(np.average(values, weights=shares))
     if np.ptp(values) < 1e-12:
         # No spread is not certainty: this share of tasks could differ and still go unseen.
         unseen = 1 - (ALPHA / 2) ** (1 / count)
         mean = max(mean, lowest)
         return mean - unseen * (mean - lowest), mean + unseen * (1 - mean)
-    error = float(values.std(ddof=1)) / math.sqrt(count)
-    return around(mean, t_quantile(count - 1) * error, lowest)
+    variance = float(np.square(shares * (values - mean)).sum()) * count / (count - 1)
+    return around(mean, t_quantile(max(1, int(count) - 1)) * math.sqrt(variance), lowest)

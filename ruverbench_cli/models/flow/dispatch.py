@@ -134,7 +134,8 @@ class Dispatcher:
             self._forecast.in_flight -= 1
         reply = outcome.reply if isinstance(outcome, Retry) else outcome
         cost = self._settle(request, expected, reply)
-        reply = replace(reply, cost=cost, seconds=time.monotonic() - started)
+        seconds = time.monotonic() - started
+        reply = replace(reply, cost=cost, seconds=seconds, endpoint=self.model.endpoint or "")
         self._health.observe(request.id, outcome, started)
         self._throttle.observe(slot, outcome)
         return outcome, reply

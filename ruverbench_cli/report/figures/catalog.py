@@ -11,7 +11,7 @@ from ruverbench_cli.benchmark.published import PublishedPoint, published_points
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.report.figures import categories, cost, overlap, rankings, strategies, trend
 from ruverbench_cli.report.figures.canvas import Chart
-from ruverbench_cli.report.history import point_of
+from ruverbench_cli.report.history import points_of
 
 _LABELS = "labels of both kinds in a category: `ruverbench review`, then give --labels"
 _NEEDS = {
@@ -65,6 +65,6 @@ def gallery(
         strategies.voting_gain(vote_studies(results), published("vote")),
         overlap.overlap(error_analyses(results), published("overlap")),
         cost.accuracy_vs_cost(results),
-        trend.trend(list(map(point_of, history))),
+        trend.trend(points_of(history)),
     ]
     return Gallery([chart for chart in charts if chart])

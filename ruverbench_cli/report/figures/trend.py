@@ -42,7 +42,7 @@ def trend(history: Sequence[Point]) -> Chart | None:
     ]
     notes = [
         f"Whiskers are 95% intervals. Up to the last {_MOST_EVALUATIONS} complete evaluations of "
-        f"{_MOST_SERIES} runs are shown. A line is broken where the rubric or the tasks changed."
+        f"{_MOST_SERIES} runs are shown. A line is broken where the rubric changed."
     ]
     key = [(label(name), mark.handle) for name, mark in marks.items()]
     return Chart("trend", "Scores over time", panels, notes, key)
@@ -60,7 +60,7 @@ def _draw(points: Sequence[Point], metric: str, marks: dict[str, Marker], axes: 
         last: tuple[float, float, object] | None = None
         for point in (p for p in points if _series(p) == name and p.time in places):
             x, y = places[point.time] + shift, 100 * (point.score or 0)
-            basis = point.rubric, point.tasks
+            basis = point.rubric
             if last and last[2] == basis:
                 axes.plot([last[0], x], [last[1], y], color=mark.colour, linewidth=1.2)
             if point.interval:

@@ -14,7 +14,7 @@ from ruverbench_cli.report import comparisons as compared
 from ruverbench_cli.report.breakdown import breakdown_rows, breakdown_table
 from ruverbench_cli.report.document import Block, Note, Table, counted, one_line
 from ruverbench_cli.report.figures.canvas import Chart
-from ruverbench_cli.report.history import history_document, point_of
+from ruverbench_cli.report.history import history_document, points_of
 from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
 from ruverbench_cli.report.scores import board_tables, confidence_blocks, people_blocks, spend_table
 from ruverbench_cli.report.strategies import SIGNIFICANCE, studies_document
@@ -167,7 +167,7 @@ def people_parts(results: Sequence[RunResult]) -> Iterator[PagePart]:
 
 def history_parts(history: Sequence[RunResult], charts: Sequence[Chart]) -> Iterator[PagePart]:
     """Nothing until some system has been evaluated twice by one judge."""
-    points = list(map(point_of, history))
+    points = points_of(history)
     if len({(point.dataset, point.system, point.judge) for point in points}) == len(points):
         return
     yield from figures(charts, "trend")

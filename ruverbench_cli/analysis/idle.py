@@ -1,0 +1,49 @@
+"""Tasks to which no criterion applies. An agent that gives up has many, and no score shows it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
+from ruverbench_cli.analysis.stats.intervals import ALPHA
+from ruverbench_cli.analysis.stats.paired import sign_flip
+
+_LEAST_SHARE, _LEAST_TASKS = 0.05, 1
+"""An excess is clear if it is over both of these, or significant."""
+
+
+def idle_tasks(result: RunResult) -> dict[str, float]:
+    """For each task that has some, the share of its attempts to which nothing applies."""
+    if not result.items["met_na"].any():
+        return {}
+    scored = result.items.filter((pl.col("points") != 0) | pl.col("required"))
+    cases = scored.group_by("task_id", "case").agg(pl.col("met_na").all())
+    tasks = cases.group_by("task_id").agg(pl.col("met_na").mean())
+    return dict(tasks.filter(pl.col("met_na") > 0).iter_rows())
+
+
+def idle_excess(result: RunResult, other: RunResult) -> str:
+    """Why `result` has not done the same work as `other`; empty if it may have."""
+    if have_same_outputs(result, other) or not (own := idle_tasks(result)):
+        return ""
+    theirs = idle_tasks(other)
+    shared = [task for task in result.dataset.tasks if task in other.dataset.tasks]
+    ours, others = (np.array([each.get(task, 0.0) for task in shared]) for each in (own, theirs))
+    excess = float((ours - others).sum())
+    is_large = excess > max(_LEAST_SHARE * len(shared), _LEAST_TASKS) + 1e-9
+    if not is_large and not (excess > 0 and sign_flip((ours - others)[:, None])[0] < ALPHA):
+        return ""
+    return (
+        f"no rule applies to {result.name} in {ours.sum():.4g} of {len(shared):,} tasks, against "
+        f"{others.sum():.4g} for {other.name}, so they have not done the same work"
+    )
+
+
+def set_apart(results: Sequence[RunResult]) -> dict[RunResult, str]:
+    """Those that cannot be ranked with the rest, each with the reason."""
+    if len(results) < 2:
+        return {}
+    complete = [result for result in results if result.is_complete] or results
+    busiest = min(complete, key=lambda r: sum(idle_tasks(r).values()) / len(r.dataset.tasks))
+    return {result: reason for result in results if (reason := idle_excess(result, busiest))}
