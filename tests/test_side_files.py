@@ -20,7 +20,6 @@ from tests.support import tuning
 from tests.support.batch_server import BatchProvider, answer
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.report import unpacked
-from tests.support.server import verdicts
 from tests.support.stored_judges import StoredJudges, checksums
 from tests.support.team import read_sheet
 
@@ -66,9 +65,7 @@ def test_a_folder_opens_with_the_same_results(cli, stored, name):
 @pytest.mark.parametrize("name", JUDGED)
 def test_the_same_commands_judge_nothing_again(cli, server, stored, name, as_paper):
     commands, before = stored(name)["requests"], LOG.read_bytes()
-    served = {line["judge"]: line["served_model"] for line in map(json.loads, before.splitlines())}
     evaluations = cli("history", "--json").json["evaluations"]
-    server.respond = lambda request: verdicts(request, model=served[request.body["model"]])
     for command in commands:
         cli(*command.split())
         assert LOG.read_bytes() == before, command

@@ -14,6 +14,7 @@ from ruverbench_cli.analysis.results.result import (
 )
 from ruverbench_cli.analysis.stats.correction import labelled_violation_rate
 from ruverbench_cli.analysis.stats.paired import Difference, can_tell, turned
+from ruverbench_cli.core.records import EDITED
 
 DEFAULT_MAX_DROP = 0.05
 _ROUNDING = 1e-9
@@ -60,12 +61,18 @@ def _doubt(result: RunResult) -> str:
         )
     if has_served_model_changed(result):
         return "its members were served as several models; run `judge` again, into a new log"
-    if result.doubt or not result.is_on_cut_text:
+    if result.doubt:
         return result.doubt
-    return (
-        f"the judge did not see all of the text for {result.shortened:,} of its verdicts; "
-        "run `judge` again, with no option that cuts it"
-    )
+    if result.is_on_cut_text:
+        return (
+            f"the judge did not see all of the text for {result.shortened:,} of its verdicts; "
+            "run `judge` again, with no option that cuts it"
+        )
+    if case := next((case for case in result.dataset.cases if case.gap), None):
+        return f"the judge did not see all that the agent did, as in {case.id!r}: {case.gap}"
+    if thin := result.thin_votes:
+        return f"failed samples could overturn {thin:,} of its verdicts; run `judge` again"
+    return ""
 
 
 def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tuple[bool, str]]]:
@@ -75,6 +82,9 @@ def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tupl
     unlabelled = None
     if result.labelling and (needed := result.labelling.sample.needed):
         unlabelled = False, f"the label sample needs {needed} more labelled tasks"
+    elif result.labelling and (skipped := result.labelling.sample.unfinished):
+        # Whoever skips the hard ones leaves no random sample.
+        unlabelled = False, f"the labels leave {skipped} of their tasks unfinished"
     if limits.min_coverage is not None:
         yield "min-coverage", _at_least("coverage", result.coverage, limits.min_coverage)
     if limits.min_bacc is not None:
@@ -82,6 +92,8 @@ def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tupl
         what = "balanced accuracy" if result.is_complete else "worst-case balanced accuracy"
         score = result.agreement.worst_case if result.agreement else None
         refusal = incomplete if limits.min_coverage is None else None
+        if EDITED in result.run.parameters and result.has_label_file:
+            refusal = False, "it has changed since these labels may have tuned it; run `tune` again"
         yield "min-bacc", refusal or unlabelled or _at_least(what, score, limits.min_bacc)
     if limits.min_score is None and limits.max_violations is None:
         return
@@ -96,7 +108,7 @@ def _outcomes(result: RunResult, limits: Thresholds) -> Iterator[tuple[str, tupl
             outcome = _at_least(what, fixed.worst_case, limits.min_score)
         else:
             outcome = _at_least("rubric score", rubric.score if rubric else None, limits.min_score)
-        yield "min-score", incomplete or outcome
+        yield "min-score", incomplete or unlabelled or outcome
     if limits.max_violations is not None:
         outcome = _few_violations(result, limits.max_violations)
         yield "max-violations", incomplete or unlabelled or outcome
@@ -166,6 +178,8 @@ def _obstacle(pair: Comparison) -> str | None:
             return f"{result.name} is incomplete"
         if doubt := _doubt(result):
             return f"{result.name}: {doubt}"
+        if result.labelling and result.labelling.sample.unfinished and not pair.obstacle:
+            return f"the labels of {result.name} leave some of their tasks unfinished"
     if pair.baseline.run.grader == pair.candidate.run.grader and has_served_model_changed(*runs):
         return "the served model changed; judge both systems again, into a new log"
     return pair.obstacle

@@ -25,7 +25,12 @@ def new_case(
     labelled = identities.output_hash(replace(work, context=())) if work.context else judged
     asked = identities.input_hash(Work(work.input))
     return replace(
-        case, output_hash=judged, label_hash=labelled, input_hash=asked, chars=work.chars
+        case,
+        output_hash=judged,
+        label_hash=labelled,
+        input_hash=asked,
+        gap=work.facts.gap,
+        chars=work.chars,
     )
 
 

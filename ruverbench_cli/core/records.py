@@ -96,6 +96,8 @@ class LogFacts:
     project: str = ""
     """The folder that the agent worked in."""
     started: datetime | None = None
+    gap: str = ""
+    """What the agent is known to have done, and the transcript lacks."""
 
 
 Content = str | tuple[Message, ...]
@@ -170,6 +172,8 @@ class Case:
     """True in a RuVerBench domain, whose outputs never change."""
     input_hash: str = field(default="", compare=False)
     """Of the task alone. Empty if unknown."""
+    gap: str = field(default="", compare=False)
+    """That of its `LogFacts`."""
     chars: int = field(default=0, compare=False)
     """That of its `Work`, or 0 if unknown."""
     _former: Callable[[str], tuple[str, ...]] | None = field(

@@ -7,7 +7,6 @@ import polars as pl
 
 from ruverbench_cli.analysis.ranking import Leaderboard
 from ruverbench_cli.analysis.results.result import (
-    IS_MISSING,
     RunResult,
     has_served_model_changed,
     replaced_verdicts,
@@ -16,7 +15,6 @@ from ruverbench_cli.analysis.results.result import (
 from ruverbench_cli.analysis.stats.correction import labels_for_width
 from ruverbench_cli.benchmark.catalog import SAMPLE
 from ruverbench_cli.core.records import EDITED
-from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.report.document import Note, Table, counted, listed, percent
 
 _WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
@@ -201,7 +199,7 @@ def _warnings(result: RunResult) -> Iterator[str]:
         secrets, cases = counted(sum(masked), "secret"), counted(len(masked), "output")
         yield f"masked {secrets} in {cases}; `ruverbench show` has their places."
     yield from confidence_caveats(result)
-    if thin := _thin_votes(result):
+    if thin := result.thin_votes:
         yield (
             f"{counted(thin, 'verdict')} could still change, since samples failed; "
             "run `judge` again to redraw those."
@@ -250,13 +248,6 @@ def label_warnings(result: RunResult) -> Iterator[str]:
 def _lacking_required(result: RunResult) -> int:
     fails = pl.col("met") == (pl.col("points") < 0)
     return result.items.filter("required", fails)["case_id"].n_unique()
-
-
-def _thin_votes(result: RunResult) -> int:
-    if result.run.votes == 1:
-        return 0
-    failed = result.run.votes - pl.sum_horizontal("yes", "no", "na")
-    return result.items.filter(~IS_MISSING, ~has_winner(pending=failed)).height
 
 
 def _causes(result: RunResult) -> str:

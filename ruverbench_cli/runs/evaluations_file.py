@@ -143,6 +143,7 @@ def _run_record(
             "output_hash": case.output_hash,
             "label_hash": case.label_hash,
             "input_hash": case.input_hash,
+            "gap": case.gap,
             "criteria": part(list(map(asdict, case.criteria)) if own else []),
         }
         for case in dataset.cases
@@ -173,6 +174,7 @@ def _dataset(
                 attempt=case["attempt"],
                 label_hash=case["label_hash"],
                 input_hash=case.get("input_hash", ""),
+                gap=case.get("gap", ""),
                 tags=tuple(case["tags"]),
             )
             for case in stored["cases"]

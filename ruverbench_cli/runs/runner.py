@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from ruverbench_cli.core.errors import EndpointError
+from ruverbench_cli.core.errors import EndpointError, UsageError, expecting_shape
+from ruverbench_cli.core.identities import run_hash
 from ruverbench_cli.core.records import Case, Criterion, Work
 from ruverbench_cli.judges.judge import Call, Judge, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
@@ -64,14 +65,26 @@ async def run_assignments(
         with store.held():
             await runner.identify(judges, store)
             with evaluating(assignments, store, tally) as plans:
-                if tally.total and path and store.side_path("batches").exists():
-                    log.warning(
-                        "Batch jobs for %s are outstanding; --batch-api collects them.", path
-                    )
+                if tally.total and path:
+                    _refuse_paying_twice(plans, store)
                 await runner.run(plans)
     finally:
         await runner.close()
     return store
+
+
+def _refuse_paying_twice(plans: Sequence[Plan], store: Store) -> None:
+    ledger = store.side_path("batches")
+    with expecting_shape(ledger, "a list of batch jobs"):
+        jobs = (job for job in store.read_side("batches", []) if not job.get("was_collected"))
+        waiting = {run for job in jobs for run in job["runs"]}
+    if waiting & {run_hash(run) for plan in plans if plan.hearings for run in plan.runs.values()}:
+        raise UsageError(
+            f"Batch jobs are already asking this; --batch-api collects them. To abandon them and "
+            f"pay again, delete {ledger}."
+        )
+    if waiting:
+        log.warning("Batch jobs for %s are outstanding; --batch-api collects them.", store.path)
 
 
 def budget_of(judges: Iterable[Judge]) -> Budget:

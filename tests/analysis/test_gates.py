@@ -1,12 +1,13 @@
 """What must not pass under default settings."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from ruverbench_cli.judges import registry
 from tests.support.log_team import GIVES_UP, RULES, judging, serving, write_logs, write_rules
-from tests.support.server import verdicts
+from tests.support.server import error, verdicts
 
 
 @pytest.fixture
@@ -133,3 +134,35 @@ def test_a_change_is_split_between_the_outputs_and_the_rubric(cli, judge):
     (pair,) = cli("compare", "--baseline", "v1", "--json").json["comparisons"]
     assert pair["split"] == {"whole": -0.625, "shared_criteria": -0.25, "rubric": -0.375}
     cli("compare", "--baseline", "v1", "--max-drop", "90%", code=1)
+
+
+def test_a_log_that_lacks_some_of_the_agents_steps_passes_no_gate(cli, judge):
+    turns = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "alpha beta"}]
+    write_logs("logs", ["alpha beta"])
+    judge()
+    cli("score", "--min-score", "100%")
+    Path("logs/t1.json").write_text(json.dumps([{"type": "item_reference", "id": "x"}, *turns]))
+    judge()
+    assert "'t1'" in cli("score", "--min-score", "100%", code=1).out
+
+
+def test_a_vote_that_failed_samples_could_overturn_passes_no_gate(cli, server, judge):
+    write_rules(RULES[:1])
+    write_logs("logs", ["alpha"])
+    working = server.respond
+    server.respond = lambda r: working(r) if len(server.requests) == 1 else error(400, "no")
+    judge(flags=["--votes", 3])
+    cli("score", "--min-score", "100%", code=1)
+    server.respond = working
+    judge(flags=["--votes", 3])
+    cli("score", "--min-score", "100%")
+
+
+def test_labels_that_skip_some_of_their_tasks_pass_no_gate(cli, judge):
+    write_rules(RULES[:1])
+    write_logs("logs", ["alpha"] * 30)
+    judge()
+    for last, code in ("", 1), ("yes", 0):
+        rows = [f"t{n},r1,{'yes' if n < 20 else last}" for n in range(25)]
+        Path("theirs.csv").write_text("\n".join(["case_id,criterion_id,label", *rows]))
+        cli("score", "--labels", "theirs.csv", "--min-score", "90%", code=code)

@@ -115,3 +115,12 @@ def test_no_paid_answer_is_lost_or_paid_for_again(server, monkeypatch, provider,
     assert stored == Counter(story.paid.keys())
     assert len(set(story.paid.values())) == len(story.paid) >= 4
     assert not Path("predictions.jsonl.batches").exists()
+
+
+def test_a_live_run_does_not_pay_for_what_a_job_is_asking(cli, server, tasks):
+    server.respond = BatchProvider()
+    server.respond.is_paused = True
+    cli("judge", *tasks, *server.flags, "--batch-api", "--no-wait", code=3)
+    sent = len(server.requests)
+    assert "--batch-api" in cli("judge", *tasks, *server.flags, code=2).err
+    assert len(server.requests) == sent

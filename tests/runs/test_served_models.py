@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ruverbench_cli import api
-from tests.support.batch_server import BatchProvider
+from tests.support.batch_server import BatchProvider, answer
 from tests.support.files import read_jsonl
 from tests.support.log_team import judging, serving, write_logs, write_rules
 from tests.support.reader import Reader, Rule, is_part
@@ -135,7 +135,8 @@ def test_a_long_logs_parts_are_not_shared_between_models(cli, server, second):
 
 def test_a_batch_job_of_another_model_is_not_mixed_in(cli, first):
     write_logs("logs", ["alpha"] * 2, start=10)
-    first.respond = BatchProvider(serving("small", is_lenient=True))
+    first.respond, small = BatchProvider(), serving("small", is_lenient=True)
+    first.respond.finish = lambda lines: {"output": [answer(line, small) for line in lines]}
     cli(*judging(), *first.flags, "--batch-api", code=3)
     cli("score", "--min-score", "1%", code=1)
     assert scores(cli(*judging(), *first.flags, "--batch-api", "--json")) == [(1.0, True)]

@@ -31,6 +31,7 @@ from ruverbench_cli.analysis.stats.rubric import (
     violations,
 )
 from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
+from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.labels.labelling import Labelling
 from ruverbench_cli.labels.placing import OtherText
 from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS
@@ -206,6 +207,14 @@ class RunResult:
     def is_on_cut_text(self) -> bool:
         """The benchmark's clipping is part of what it measures, and so does not count."""
         return self.shortened > 0 and not self.dataset.is_release
+
+    @property
+    def thin_votes(self) -> int:
+        """Verdicts that the samples which failed could still overturn."""
+        if self.run.votes == 1:
+            return 0
+        failed = self.run.votes - pl.sum_horizontal("yes", "no", "na")
+        return self.items.filter(~IS_MISSING, ~has_winner(pending=failed)).height
 
     def by_case(self, count: str) -> list[int]:
         """Of one of `OF_THE_CASE`, for each case where it is not 0."""

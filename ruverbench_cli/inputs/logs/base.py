@@ -84,6 +84,7 @@ class Notes:
     images: dict[str, str] = field(default_factory=dict)
     """URLs, by the mark that holds each one's place in a text."""
     warnings: list[str] = field(default_factory=list)
+    gap: str = ""
     is_former: bool = False
     """For the reading in `former`, which passed over what is now refused or flagged."""
     current: object = None
@@ -110,6 +111,11 @@ class Notes:
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
+
+    def miss(self, message: str) -> None:
+        """That the agent did something which the judge cannot be shown."""
+        self.warn(message)
+        self.gap = self.gap or message
 
 
 @dataclass(frozen=True, slots=True)

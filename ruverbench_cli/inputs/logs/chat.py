@@ -156,7 +156,7 @@ def _record(record: JsonObject, turns: Sequence[Message], notes: Notes) -> Trans
         _require_no_steps({key: record[key] for key in beside}, turns)
     for key in _LAST_WORDS:
         if _is_filled(record.get(key)) and not any(as_text(record[key]) in t.text for t in turns):
-            notes.warn(
+            notes.miss(
                 f"the field {key!r} is not among the messages, and the judge does not see it"
             )
     name = next((record[key] for key in _IDS if key in record), _session_id(record))

@@ -70,7 +70,7 @@ def read_events(events: list[JsonObject], messages: list[JsonObject], notes: Not
             calls = as_list(_reply_of(event).get("tool_calls"))
             # The call that submits an answer is rewritten as text in the messages.
             if any(call["id"] not in shown and call["function"] != "submit" for call in calls):
-                notes.warn("tool calls that are in the events but not the messages are not shown")
+                notes.miss("tool calls that are in the events but not the messages are not shown")
     return Events(list(tools.values()), subagents)
 
 

@@ -206,6 +206,8 @@ def _read(log_format: Format, value: object, source: Source | None) -> Parsed:
         where = "" if notes.current is None else f" in {excerpt(notes.current, 120)}"
         message = f"read as {name}: is not shaped like that format: {cause}{where}"
         raise LogError(message, notes.current) from None
+    if notes.gap:
+        transcripts = [replace(t, facts=replace(t.facts, gap=notes.gap)) for t in transcripts]
     spoken = tuple(each for each in transcripts if each.messages or each.failure)
     # A session's file may hold nothing but bookkeeping.
     if not spoken and not (source and log_format.is_session and not notes.unknown_records):

@@ -36,7 +36,7 @@ def read(log: JsonObject, notes: Notes) -> list[Transcript]:
 def _turns(history: list[JsonObject], steps: list[JsonObject], notes: Notes) -> Iterator[Message]:
     step_at = _match_steps(history, steps)
     if step_at is None:
-        notes.warn("'trajectory' does not match 'history', so rejected steps are not shown")
+        notes.miss("'trajectory' does not match 'history', so rejected steps are not shown")
         step_at, steps = {}, []
     next_step = 0
     for at, entry in enumerate(history):
