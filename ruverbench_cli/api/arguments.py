@@ -12,7 +12,8 @@ from ruverbench_cli.core import identities
 from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import FieldError, InputError, Problem, UsageError, raise_fatal
 from ruverbench_cli.core.files.json_records import Record, as_json, as_record, parse
-from ruverbench_cli.core.records import Case, Criterion, Dataset, Work
+from ruverbench_cli.core.files.text import excerpt
+from ruverbench_cli.core.records import Case, Content, Criterion, Dataset, Work
 from ruverbench_cli.core.settings import PromptStyle, Settings
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
@@ -84,7 +85,10 @@ def optional_path(name: str, file: object) -> Path | None:
 
 NAME = "grade"
 _ARGUMENTS, _CRITERIA = Path("<grade>"), Path("<criteria>")
-_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])\s", re.MULTILINE)
+_SERIALISED = re.compile(r"""\s*["']?(?:[\w"]+\s*[:=]\s*)?[\[{(]\s*\\?["'\[{]""")
+"""How JSON or a Python repr begins."""
+_STRUCTURED = re.compile(r"[\r\n]|^(?:\w+:\s*)?(?:\[.*\]|\{.*\})$|^(?:- |```|desc:)")
+"""Several lines, or YAML on one."""
 _FILE_NAME = re.compile(r"\S+\.(md|txt|csv|tsv|ya?ml|jsonl?)", re.IGNORECASE)
 
 
@@ -116,10 +120,20 @@ def read_case(
         asked = work.input if is_blank(fields["input"]) else read_input(fields["input"], warn)
     except FieldError as error:
         raise InputError(str(error)) from None
-    work = Work(asked, work.output, work.tools, more.of(fields["context"]))
+    answer = None if _is_only_reasoning(work.output) else work.output
+    work = Work(asked, answer, work.tools, more.of(fields["context"]))
     digest = None if work.output is None else identities.output_hash(work)
     case = Case(digest or "", checked, lambda: work, digest, chars=work.chars)
     return Dataset(NAME, (case,), context=more.names)
+
+
+def _is_only_reasoning(output: Content | None) -> bool:
+    """Of a rollout that is given as messages."""
+    return isinstance(output, tuple) and not any(
+        turn.tool_calls or (without_reasoning(turn.text) or "").strip()
+        for turn in output
+        if turn.role == "assistant"
+    )
 
 
 def _criteria(given: object, problems: Problems) -> tuple[Criterion, ...]:
@@ -127,10 +141,10 @@ def _criteria(given: object, problems: Problems) -> tuple[Criterion, ...]:
         return _checked(read_checklist(Path(given), problems), problems)
     if isinstance(given, str) and _FILE_NAME.fullmatch(given):
         raise FieldError(f"criteria: to read the file, give Path({given!r})")
-    if isinstance(given, str) and len(_BULLET.findall(given)) > 1:
+    if isinstance(given, str) and (_SERIALISED.match(given) or _STRUCTURED.search(given.strip())):
         raise FieldError(
-            "criteria: this text would be judged as one criterion; give a list (of one, if you "
-            "mean that), or the Path of a checklist"
+            "criteria: this text would be judged as one criterion; give a list, as from json.loads "
+            "(a list of one, if you mean that), or the Path of a checklist"
         )
     criteria, warnings = _listed_criteria(as_json(given, _CRITERIA))
     problems += warnings
@@ -141,6 +155,12 @@ def _criteria(given: object, problems: Problems) -> tuple[Criterion, ...]:
 def _listed_criteria(text: str) -> tuple[tuple[Criterion, ...], list[Problem]]:
     """Most callers give the same criteria with every output."""
     value, problems = parse(text, _CRITERIA, 1), Problems()
+    for item in value if isinstance(value, list) else ():
+        if isinstance(item, str) and _SERIALISED.match(item):
+            raise FieldError(
+                f"criteria: {excerpt(item)} would be judged as one criterion; parse it first, or "
+                'give it as {"desc": ...}'
+            )
     record = Record([value] if is_criterion(value) else value, _CRITERIA, 1)
     return _checked(read_criteria(record, problems), problems), problems.all()
 

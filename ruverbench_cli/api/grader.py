@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import uuid
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -16,10 +17,12 @@ from ruverbench_cli.api.arguments import (
     optional_path,
     read_case,
 )
+from ruverbench_cli.api.recipe import Recipe
 from ruverbench_cli.api.scoring import Grade
 from ruverbench_cli.api.session import Session, Worker, worker
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.inputs.problems import Problems
+from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import open_judge
 
 log = logging.getLogger(__name__)
@@ -51,7 +54,8 @@ def grade(
         **settings: The judge, as in `JudgeSettings`.
 
     Returns:
-        The score and the verdicts. After a failed call or a spent budget the score is None.
+        The score and the verdicts. After a failed call or a spent budget the score is None, and
+        `error` says why.
 
     Raises:
         RuverbenchError: For a bad argument, or an endpoint at which no call can succeed.
@@ -87,6 +91,8 @@ async def agrade(
 class Grader:
     """A judge with a budget of its own, for any number of threads and event loops.
 
+    It can be pickled, without its key. Within one process, it and its copies are one grader.
+
     Args:
         out: A log that stores each verdict, so that none is paid for twice. By default nothing
             is written.
@@ -95,9 +101,31 @@ class Grader:
     """
 
     def __init__(self, *, out: File | None = None, **settings: Unpack[JudgeSettings]) -> None:
-        self._judge, self._out = open_judge(judge_settings(settings)), _log_path(out)
+        resolved = judge_settings(settings)
+        judge = open_judge(resolved)
+        recipe = partial(Recipe.of, judge, resolved, Path.cwd())
+        self._set_up(uuid.uuid4(), _log_path(out), lambda: judge, recipe)
+
+    def _set_up(
+        self,
+        name: uuid.UUID,
+        out: Path | None,
+        judge: Callable[[], Judge],
+        recipe: Callable[[], Recipe],
+    ) -> None:
+        self._name, self._out, self._judge, self._recipe = name, out, judge, recipe
         self._sessions: dict[Worker, Session] = {}
         weakref.finalize(self, _close, self._sessions).atexit = False
+        _graders[name] = self
+
+    def __reduce__(self) -> tuple[Callable[..., "Grader"], tuple[object, ...]]:
+        return _unpickled, (self._name, self._out, self._recipe())
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def grade(
         self,
@@ -176,8 +204,22 @@ class Grader:
 
     def _session(self, on: Worker) -> Session:
         if on not in self._sessions:
-            self._sessions[on] = on.new_session(self._judge, self._out)
+            self._sessions[on] = on.new_session(self._judge(), self._out)
         return self._sessions[on]
+
+
+_graders: weakref.WeakValueDictionary[uuid.UUID, Grader] = weakref.WeakValueDictionary()
+_received: list[Grader] = []
+"""A pool unpickles its function for every task, and the budget has to outlast each."""
+
+
+def _unpickled(name: uuid.UUID, out: Path | None, recipe: Recipe) -> Grader:
+    if (grader := _graders.get(name)) is None:
+        grader = Grader.__new__(Grader)
+        # The judge is opened on first use: an error while unpickling would hang a pool.
+        grader._set_up(name, out, recipe.open, lambda: recipe)  # noqa: SLF001
+        _received.append(grader)
+    return grader
 
 
 def _shared(out: File | None, settings: Fields) -> Callable[[Worker], Session]:

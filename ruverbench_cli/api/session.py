@@ -9,13 +9,15 @@ import threading
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from ruverbench_cli.api.scoring import CriterionVerdict, Grade, case_score
+from ruverbench_cli.api.scoring import CriterionVerdict, Grade, grade_of
 from ruverbench_cli.core.errors import BudgetError
-from ruverbench_cli.core.records import Case, Dataset, Verdict
+from ruverbench_cli.core.records import Case, Criterion, Dataset, Verdict
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.models.flow.throttle import DEFAULT_CEILING
@@ -27,6 +29,16 @@ from ruverbench_cli.runs.tally import Tally
 _IDLE_SESSIONS = 16
 _Locks = WeakValueDictionary[object, asyncio.Lock]
 _Result = TypeVar("_Result")
+_Question = tuple[str, tuple[Criterion, ...]]
+"""The hash of all that the judge reads, and the criteria."""
+
+
+@dataclass(slots=True)
+class _Grading:
+    """One in flight, for everyone who asks the same meanwhile."""
+
+    task: asyncio.Task[list[Verdict]]
+    waiters: int = 0
 
 
 class Session:
@@ -43,47 +55,75 @@ class Session:
         self._turns = asyncio.Semaphore(2 * slots)
         self._same_text = same_text
         self._limits: dict[str, ContextLimit] = {}
+        self._joinable: dict[_Question, _Grading] = {}
 
     async def grade(self, dataset: Dataset) -> Grade:
         (case,) = dataset.cases
         if case.output_hash is None:
-            return _grade(case, [None] * len(case.criteria), "the output is blank")
-        self.gradings += 1
-        self._is_idle.clear()
+            return _grade(case, [_missing("the output is blank")] * len(case.criteria))
+        question = case.output_hash, case.criteria
+        grading = self._joinable.get(question) or self._start(question, dataset)
+        grading.waiters += 1
         try:
-            async with self._alone_with(case), self._turns:
-                with (self._store or Store(limits=self._limits)).held() as store:
-                    plan = Plan(Assignment(self.judge, dataset), store, self.tally)
-                    await self._runner.run([plan])
+            return _grade(case, await asyncio.shield(grading.task))
         finally:
-            self.gradings -= 1
-            if not self.gradings:
-                self._is_idle.set()
-        plan.warn()
-        verdicts = plan.verdicts(case)
-        if plan.stop_cause and None in verdicts and not isinstance(plan.stop_cause, BudgetError):
-            raise plan.stop_cause
-        return _grade(case, verdicts, str(plan.stop_cause))
+            grading.waiters -= 1
+            if not grading.waiters:
+                self._stop_sharing(question, grading)
+                grading.task.cancel()
 
     async def close(self) -> None:
         while self.gradings:
             await self._is_idle.wait()
         await self._runner.close()
 
+    def _start(self, question: _Question, dataset: Dataset) -> _Grading:
+        grading = self._joinable[question] = _Grading(asyncio.create_task(self._verdicts(dataset)))
+        grading.task.add_done_callback(partial(self._end, question, grading))
+        self.gradings += 1
+        self._is_idle.clear()
+        return grading
+
+    def _end(self, question: _Question, grading: _Grading, _: object) -> None:
+        self._stop_sharing(question, grading)
+        self.gradings -= 1
+        if not self.gradings:
+            self._is_idle.set()
+
+    def _stop_sharing(self, question: _Question, grading: _Grading) -> None:
+        """Whoever asks next gets neither its failure nor its cancellation."""
+        if self._joinable.get(question) is grading:
+            del self._joinable[question]
+
+    async def _verdicts(self, dataset: Dataset) -> list[Verdict]:
+        (case,) = dataset.cases
+        async with self._alone_with(case), self._turns:
+            with (self._store or Store(limits=self._limits)).held() as store:
+                plan = Plan(Assignment(self.judge, dataset), store, self.tally)
+                await self._runner.run([plan])
+        plan.warn()
+        verdicts = plan.verdicts(case)
+        if plan.stop_cause and None in verdicts and not isinstance(plan.stop_cause, BudgetError):
+            raise plan.stop_cause
+        return [verdict or _missing(str(plan.stop_cause)) for verdict in verdicts]
+
     def _alone_with(self, case: Case) -> AbstractAsyncContextManager[None]:
-        """With a log, a second grading of one text waits, and finds the first one's verdicts."""
+        """With a log, another rubric or grader waits its turn, and finds the verdicts it shares."""
         if self._store is None:
             return nullcontext()
         return self._same_text.setdefault((self._store, self.judge.key, case.id), asyncio.Lock())
 
 
-def _grade(case: Case, verdicts: Sequence[Verdict | None], why_missing: str) -> Grade:
-    missing = Verdict(None, "error", error=why_missing)
+def _missing(why: str) -> Verdict:
+    return Verdict(None, "error", error=why)
+
+
+def _grade(case: Case, verdicts: Sequence[Verdict]) -> Grade:
     found = [
-        CriterionVerdict(**vars(verdict or missing), criterion=criterion)
+        CriterionVerdict(**vars(verdict), criterion=criterion)
         for criterion, verdict in zip(case.criteria, verdicts, strict=True)
     ]
-    return Grade(case_score(found), found)
+    return grade_of(found, is_blank=case.output_hash is None)
 
 
 class Worker:

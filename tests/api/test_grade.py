@@ -1,6 +1,7 @@
 """`grade`, `agrade` and `Grader`."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 
 import polars as pl
 import pytest
@@ -16,8 +18,8 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
 from ruverbench_cli import api
-from ruverbench_cli.analysis.stats.rubric import case_scores
-from ruverbench_cli.api.scoring import CriterionVerdict, case_score
+from ruverbench_cli.analysis.stats.rubric import Clip, case_scores
+from ruverbench_cli.api.scoring import CriterionVerdict, grade_of
 from ruverbench_cli.core.records import Criterion
 from tests.support.files import gold_answer, read_jsonl, write, write_jsonl
 from tests.support.server import completion, error, verdicts
@@ -245,8 +247,13 @@ def test_the_score_is_the_one_that_score_gives(rows):
         schema={"points": float, "required": bool, "met": bool, "met_na": bool},
         orient="row",
     )
-    (expected,) = case_scores(items.with_columns(task=0, case=0))["score"].to_list() or [None]
-    assert case_score(found) == (None if expected is None else pytest.approx(expected))
+    grade, case = grade_of(found), items.with_columns(task=0, case=0)
+    (score,), (raw,) = (
+        case_scores(case, clip)["score"].to_list() or [None] for clip in get_args(Clip)
+    )
+    assert grade.score == (None if score is None else pytest.approx(score))
+    if not any(required for _, required, _ in rows):
+        assert grade.raw_score == (None if raw is None else pytest.approx(raw))
 
 
 @pytest.mark.parametrize("output", [MESSAGES[:1], [{"role": "assistant", "content": " "}]])
@@ -255,9 +262,51 @@ def test_a_transcript_without_a_reply_is_a_blank(server, judge, output):
     assert not server.requests
 
 
-def test_the_text_of_a_checklist_is_not_one_criterion(judge):
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        "# Rules\n- Names the fee\n- Gives a date\n",
+        "Names the fee\nGives a date",
+        json.dumps(CRITERIA),
+        json.dumps(CRITERIA)[:-5],
+        json.dumps(json.dumps(["a", "b"])),
+        json.dumps(CRITERIA[0]),
+        repr(CRITERIA),
+        repr(("a", "b")),
+        "[]",
+        "- desc: a\n  points: 2",
+        "desc: Names the fee",
+        "criteria: [Names the fee, Gives a date]",
+        [json.dumps(CRITERIA)],
+        [json.dumps(CRITERIA[0]), "b"],
+    ],
+)
+def test_the_text_of_a_rubric_is_not_one_criterion(server, judge, criteria):
     with pytest.raises(api.RuverbenchError, match="one criterion"):
-        api.grade("The answer", "# Rules\n- Names the fee\n- Gives a date\n", **judge)
+        api.grade("The answer", criteria, **judge)
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        "[Safety] Is True",
+        "Tone: is True\n",
+        'Returns {"ok": 1}, True',
+        ["Two lines,\nboth True"],
+        [{"desc": '["a"] is True'}],
+    ],
+)
+def test_one_statement_is_one_criterion(judge, criteria):
+    assert len(api.grade("The answer", criteria, **judge).verdicts) == 1
+
+
+def test_a_grade_and_a_verdict_have_no_truth_value(judge):
+    result = api.grade("text", "a is False", **judge)
+    with pytest.raises(api.RuverbenchError, match="score == 1"):
+        assert result
+    with pytest.raises(api.RuverbenchError, match="met is True"):
+        assert all(result.verdicts)
 
 
 def test_reasoning_is_not_the_answer():
