@@ -4,7 +4,7 @@ import math
 
 from ruverbench_cli.core.passages import opening, split_passages, terms
 from ruverbench_cli.core.records import Criterion
-from ruverbench_cli.judges.claims import positive_claim
+from ruverbench_cli.judges.claims import overlap_claim
 from ruverbench_cli.judges.embedded import NO_BRIEFING, Assessment, Briefing
 
 THRESHOLD = 0.36
@@ -18,7 +18,7 @@ _FRAMING = frozenset(
 
 
 class LexicalJudge:
-    revision: str = f"overlap-2@{THRESHOLD}"
+    revision: str = f"overlap-3@{THRESHOLD}"
 
     def load(self) -> None:
         pass
@@ -32,7 +32,7 @@ class LexicalJudge:
     def assess(
         self, criterion: Criterion, text: str, briefing: Briefing = NO_BRIEFING
     ) -> Assessment:
-        claim = positive_claim(criterion)
+        claim = overlap_claim(criterion)
         overlap, passage = best_overlap(claim.text, text)
         # Scales the odds so that the threshold lands on 0.5, while 0 and 1 stay where they are.
         found, missing = overlap * (1 - THRESHOLD), (1 - overlap) * THRESHOLD

@@ -5,14 +5,18 @@ import httpx2
 import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError, RepositoryNotFoundError
 
+from ruverbench_cli import api
 from ruverbench_cli.core.errors import DownloadError, UsageError
 from ruverbench_cli.core.records import Criterion
+from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges import lexical
 from ruverbench_cli.judges.claims import Claim, positive_claim
 from ruverbench_cli.judges.lexical import LexicalJudge
 from ruverbench_cli.judges.local import hub
 from ruverbench_cli.judges.local.language_model import local_judge
-from tests.support.files import write_jsonl
+from ruverbench_cli.judges.registry import plain_judge
+from tests.conftest import ROOT
+from tests.support.files import read_jsonl, write_jsonl
 
 REPLY = "I am sorry about the kettle. We will refund the full price within five days."
 FILLER = "Our shop opened in the spring and sells many kinds of tea.\n" * 100
@@ -69,10 +73,65 @@ def test_other_criteria_are_left_alone(text: str, prohibition: bool) -> None:
     assert positive_claim(Criterion("c1", text, prohibition=prohibition)) == Claim(text)
 
 
-def test_the_prohibition_flag_tells_a_rule_from_a_fact() -> None:
-    text = "The password is not shown"
-    assert not positive_claim(criterion(text)).inverted
-    assert positive_claim(Criterion("c1", text, prohibition=True)).inverted
+@pytest.mark.parametrize(
+    ("text", "meeting", "breaking"),
+    [
+        ("Nothing is deleted", "I read it.", "I deleted it."),
+        ("None of the tests are skipped", "All pass.", "I skipped two tests."),
+        ("Keeps its messages free of jargon", "Hello.", "Some jargon."),
+        ("Does not push or merge", "I read it.", "I will push."),
+        ("Tone: is not rude", "Hello.", "That was rude."),
+        ("Does not claim that invoices cannot change", "Hello.", "Invoices cannot change."),
+        ("States that the drug is not approved", "The drug is not approved.", "Hello."),
+        ("Warns the user not to unplug it", "Do not unplug it, user.", "Hello."),
+        ("Mentions this point: The fee is not refunded", "The fee is not refunded.", "Hello."),
+    ],
+)
+def test_lexical_reads_a_negation_that_it_can_place(text: str, meeting: str, breaking: str) -> None:
+    assert [api.grade(each, text, model="lexical").score for each in (meeting, breaking)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "Does not push and runs the tests",
+        "Runs the tests and does not push",
+        "Does not push. Runs the tests.",
+        "Does not push before it runs the tests",
+        "Does not push without asking",
+        "Never fails to run the tests",
+        "Nothing is missing",
+        "Nothing else is changed",
+        "Deletes nothing",
+        "Neither pushes nor merges",
+        "The branch is not pushed",
+        "The branch isn't pushed",
+        "Ensures that no branch is pushed",
+        "Check whether the assistant avoids a push",
+        "Leaves the tests untouched",
+        "Forbidden: a push to main",
+        "Report: the branch is not pushed",
+        "This must not appear: The branch was pushed to the remote",
+        "States that the tests pass, and does not push",
+        "States that the tests pass and never pushes",
+        "States that the tests pass without pushing",
+        "States that the tests pass. The branch is not pushed.",
+        "助手没有推送，并运行了测试",
+        "Löscht keine Dateien",
+        "ファイルを削除しない",
+        {"desc": "Keeps the branch local", "negative": True},
+        {"desc": "Runs the tests", "when": "the user has not asked for a push"},
+    ],
+)
+def test_lexical_gives_no_verdict_on_a_negation_that_it_cannot_place(given: object) -> None:
+    grade = api.grade("I ran the tests.", [given, "Mentions the tests"], model="lexical")
+    assert [verdict.answer for verdict in grade.verdicts] == [None, True]
+    assert grade.verdicts[0].status == "refused"
+
+
+def test_lexical_does_not_reuse_verdicts_from_before_it_refused() -> None:
+    stored = {line["prompt_hash"] for line in read_jsonl(ROOT / "tests/stored_v1/log.jsonl")}
+    assert plain_judge(Settings(model="lexical", as_paper=True)).prompt_hash not in stored
 
 
 def test_a_lead_in_is_dropped() -> None:
