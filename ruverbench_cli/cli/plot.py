@@ -11,9 +11,9 @@ from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.cli.output import say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.files.write import spare_name, write_file
 from ruverbench_cli.report.document import visible
-from ruverbench_cli.report.figures.canvas import DPI, FORMATS
+from ruverbench_cli.report.figures.canvas import DPI, FIGURE_MARK, FORMATS
 from ruverbench_cli.report.figures.catalog import gallery
 
 app = new_app()
@@ -58,7 +58,7 @@ def plot(
     found = gallery(results, release, reading.domain, history)
     for chart in found.charts:
         for suffix in formats:
-            path = out / f"{chart.name}.{suffix}"
+            path = spare_name(out / f"{chart.name}.{suffix}", FIGURE_MARK)
             write_file(path, chart.render(suffix, dpi))
             typer.echo(visible(str(path)))
     for name, needs in found.skipped.items():

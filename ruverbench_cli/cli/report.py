@@ -11,12 +11,13 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import NoMask, option
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.files.write import spare_name, write_file
 from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.report.document import compact, counted, visible
 from ruverbench_cli.report.pages.report import report_page
 
 app = new_app()
+_PAGE_MARK = b'<meta name="generator" content="ruverbench '
 
 
 @command(
@@ -30,9 +31,9 @@ def report(
     baseline: Annotated[
         str | None, option("Data", "Compare every run with this one.", metavar="NAME")
     ] = None,
-    out: Annotated[Path, option("Output", "The page.", metavar="FILE", show_default=True)] = Path(
-        "report.html"
-    ),
+    out: Annotated[
+        Path | None, option("Output", "The page (default: report.html).", metavar="FILE")
+    ] = None,
     no_outputs: Annotated[
         bool, option("Output", "Leave out the tasks and the judged text.", "--no-outputs")
     ] = False,
@@ -47,7 +48,7 @@ def report(
     share a page without that text, give --no-outputs; a judge's reasons may quote it, so add
     --no-reasons if it is confidential. Criteria and ids always stay.
     """
-    if out.suffix.lower() not in {".html", ".htm"}:
+    if out and out.suffix.lower() not in {".html", ".htm"}:
         raise UsageError(f"{out}: end the name in .html, so that a browser opens it")
     results = reading.results(text=True, mask=not no_mask)
     release = Release(reading.settings.data_dir)
@@ -60,6 +61,7 @@ def report(
         history=_history(reading, results),
         baseline=baseline,
     ).encode()
+    out = out or spare_name(Path("report.html"), _PAGE_MARK)
     write_file(out, page)
     typer.echo(visible(f"{out}: {counted(len(results), 'run')}, {compact(len(page))}B"))
 

@@ -13,9 +13,9 @@ from ruverbench_cli.cli.running import MISSING_VERDICTS
 from ruverbench_cli.cli.trials import Trials, Trying, default_log
 from ruverbench_cli.core.config import is_judge_file
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.files.write import spare_name, write_file
 from ruverbench_cli.judges.judge_file import is_unedited, judge_file_text
-from ruverbench_cli.report.figures.canvas import FORMATS
+from ruverbench_cli.report.figures.canvas import FIGURE_MARK, FORMATS
 from ruverbench_cli.report.figures.cost import tuning_chart
 from ruverbench_cli.report.tuning import headline, tuning_document
 
@@ -70,7 +70,7 @@ def tune(
     """
     if teacher and not learn:
         raise UsageError("--teacher goes with --learn")
-    figure, log = figure or out.with_name(f"{out.stem}.png"), log or default_log(reading)
+    log = log or default_log(reading)
     _check_targets(out, figure)
     inputs = [reading.tasks, reading.checklist, template]
     inputs += [*(reading.responses or ()), *(reading.labels or ())]
@@ -99,16 +99,17 @@ def tune(
     output.emit(tuning_document(tuning))
     say(f"Wrote {out}; `judge --model {out}` runs it.")
     if chart := tuning_chart(tuning):
+        figure = figure or spare_name(out.with_suffix(".png"), FIGURE_MARK)
         write_file(figure, chart.render(figure.suffix[1:].lower()))
         say(f"Drew accuracy against cost in {figure}.")
     if trials.has_failed_calls:
         raise typer.Exit(MISSING_VERDICTS)
 
 
-def _check_targets(out: Path, figure: Path) -> None:
+def _check_targets(out: Path, figure: Path | None) -> None:
     if not is_judge_file(out.name) or out.name.lower() == "ruverbench.toml":
         raise UsageError(f"--out {out}: name a .toml file of its own, such as judge.toml")
-    if figure.suffix[1:].lower() not in FORMATS:
+    if figure and figure.suffix[1:].lower() not in FORMATS:
         raise UsageError(f"--figure {figure}: end the name in .{', .'.join(FORMATS)}")
     if out.exists() and not is_unedited(out):
         raise UsageError(f"{out}: is not as `tune` wrote it; delete it, or choose another --out")

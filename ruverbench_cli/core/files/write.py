@@ -2,10 +2,12 @@
 
 import logging
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import filelock
 import orjson
@@ -15,11 +17,18 @@ from ruverbench_cli.core.files.text import MAX_RECORD_BYTES, PACKED_STARTS
 
 log = logging.getLogger(__name__)
 
+_NEW_FILE_MODE = 0o666
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and move the result into place only when it is complete."""
-    partial = path.parent / f".{path.name}.{os.getpid()}.part"
+def replacing(path: Path, private_as: Path | None = None) -> Iterator[BinaryIO]:
+    """Write beside `path`, and move the result into place only when it is complete.
+
+    A replaced file keeps its permissions. `private_as` is a file whose content this one holds.
+    """
+    # Unlike `resolve`, this takes a loop of links in every version of Python.
+    target = Path(os.path.realpath(path))
+    partial = target.parent / f".{target.name}.{os.getpid()}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and not path.is_file():
@@ -27,11 +36,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        with partial.open("wb") as file:
+        old = target.stat() if target.exists() else None
+        # One that a killed process left behind would keep its own mode.
+        partial.unlink(missing_ok=True)
+        first_mode = old.st_mode & stat.S_IRWXU if old else _NEW_FILE_MODE
+        with _open(partial, "xb", first_mode & _allowed_by(private_as)) as file:
+            if old:
+                _take_permissions(partial, old, _allowed_by(private_as))
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path.resolve())
+        partial.replace(target)
     except OSError as error:
         raise StorageError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
@@ -39,9 +54,62 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def write_file(path: Path, content: str | bytes) -> None:
-    with replacing(path) as file:
+def write_file(path: Path, content: str | bytes, private_as: Path | None = None) -> None:
+    with replacing(path, private_as) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def keep_private(path: Path, private_as: Path | None) -> None:
+    """Close a file or folder to those who may not read, or write, the file `private_as`."""
+    # Only its owner can, and some file systems have no modes.
+    with suppress(OSError):
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if (narrowed := mode & _allowed_by(private_as)) != mode:
+            path.chmod(narrowed)
+
+
+def _allowed_by(source: Path | None) -> int:
+    """A mask for modes. Whoever may read `source` may also enter a folder."""
+    mode = source.stat().st_mode if source and source.exists() else 0o777
+    return 0o7700 | mode & 0o066 | (mode & 0o044) >> 2
+
+
+def _open(path: Path, how: Literal["xb", "a+b"], mode: int, buffering: int = -1) -> BinaryIO:
+    """A new file has `mode` from the start: whoever opens it before a `chmod` can go on reading."""
+    return open(path, how, buffering, opener=lambda name, flags: os.open(name, flags, mode))
+
+
+def _take_permissions(path: Path, old: os.stat_result, allowed: int) -> None:
+    new, mode = path.stat(), stat.S_IMODE(old.st_mode) & allowed
+    if new.st_gid != old.st_gid:
+        try:
+            os.chown(path, -1, old.st_gid)
+        except OSError:
+            # Another group gets no more than everyone does.
+            mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    with suppress(OSError):
+        path.chmod(mode)
+        if new.st_uid != old.st_uid:
+            os.chown(path, old.st_uid, -1)
+
+
+def spare_name(path: Path, mark: bytes) -> Path:
+    """For a name that the user did not give: it, or the next that would replace no file of theirs.
+
+    Our own files hold `mark`.
+    """
+    names = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
+    spare = next(name for name in names if not os.path.lexists(name) or _holds(name, mark))
+    if spare != path:
+        log.warning("%s may be your own file, so it is kept. Delete it to free its name.", path)
+    return spare
+
+
+def _holds(path: Path, mark: bytes) -> bool:
+    try:
+        return path.is_file() and mark in path.read_bytes()
+    except OSError:
+        return False
 
 
 @contextmanager
@@ -97,16 +165,19 @@ def _unterminated_line(file: BinaryIO) -> bytes:
 class Appender:
     """Appends JSON lines with one system call, so each is stored before the next call is sent."""
 
-    def __init__(self, path: Path, line_start: bytes) -> None:
+    def __init__(self, path: Path, line_start: bytes, private_as: Path | None = None) -> None:
+        """`private_as` is a file whose content this one holds."""
         self.path = path
-        self._line_start = line_start
+        self._line_start, self._private_as = line_start, private_as
         self._file: BinaryIO | None = None
 
     def open(self) -> BinaryIO:
         """Call this only once the file has been read and found to be of the right kind."""
         if self._file is None:
             with self._reporting_errors():
-                self._file = self.path.open("a+b", buffering=0)
+                mode = _NEW_FILE_MODE & _allowed_by(self._private_as)
+                self._file = _open(self.path, "a+b", mode, buffering=0)
+                keep_private(self.path, self._private_as)
                 self._file.seek(0)
                 if self._file.read(4).startswith(PACKED_STARTS):
                     self.close()

@@ -33,11 +33,14 @@ from ruverbench_cli.report.document import counted, one_line, visible
 
 log = logging.getLogger(__name__)
 
+_MAKER = "Drawn by ruverbench with Matplotlib"
+FIGURE_MARK = _MAKER.encode()
+"""Tells our figures from a user's files of the same name."""
 # Without dates, the same data gives the same bytes.
-_METADATA: dict[str, dict[str, None]] = {
-    "png": {},
-    "pdf": {"CreationDate": None},
-    "svg": {"Date": None},
+_METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": _MAKER},
+    "pdf": {"Creator": _MAKER, "CreationDate": None},
+    "svg": {"Creator": _MAKER, "Date": None},
 }
 FORMATS = tuple(_METADATA)
 DPI = 200
