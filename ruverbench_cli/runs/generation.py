@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.errors import InputError, Problem, UsageError, raise_fatal
+from ruverbench_cli.core.errors import EndpointError, InputError, Problem, UsageError, raise_fatal
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.files.write import Appender, has_torn_end, locked
 from ruverbench_cli.core.records import Case, Dataset, Message
@@ -33,6 +33,7 @@ from ruverbench_cli.runs.tally import Tally
 log = logging.getLogger(__name__)
 
 _TYPICAL_RESPONSE_TOKENS = 500
+_ONE_SYSTEM = "One file is one system; choose another --out."
 
 
 class Generation:
@@ -52,6 +53,8 @@ class Generation:
             for attempt in range(1, attempts + 1)
         ]
         self._settings_hash = identities.generator_hash(settings)
+        self._served_model = ""
+        """What the endpoint has called the model in the file's responses, if anything."""
 
     def estimate(self) -> Estimate:
         estimate = Estimate(self._settings.model or "", find_pricing(chat_model(self._settings)))
@@ -73,11 +76,16 @@ class Generation:
 
             async def answer(case: Case, priority: int) -> None:
                 reply = _answer_alone(await dispatcher.call(partial(self._request, case), priority))
+                change = self._change_of_model(reply.served_model) if reply.status == "ok" else ""
+                if change:
+                    reply = replace(reply, status="error", error=change)
                 file.append([self._line(case, reply)])
                 tally.done += 1
                 if reply.status != "ok":
                     tally.fail(reply.status, reply.error)
                 tally.sync(dispatcher)
+                if change:
+                    raise EndpointError(f"{self._path}: {change}. {_ONE_SYSTEM}")
 
             try:
                 file.open()
@@ -88,9 +96,6 @@ class Generation:
 
     def _unanswered(self) -> list[Case]:
         latest = {(line["id"], str(line["attempt"] or "")): line for line in self._stored_lines()}
-        endpoints = {line["endpoint"] for line in latest.values() if line["status"] == "ok"}
-        if others := endpoints - {self._settings.shown_endpoint}:
-            log.warning("%s keeps its responses from %s", self._path, ", ".join(map(str, others)))
         return [
             case
             for case in self.cases
@@ -107,14 +112,27 @@ class Generation:
             line = record.value
             if not isinstance(line, dict) or not {"id", "request_hash"} <= line.keys():
                 raise InputError(f"{record.where}: was not written by `generate`; change --out")
-            if line.get("status") == "ok" and line.get("settings_hash") != self._settings_hash:
-                raise InputError(
-                    f"{record.where}: holds responses of {line.get('model')} under another model, "
-                    "system prompt or settings. One file is one system; choose another --out."
-                )
-            kept = ("id", "attempt", "status", "request_hash", "endpoint")
+            if line.get("status") == "ok" and (difference := self._difference(line)):
+                raise InputError(f"{record.where}: {difference}. {_ONE_SYSTEM}")
+            kept = ("id", "attempt", "status", "request_hash")
             yield {name: line.get(name) for name in kept}
         raise_fatal(problems[: -1 if has_torn_end(path, GENERATED_LINE_START) else None])
+
+    def _difference(self, line: dict[str, Any]) -> str:
+        """How a stored response is another system's. Empty if it is this one's."""
+        holds, endpoint = f"holds responses of {line.get('model')}", self._settings.shown_endpoint
+        if line.get("settings_hash") != self._settings_hash:
+            return f"{holds} under another model, system prompt or settings"
+        if line.get("endpoint") not in (None, endpoint):
+            return f"{holds} from {line['endpoint']}, not from {endpoint}"
+        return self._change_of_model(str(line.get("served_model") or ""))
+
+    def _change_of_model(self, served: str) -> str:
+        """The first response that names its model sets the file's. Empty unless this is another."""
+        self._served_model = self._served_model or served
+        if served in {"", self._served_model}:
+            return ""
+        return f"the served model changed from {self._served_model} to {served}"
 
     def _request(self, case: Case) -> ChatRequest:
         work, system_prompt = View(case, UNMASKED).work, self._settings.system_prompt

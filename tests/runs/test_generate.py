@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.files import labelled_tasks, read_jsonl, write_jsonl
-from tests.support.server import completion, error, verdicts
+from tests.support.server import Server, completion, error, verdicts
 
 OUT = Path("scripted.jsonl")
 
@@ -98,6 +98,42 @@ def test_one_file_is_one_system(generate):
     write_jsonl("mine.jsonl", [{"id": "t0", "response": "by other means"}])
     assert "not written by `generate`" in generate("--out", "mine.jsonl", code=2).err
     assert OUT.read_bytes() == before
+
+
+@pytest.mark.parametrize("flags", [[], ["--limit", 1], ["--dry-run"]])
+def test_another_endpoint_is_another_system(cli, generate, tasks, flags):
+    generate("--limit", 1)
+    before = OUT.read_bytes()
+    with Server() as other:
+        assert "One file is one system" in cli("generate", *tasks, *other.flags, *flags, code=2).err
+    assert (OUT.read_bytes(), other.requests) == (before, [])
+
+
+def test_an_endpoint_that_gave_no_response_can_be_corrected(cli, generate, tasks):
+    with Server() as wrong:
+        wrong.respond = lambda request: error(400, "Bad request")
+        cli("generate", *tasks, *wrong.flags, "--limit", 1, code=3)
+    assert "4 of 4" in generate().out
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_another_served_model_never_joins_the_file(generate, server, is_resumed):
+    served = iter(["old", "", "new"])
+    server.respond = lambda request: completion("Hello", model=next(served, "old"))
+    if is_resumed:
+        generate("--limit", 2, "--concurrency", 1)
+    stopped = generate("--concurrency", 1, code=None)
+    assert stopped.code
+    assert "changed from old to new" in " ".join(stopped.err.split())
+    assert {line["served_model"] for line in read_jsonl(OUT) if line["response"]} == {"old", ""}
+    assert "4 of 4" in generate().out
+
+
+def test_a_file_of_two_served_models_is_not_taken_for_one_system(generate):
+    generate()
+    first, *others = read_jsonl(OUT)
+    write_jsonl(OUT, [first | {"served_model": "old"}, *others])
+    assert "One file is one system" in generate(code=2).err
 
 
 def test_a_tool_call_is_kept_as_a_transcript(cli, server):
