@@ -80,7 +80,7 @@ _PLAIN_NEGATION = re.compile(
 )
 # Another language has negations of its own, which would go unnoticed.
 _ENGLISH = re.compile(
-    r"^\W*(?:[a-z]+s|never|nothing|no|avoid)\b"
+    r"^\W*(?:[a-z]+(?:s|ly)|never|nothing|no|avoid|check)\b|\b(?:mention|whether)\b"
     rf"|\b(?:the|an?|of|to|and|or|for|with|that|its?|be|{_AUXILIARY})\b",
     re.IGNORECASE,
 )

@@ -22,6 +22,7 @@ REPLY = "I am sorry about the kettle. We will refund the full price within five 
 FILLER = "Our shop opened in the spring and sells many kinds of tea.\n" * 100
 VERDICTS = [
     ("Says that the full price will be refunded", True),
+    ("Clearly promise full refund", True),
     ("Asks for a photo of the damage", False),
     ("Does NOT offer to refund the price", False),
     ("The response never asks for a password", True),
