@@ -37,12 +37,19 @@ def test_a_stored_log_and_its_labels_still_count(cli, lexical_files):
     assert (run["agreement"]["total"], run["rubric"]["corrected"]["score"]) == (3, 0.875)
 
 
+def as_if_from(server, path):
+    """The server that wrote the copied file had another port."""
+    write_jsonl(path, [line | {"endpoint": server.url} for line in read_jsonl(path)])
+
+
 def test_stored_responses_are_not_generated_again(cli, server, lexical_files):
+    as_if_from(server, "responses.jsonl")
     cli("generate", "--tasks", "tasks.jsonl", "--out", "responses.jsonl", *server.flags)
     assert server.requests == []
 
 
 def test_nor_are_those_made_with_settings(cli, server, endpoint_files):
+    as_if_from(server, "generated.jsonl")
     cli("generate", *EXPECTED["generate"], *server.flags)
     assert server.requests == []
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from ruverbench_cli.api.scoring import CriterionVerdict, Grade, grade_of
-from ruverbench_cli.core.errors import BudgetError
+from ruverbench_cli.core.errors import UnfinishedError
 from ruverbench_cli.core.records import Case, Criterion, Dataset, Verdict
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.models.context import ContextLimit
@@ -99,11 +99,19 @@ class Session:
         (case,) = dataset.cases
         async with self._alone_with(case), self._turns:
             with (self._store or Store(limits=self._limits)).held() as store:
+                try:
+                    await self._runner.identify([self.judge], store)
+                except UnfinishedError as error:
+                    return [_missing(str(error))] * len(case.criteria)
                 plan = Plan(Assignment(self.judge, dataset), store, self.tally)
                 await self._runner.run([plan])
         plan.warn()
         verdicts = plan.verdicts(case)
-        if plan.stop_cause and None in verdicts and not isinstance(plan.stop_cause, BudgetError):
+        if (
+            plan.stop_cause
+            and None in verdicts
+            and not isinstance(plan.stop_cause, UnfinishedError)
+        ):
             raise plan.stop_cause
         return [verdict or _missing(str(plan.stop_cause)) for verdict in verdicts]
 

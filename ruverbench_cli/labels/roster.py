@@ -82,7 +82,7 @@ class Roster:
                     known, name = self.names.setdefault(case.label_hash, []), names[case.task_id]
                     known += [] if name in known else [name]
         stored = {"v": 1, "names": self.names, "chances": self.chances}
-        write_file(roster_path(sheet), orjson.dumps(stored))
+        write_file(roster_path(sheet), orjson.dumps(stored), sheet)
 
 
 def _as_chance(value: float) -> float:

@@ -67,7 +67,7 @@ def _append(log_path: Path, earlier: Sequence[Mapping[str, Any]], fields: Mappin
         time = max([datetime.now(UTC), *(each + timedelta(microseconds=1) for each in last)])
     name = time.isoformat(timespec="microseconds")
     line = {"v": FORMAT_VERSION, "id": name, "commit": _commit(), "log": _mark(log_path), **fields}
-    with closing(Appender(path, _LINE_START)) as file:
+    with closing(Appender(path, _LINE_START, log_path)) as file:
         file.append([line])
     return name
 

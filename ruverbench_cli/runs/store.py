@@ -85,7 +85,7 @@ class Store:
             )
         self.path, self._runs = path, runs
         self._appender = Appender(path, LINE_START) if path else None
-        self._parts = Appender(self.side_path("parts"), PART_START) if path else None
+        self._parts = Appender(self.side_path("parts"), PART_START, path) if path else None
         self._notebook = None if path else Notebook({} if limits is None else limits)
         self._holders, self._lock = 0, ExitStack()
         self._left_as: tuple[int, int] | None = None
@@ -230,7 +230,7 @@ class Store:
     def write_side(self, name: SideFile, value: Collection[Any]) -> None:
         """The file exists only while it has something to hold."""
         if value:
-            write_file(self.side_path(name), orjson.dumps(value, default=sorted))
+            write_file(self.side_path(name), orjson.dumps(value, default=sorted), self.path)
         else:
             self.side_path(name).unlink(missing_ok=True)
 
