@@ -20,7 +20,7 @@ CRITERIA = 5
 
 
 def failures(tasks: int, redrawn: float, runs: int) -> tuple[float, float, float]:
-    """The share of verdicts that flip; of runs that the gate fails; and that its test alone does."""
+    """The share of verdicts that flip, and of runs that the gate and its test alone fail."""
     dice, outcomes = np.random.default_rng(0), []
     for _ in range(runs):
         chances = dice.beta(2, 0.5, (tasks, CRITERIA))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from ruverbench_cli.analysis.results.gated import of_meant_judge, with_judge_doubted
+from ruverbench_cli.analysis.results.gated import of_meant_judge
 from ruverbench_cli.analysis.results.latest import latest
 from ruverbench_cli.analysis.results.loading import load_history, load_results
 from ruverbench_cli.analysis.results.naming import named
@@ -103,14 +103,20 @@ class Reading:
         )
         of_each_judge = of_each_judge or all(result.dataset.is_release for result in results)
         systems = {result.run.system for result in results}
-        names_judge = not systems.issuperset(self.run or ())
-        meant = results if names_judge or of_each_judge else of_meant_judge(results, settings)
-        choices = (latest(meant, of_each_judge=of_each_judge), meant, results)
-        checked = next((each for each in choices if len(each) >= at_least), results)
-        if left := ", ".join(result.name for result in results if result not in checked):
+        meant = every = results
+        # A name that is no system's chooses the judge.
+        if systems.issuperset(self.run or ()):
+            every = of_meant_judge(results, settings, keeps_others=True)
+            meant = (
+                every if of_each_judge else of_meant_judge(results, settings, keeps_others=False)
+            )
+        choices = (latest(meant, of_each_judge=of_each_judge), meant, every)
+        checked = next((each for each in choices if len(each) >= at_least), every)
+        names = {(result.name, result.dataset.name) for result in checked}
+        if left := ", ".join(r.name for r in results if (r.name, r.dataset.name) not in names):
             say(f"Not checked, as they are earlier or another judge's: {left}. --run can name one.")
             checked = named(checked)
-        return announced(checked if names_judge else with_judge_doubted(checked, settings))
+        return announced(checked)
 
 
 def announced(results: list[RunResult]) -> list[RunResult]:

@@ -1,5 +1,6 @@
 """Which of a system's judges a gate checks."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,45 +11,50 @@ from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.registry import is_chat_model
 
 
-def of_meant_judge(results: Sequence[RunResult], settings: Settings) -> list[RunResult]:
+def of_meant_judge(
+    results: Sequence[RunResult], settings: Settings, keeps_others: bool
+) -> list[RunResult]:
     """Of each system, the configured judge's runs. With none configured, any but a built-in's.
 
-    So a judge that was only tried out cannot take over the gate by running last.
+    So a judge that was only tried out cannot take over the gate by running last. A system that the
+    configured one has not judged is in doubt.
     """
-    systems: dict[object, list[RunResult]] = {}
-    for result in results:
-        systems.setdefault((result.run.dataset, result.run.system), []).append(result)
-    meant = {run for runs in systems.values() for run in _meant(runs, settings) or runs}
-    return [result for result in results if result in meant or result.is_earlier]
-
-
-def with_judge_doubted(results: Sequence[RunResult], settings: Settings) -> list[RunResult]:
-    """Where the configured judge has not run on a system, no other one passes it."""
     name = _configured(settings)
-    judged = {(r.run.dataset, r.run.system) for r in results if r.judge == name}
+    meant = _configured_runs(results, settings) if name else list(filter(_is_endpoints, results))
+    covered = {_system(result) for result in meant if name or not _is_study(result)}
+    checked = []
+    for result in results:
+        if result in meant or result.is_earlier or result.run.source_file:
+            checked.append(result)
+        elif _system(result) not in covered:
+            doubt = (
+                f"the configured judge, {name}, has not judged it; run `judge`, or name this one "
+                f"with --run {shlex.quote(result.judge)}"
+            )
+            checked.append(replace(result, doubt=doubt) if name else result)
+        elif keeps_others:
+            checked.append(result)
+    return checked
 
-    def doubted(result: RunResult) -> RunResult:
-        run = result.run
-        if not name or run.source_file or result.is_earlier or (run.dataset, run.system) in judged:
-            return result
-        doubt = (
-            f"the configured judge, {name}, has not judged it; run `judge`, or name this judge "
-            f"with --run {result.judge}"
-        )
-        return replace(result, doubt=doubt)
 
-    return list(map(doubted, results))
-
-
-def _meant(runs: Sequence[RunResult], settings: Settings) -> list[RunResult]:
-    if not (name := _configured(settings)):
-        trials = [run for run in runs if not is_chat_model(run.run.judge)]
-        others = [run for run in runs if run not in trials and not _is_study(run)]
-        return [run for run in runs if run not in trials] if others else []
-    own = [run for run in runs if run.judge == name]
+def _configured_runs(results: Sequence[RunResult], settings: Settings) -> list[RunResult]:
+    own = [result for result in results if result.judge == _configured(settings)]
     # Another endpoint may have served another model under its name.
-    pins = {run.run.pin for run in own if settings.shown_endpoint in run.provenance.endpoints}
-    return [run for run in own if run.run.pin in pins or not pins]
+    here = [r.run for r in own if settings.shown_endpoint in r.provenance.endpoints]
+    return [
+        result
+        for result in own
+        if result.run.pin in {r.pin for r in here if r.prompt_hash == result.run.prompt_hash}
+        or all(r.prompt_hash != result.run.prompt_hash for r in here)
+    ]
+
+
+def _system(result: RunResult) -> tuple[str, str]:
+    return result.run.dataset, result.run.system
+
+
+def _is_endpoints(result: RunResult) -> bool:
+    return is_chat_model(result.run.judge)
 
 
 def _is_study(result: RunResult) -> bool:

@@ -208,7 +208,7 @@ def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
         .agg(
             pl.col("rubric_version", "rubric_digest").last(),
             served_models=distinct("served_model"),
-            endpoints=distinct("endpoint"),
+            endpoints=pl.col("endpoint").filter(_OK).unique(),
             dropped=distinct("dropped"),
             stale=item.filter(item.is_not_null() & _OK & ~pl.col("is_current")).unique(),
             rewritten=pl.col("case_id").filter("is_on_other_text").unique(),

@@ -130,6 +130,7 @@ class Provenance:
 
     served_models: tuple[str, ...] = ()
     endpoints: tuple[str, ...] = ()
+    """Of any of the run's verdicts, also on earlier text."""
     rubric_version: str | None = None
     rubric_digest: str | None = None
     dropped: tuple[str, ...] = ()
