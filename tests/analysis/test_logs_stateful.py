@@ -77,9 +77,10 @@ class Team:
         self.logs.update(zip(names, shuffled, strict=True))
 
     def rename_folder(self):
+        # A folder is known again by what it held when it was last judged.
+        self.judge()
         at = self.dice.randrange(2)
         self.folders[at] = str(Path(self.folders[at]).rename(self.new_name("folder")))
-        # Until it is judged, the log knows of no such system.
         self.judge()
 
     def change_rules(self):
@@ -104,8 +105,11 @@ class Team:
         self.judge("--model", "lexical")
 
     def label(self):
-        if self.cli("review", code=None).code == 0:
-            fill_blanks()
+        if "holds other tasks" in self.cli("review", code=None).err:
+            # No log is left with its name or its text.
+            Path("labels.csv").unlink()
+            self.cli("review")
+        fill_blanks()
 
     def score(self, at):
         replies = (log[at + 1] for log in self.logs.values())
