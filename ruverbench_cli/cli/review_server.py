@@ -25,7 +25,7 @@ from starlette.routing import Route
 from ruverbench_cli.cli.output import say
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.judges.view import View
-from ruverbench_cli.labels.journal import Edit
+from ruverbench_cli.labels.merging import Edit
 from ruverbench_cli.labels.rows import RULING, Opinion, as_annotator
 from ruverbench_cli.labels.sample import ReviewItem
 from ruverbench_cli.labels.session import ReviewSession
@@ -48,7 +48,7 @@ ResultsPage = Callable[[str], str]
 def serve(
     session: ReviewSession, results_page: ResultsPage, annotator: str, port: int, opens: bool
 ) -> None:
-    """Until Ctrl-C. No verdict is loaded while an item lacks a label."""
+    """Until Ctrl-C. Nobody is sent a verdict, or another's label, before they have finished."""
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
@@ -75,8 +75,6 @@ class _Site:
     def __init__(self, session: ReviewSession, results_page: ResultsPage) -> None:
         self._session, self._results_page = session, results_page
         self.token = secrets.token_urlsafe(24)
-        people = [name for name in session.people if name != RULING]
-        self._usual_person = people[0] if len(people) == 1 else session.owner
 
     def app(self) -> Starlette:
         routes = [
@@ -113,7 +111,7 @@ class _Site:
         self._session.sync()
         if request.query_params.get("since") == str(self._session.version):
             return Response(status_code=204)
-        return JSONResponse(state_data(self._session, self._person(request)))
+        return JSONResponse(state_data(self._session, self._person(request), self._ruler(request)))
 
     async def _output(self, request: Request) -> Response:
         return JSONResponse(work_data(View(self._item(request).case, self._session.policy)))
@@ -140,15 +138,18 @@ class _Site:
 
     async def _results(self, request: Request) -> Response:
         self._session.sync()
-        if self._session.blank:
-            raise HTTPException(409, "The verdicts stay hidden until every criterion has a label.")
+        if not self._session.may_see_verdicts(self._person(request), self._ruler(request)):
+            raise HTTPException(409, "The verdicts stay hidden until you have finished labelling.")
         return HTMLResponse(self._results_page(f"/?{request.url.query}"))
 
     def _person(self, request: Request) -> str:
-        name = request.query_params.get("annotator")
-        if name is None:
-            return self._usual_person
-        return _name(name) or self._session.owner
+        return _name(request.query_params.get("annotator", "")) or self._session.owner
+
+    def _ruler(self, request: Request) -> str:
+        """Who is making the rulings, or "" if that is not known."""
+        name = request.query_params.get("by")
+        ruler = "" if name is None else _name(name) or self._session.owner
+        return "" if ruler == RULING else ruler
 
     def _item(self, request: Request) -> ReviewItem:
         self._session.sync()

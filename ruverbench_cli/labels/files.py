@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruverbench_cli.core.errors import Problem
-from ruverbench_cli.labels.journal import Journal, journal_path, merge_sheet
+from ruverbench_cli.labels.journal import Journal, journal_path
+from ruverbench_cli.labels.merging import merge_sheet
 from ruverbench_cli.labels.rows import LabelRow, contradictions, read_rows
 
 

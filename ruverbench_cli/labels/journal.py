@@ -1,14 +1,9 @@
-"""Every change to a sheet's labels, in a file beside it that no spreadsheet has open.
-
-A change is made on a copy, which is a tab or a spreadsheet, and the copy names the entry that it
-was showing. If the journal still says the same, the change is taken. Otherwise nothing is replaced:
-a blank is ignored, and two labels become a conflict.
-"""
+"""Every change to a sheet's labels, in a file beside it that no spreadsheet has open."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,15 +12,7 @@ from ruverbench_cli.core.errors import InputError, expecting_shape
 from ruverbench_cli.core.files.json_records import parse
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, decode, opened
 from ruverbench_cli.core.files.write import Appender, is_torn
-from ruverbench_cli.labels.rows import (
-    RULING,
-    Draw,
-    LabelMark,
-    LabelRow,
-    LabelSlot,
-    Opinion,
-    as_labels,
-)
+from ruverbench_cli.labels.rows import Draw, LabelMark, LabelRow, LabelSlot, Opinion, as_labels
 
 _FORMAT_VERSION = 1
 _LINE_START = b'{"v":'
@@ -47,15 +34,6 @@ class JournalEntry:
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
-    """None for what was left alone."""
-
-    labels: tuple[Opinion, ...] | None = None
-    note: str | None = None
-    ruled_by: str | None = None
-
-
 def journal_path(sheet: Path) -> Path:
     target = sheet.resolve() if sheet.is_symlink() else sheet
     return target.with_name(f"{target.name}.journal")
@@ -66,13 +44,18 @@ class Journal:
 
     def __init__(self, sheet: Path) -> None:
         self.path = journal_path(sheet)
+        self.owner = sheet.stem.casefold()
+        """The name that nameless labels go by."""
         self._entries: list[JournalEntry] = []
         self._histories: dict[LabelSlot, list[JournalEntry]] = {}
+        self._by_ids: dict[tuple[str, ...], list[LabelSlot]] = {}
         for entry in _read(self.path):
             self.add(entry)
 
     def add(self, entry: JournalEntry) -> None:
         self._entries.append(entry)
+        if entry.slot not in self._histories:
+            self._by_ids.setdefault(entry.slot[:3], []).append(entry.slot)
         self._histories.setdefault(entry.slot, []).append(entry)
 
     @contextmanager
@@ -93,128 +76,84 @@ class Journal:
     def slots(self) -> list[LabelSlot]:
         return [slot for slot, entries in self._histories.items() if entries]
 
+    def slots_beside(self, slot: LabelSlot) -> list[LabelSlot]:
+        """Everybody's on the same text. Without a fingerprint, the ids decide."""
+        return [
+            other
+            for other in self._by_ids.get(slot[:3], ())
+            if other.fingerprint == slot.fingerprint or not (other.fingerprint and slot.fingerprint)
+        ]
+
     def history(self, slot: LabelSlot) -> list[JournalEntry]:
         return self._histories.get(slot, [])
 
     def row(self, slot: LabelSlot) -> LabelRow:
         """As a sheet should show it now."""
-        where = f"{self.path}:{slot.case_id} / {slot.criterion_id}"
+        where = f"{self.path} {slot.in_words}"
         if not (entries := self.history(slot)):
             return LabelRow(where, slot, LabelMark(), None)
-        return LabelRow(where, slot, entries[-1].mark, entries[-1].draw, entries[-1].id)
+        last = entries[-1]
+        return LabelRow(where, slot, last.mark, last.draw, last.id, self.path)
+
+    def position(self, slot: LabelSlot, entry_id: str) -> int:
+        """In the slot's history; -1 for an entry that is not there."""
+        return next((at for at, e in enumerate(self.history(slot)) if e.id == entry_id), -1)
 
     def mark_at(self, slot: LabelSlot, entry_id: str) -> LabelMark:
-        return next(
-            (entry.mark for entry in self.history(slot) if entry.id == entry_id), LabelMark()
-        )
+        at = self.position(slot, entry_id)
+        return self.history(slot)[at].mark if at >= 0 else LabelMark()
+
+    def shown_under(self, slot: LabelSlot, entry_id: str) -> Iterator[LabelMark]:
+        """All that the slot's row has said, in turn, in copies where it names that entry."""
+        for entry in self.history(slot):
+            if entry.id == entry_id:
+                yield entry.mark
+            elif entry.in_sheet and entry.base == entry_id:
+                yield entry.in_sheet
+
+    def page_labels(self, slot: LabelSlot, since: str = "") -> tuple[Opinion, ...]:
+        """The page's last answer, if it came after that entry, whatever has been typed over it."""
+        labels, last = self._page_answer(slot)
+        return labels if self.position(slot, last) > self.position(slot, since) else ()
+
+    def page_note(self, slot: LabelSlot) -> str:
+        return next((e.mark.note for e in reversed(self._standing(slot)) if not e.in_sheet), "")
+
+    def typed_since_page(self, slot: LabelSlot) -> list[JournalEntry]:
+        _, last = self._page_answer(slot)
+        later = self.history(slot)[self.position(slot, last) + 1 :]
+        return [entry for entry in later if entry.in_sheet]
 
     def undo(self, entry_id: str) -> LabelSlot | None:
         """Take back an entry. None if its slot has been changed since, which then stays."""
         entry = next((each for each in reversed(self._entries) if each.id == entry_id), None)
         if entry is None:
             return None
-        history = self.history(entry.slot)
-        undone = {each.undoes for each in history}
-        *earlier, last = [None, *(e for e in history if not (e.undoes or e.id in undone))]
+        *earlier, last = [None, *self._standing(entry.slot)]
         if last is not entry:
             return None
         before = earlier[-1].mark if earlier[-1] else LabelMark()
         self.add(JournalEntry(entry.slot, before, entry.draw, undoes=entry_id))
         return entry.slot
 
+    def _standing(self, slot: LabelSlot) -> list[JournalEntry]:
+        """The history, as if what was undone had not happened."""
+        undone = {entry.undoes for entry in self.history(slot)}
+        return [entry for entry in self.history(slot) if not (entry.undoes or entry.id in undone)]
 
-def merged(base: LabelMark, held: LabelMark, edit: Edit) -> LabelMark:
-    """`edit` was made on a copy that showed `base`, and the journal now has `held`."""
-    labels, note = held.labels, held.note
-    if edit.labels is not None:
-        is_current = labels == base.labels
-        labels = edit.labels if is_current else tuple(dict.fromkeys(labels + edit.labels))
-    if edit.note is not None:
-        if note == base.note or note in edit.note:
-            note = edit.note
-        elif edit.note not in note:
-            note = f"{note}\n{edit.note}"
-    return LabelMark(labels, note, held.ruled_by if edit.ruled_by is None else edit.ruled_by)
-
-
-@dataclass(frozen=True)
-class SheetMerge:
-    rows: list[LabelRow]
-    """The sheet's rows, as they should be."""
-    lost_rows: list[LabelRow]
-    """Those that only the journal has."""
-    remarks: list[str]
-
-
-def merge_sheet(rows: Sequence[LabelRow], journal: Journal) -> SheetMerge:
-    """Adds to the journal what has been changed in the sheet."""
-    rows = _with_fingerprints(rows, journal)
-    before = {slot: journal.row(slot) for slot in journal.slots}
-    for row, base, edit in list(_edits(rows, journal)):
-        held = journal.row(row.slot).mark
-        mark = merged(base, held, edit)
-        if mark != held or edit.labels or edit.note:
-            journal.add(JournalEntry(row.slot, mark, row.draw, row.journal_id, in_sheet=row.mark))
-    present, shown = {row.slot for row in rows}, {(row.journal_id, row.mark) for row in rows}
-    lost = []
-    for slot, row in before.items():
-        if slot in present or row.mark.is_blank:
-            continue
-        if (row.journal_id, row.mark) in shown:
-            # The row is still there, but has been given another annotator or id.
-            journal.add(JournalEntry(slot, LabelMark(), row.draw))
-        else:
-            lost.append(row)
-    now = [replace(journal.row(row.slot), where=row.where, draw=row.draw) for row in rows]
-    behind = {row.slot for row in lost if row.mark.labels}
-    behind |= {new.slot for row, new in zip(rows, now, strict=True) if _is_behind(row, new)}
-    cleared = {row.slot for row in now if row.slot in before and _is_cleared(before[row.slot], row)}
-    remarks = []
-    if behind:
-        source = journal.path.name
-        remarks.append(
-            f"lacked {len(behind):,} of the saved labels, which were taken from {source}"
-        )
-    if cleared:
-        remarks.append(f"{len(cleared):,} of the saved labels or notes have been cleared in it")
-    return SheetMerge(now, lost, remarks)
-
-
-def _with_fingerprints(rows: Sequence[LabelRow], journal: Journal) -> list[LabelRow]:
-    """A copy that lacks the column is still about the text that the page labelled."""
-    known = {slot._replace(fingerprint=""): slot for slot in journal.slots}
-    return [
-        row if journal.history(row.slot) else replace(row, slot=known.get(row.slot, row.slot))
-        for row in rows
-    ]
-
-
-def _edits(
-    rows: Sequence[LabelRow], journal: Journal
-) -> Iterator[tuple[LabelRow, LabelMark, Edit]]:
-    rulings: dict[LabelSlot, LabelMark] = {}
-    for row in rows:
-        base = seen = journal.mark_at(row.slot, row.journal_id)
-        # A spreadsheet that stays open saves again what has already been merged.
-        for entry in journal.history(row.slot):
-            if entry.in_sheet and entry.base == row.journal_id:
-                seen = entry.in_sheet
-        if row.annotator == RULING and row.mark.labels:
-            # A ruling that is added below another replaces it.
-            base = base if row.journal_id else rulings.get(row.slot, base)
-            rulings[row.slot] = row.mark
-        if row.mark != seen:
-            labels = None if row.mark.labels == seen.labels else row.mark.labels
-            ruled_by = None if row.mark.ruled_by == seen.ruled_by else row.mark.ruled_by
-            yield row, base, Edit(labels, None if row.note == seen.note else row.note, ruled_by)
-
-
-def _is_behind(row: LabelRow, new: LabelRow) -> bool:
-    return not set(new.mark.labels) <= set(row.mark.labels) and not new.mark.is_conflict
-
-
-def _is_cleared(old: LabelRow, new: LabelRow) -> bool:
-    return bool((old.mark.labels and not new.mark.labels) or (old.note and not new.note))
+    def _page_answer(self, slot: LabelSlot) -> tuple[tuple[Opinion, ...], str]:
+        """With the id of the entry that gave it."""
+        labels: tuple[Opinion, ...] = ()
+        last, before = "", LabelMark()
+        for entry in self._standing(slot):
+            mark = entry.mark
+            is_only_a_note = mark.labels == before.labels and mark.note != before.note
+            if not (entry.in_sheet or is_only_a_note):
+                # A conflict may hold what was typed too.
+                typed = set(before.labels) - set(labels) if mark.is_conflict else set()
+                labels, last = tuple(each for each in mark.labels if each not in typed), entry.id
+            before = mark
+        return labels, last
 
 
 def _line(entry: JournalEntry) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Final, Literal, NamedTuple, Self
 from ruverbench_cli.core.errors import FieldError, Problem
 from ruverbench_cli.core.files.read import is_sheet, read_records
 from ruverbench_cli.core.files.sheets import unguard_id
+from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, ItemKey
 from ruverbench_cli.inputs.fields import (
@@ -17,7 +18,6 @@ from ruverbench_cli.inputs.fields import (
     fields_of,
     optional_text,
     refuse_misspelt,
-    reporting,
     required,
 )
 
@@ -47,6 +47,10 @@ class LabelSlot(NamedTuple):
     criterion_id: str
     fingerprint: str
     annotator: str
+
+    @property
+    def in_words(self) -> str:
+        return f"(task {excerpt(self.case_id)}, criterion {excerpt(self.criterion_id)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +112,9 @@ class LabelRow:
     draw: Draw | None
     journal_id: str = ""
     """The journal's entry that the row showed when it was written."""
+    file: Path | None = None
+    number: int = 0
+    """Of its row in a spreadsheet, if it was read from a sheet."""
 
     @property
     def system(self) -> str | None:
@@ -137,9 +144,12 @@ class LabelRow:
 def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:
     """Every row as it is written, blank labels included."""
     rows: list[LabelRow] = []
-    unguard = unguard_id if is_sheet(path) else str
+    in_sheet = is_sheet(path)
+    unguard = unguard_id if in_sheet else str
     for record in read_records(path, problems, COLUMNS, ALIASES):
-        with reporting(record, problems):
+        number = record.line if in_sheet and isinstance(record.line, int) else 0
+        where = f"{path} row {number}" if in_sheet else record.where
+        try:
             fields = fields_of(record.value, ALIASES)
             refuse_misspelt(fields, (*COLUMNS, "system", "annotator"), {"met": "label"})
             text = {name: unguard(optional_text(fields, name)) for name in _TEXT_COLUMNS}
@@ -151,9 +161,13 @@ def read_rows(path: Path, problems: list[Problem]) -> list[LabelRow]:
                 text["fingerprint"],
                 as_annotator(text["annotator"]),
             )
+            where += f" {slot.in_words}"
             mark = LabelMark(as_labels(fields.get("label")), text["note"], text["ruled_by"])
+        except FieldError as error:
+            problems.append(Problem(where, str(error)))
+        else:
             draw = Draw.parse(text["draw"])
-            rows.append(LabelRow(record.where, slot, mark, draw, text["journal_id"]))
+            rows.append(LabelRow(where, slot, mark, draw, text["journal_id"], path, number))
     return rows
 
 
@@ -163,7 +177,7 @@ def contradictions(rows: Sequence[LabelRow]) -> Iterator[Problem]:
         if row.opinion is not None:
             first = labelled.setdefault(row.slot, row)
             # Within a file, a later ruling replaces an earlier; the order of files must not matter.
-            is_overruled = row.annotator == RULING and _file(first) == _file(row)
+            is_overruled = row.annotator == RULING and first.file == row.file
             if first.opinion != row.opinion and not is_overruled:
                 yield Problem(row.where, f"contradicts the label at {first.where}")
 
@@ -190,7 +204,3 @@ def _as_opinion(value: object) -> Opinion | None:
         return _WORDS[word] if word in _WORDS else as_flag(value, "label")
     except FieldError as error:
         raise FieldError(f"{error}; or n/a, or cannot decide") from None
-
-
-def _file(row: LabelRow) -> str:
-    return row.where.rpartition(":")[0]

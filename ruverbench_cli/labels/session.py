@@ -10,8 +10,9 @@ from ruverbench_cli.core.errors import InputError, Problem, RuverbenchError, rai
 from ruverbench_cli.core.files.text import stamp
 from ruverbench_cli.judges.view import MASKED, Policy
 from ruverbench_cli.labels.files import owners_of, rows_of
-from ruverbench_cli.labels.journal import Edit, Journal, JournalEntry, journal_path, merged
+from ruverbench_cli.labels.journal import Journal, JournalEntry, journal_path
 from ruverbench_cli.labels.labelling import Opinions, is_disputed
+from ruverbench_cli.labels.merging import Edit, merged
 from ruverbench_cli.labels.rows import RULING, Draw, LabelMark, LabelRow, LabelSlot
 from ruverbench_cli.labels.sample import ReviewItem, Sampling
 from ruverbench_cli.labels.sheet import LabelSheet
@@ -112,6 +113,23 @@ class ReviewSession:
     def conflicts(self) -> int:
         rows = (row for item in self.items for row in self._sheet.rows_about(item))
         return len({row.slot for row in rows if row.mark.is_conflict})
+
+    def has_finished(self, person: str) -> bool:
+        rows = (self.opinions(item).get(person) for item in self.items)
+        return all(row and not row.mark.is_conflict for row in rows)
+
+    def may_rule(self, ruler: str) -> bool:
+        """Disputes show people's labels. A ruler without a name may be anyone in this sheet."""
+        labellers = set(self.people) - {RULING}
+        if not ruler:
+            return all(map(self.has_finished, labellers))
+        labellers.update(name for item in self.items for name in self.opinions(item))
+        return ruler not in labellers or self.has_finished(ruler)
+
+    def may_see_verdicts(self, person: str, ruler: str) -> bool:
+        if person == RULING:
+            return self.may_rule(ruler) and not self.blank
+        return self.has_finished(person)
 
     def needs_ruling(self, item: ReviewItem) -> bool:
         """Whether or not it has had one."""

@@ -14,11 +14,12 @@ from typing import Self
 
 from ruverbench_cli.core.errors import Problem, StorageError, UsageError, raise_fatal
 from ruverbench_cli.core.files.read import is_sheet
-from ruverbench_cli.core.files.sheets import find_header, guard, guard_id, to_csv
+from ruverbench_cli.core.files.sheets import count_rows, find_header, guard, guard_id, to_csv
 from ruverbench_cli.core.files.text import field_name, read_text, stamp
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.judges.view import Policy
-from ruverbench_cli.labels.journal import Journal, SheetMerge, journal_path, merge_sheet
+from ruverbench_cli.labels.journal import Journal, journal_path
+from ruverbench_cli.labels.merging import SheetMerge, merge_sheet
 from ruverbench_cli.labels.rows import (
     ALIASES,
     COLUMNS,
@@ -70,7 +71,7 @@ class LabelSheet:
         self.items = sampling.items(self.draw, held)
         self._by_item: dict[LabelSlot | None, list[_SheetRow]] = {}
         for typed, merged in zip(rows, merge.rows, strict=True):
-            line = _SheetRow(typed, self._grid.by_line[_line_number(typed)])
+            line = _SheetRow(typed, self._grid.row(typed.number))
             self._write(line, merged)
             self._lines_of(item := sampling.item_of(merged)).append(line)
             if item and any(self._texts.is_outdated(self._grid.get(line.cells, n)) for n in SHOWN):
@@ -163,8 +164,8 @@ class _Grid:
     header: Cells
     title: str = ""
     rows: list[Cells] = field(default_factory=list)
-    by_line: dict[int, Cells] = field(default_factory=dict)
-    """The rows that were read, by the line that each began on."""
+    first_number: int = 2
+    """Of the first of `rows`, in a spreadsheet."""
     is_changed: bool = False
 
     @classmethod
@@ -173,13 +174,12 @@ class _Grid:
         known = {name: name for name in COLUMNS} | ALIASES
         start, delimiter, _ = find_header(iter(lines), path, COLUMNS, known.get)
         reader = csv.reader(lines[start - 1 :], delimiter=delimiter, skipinitialspace=True)
-        grid = cls(delimiter, next(reader), "".join(lines[: start - 1]))
-        line = start + reader.line_num
-        for cells in reader:
-            grid.by_line[line] = cells
-            line = start + reader.line_num
-        grid.rows = list(grid.by_line.values())
-        return grid
+        title = lines[: start - 1]
+        first = count_rows(title, delimiter) + 2
+        return cls(delimiter, next(reader), "".join(title), list(reader), first)
+
+    def row(self, number: int) -> Cells:
+        return self.rows[number - self.first_number]
 
     def add_row(self) -> Cells:
         self.rows.append([])
@@ -225,10 +225,6 @@ def _read(path: Path, sampling: Sampling) -> tuple[list[LabelRow], _Grid]:
     rows = read_rows(path, problems)
     raise_fatal(problems)
     return rows, _Grid.read(path)
-
-
-def _line_number(row: LabelRow) -> int:
-    return int(row.where.rpartition(":")[2])
 
 
 def _cells(row: LabelRow) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """No label is lost or replaced, whatever else saves the sheet."""
 
+import re
 import shlex
 import shutil
 import signal
@@ -46,7 +47,7 @@ def test_an_older_copy_saved_after_the_server_has_stopped(cli, serve, server, ta
     scored = cli(*SCORE)
     assert scored.run["agreement"]["total"] == 10
     assert "lacked 9 of the saved labels" in scored.err
-    assert "labels.csv:2: conflict: yes or no" in scored.err
+    assert re.search(r"labels.csv row 2 .*: conflict: yes or no", scored.err)
     assert (SHEET.read_bytes(), JOURNAL.read_bytes()) == files
 
     assert "1 conflict" in cli("review").out
@@ -87,7 +88,7 @@ def test_a_sheet_or_task_file_that_cannot_be_read_stops_nobody(serve, tasks):
     rows = read_sheet()
     save_sheet(edited(rows, {5: {"label": "maybe"}}))
     assert put(url, 0, met=True).status_code == 200
-    assert "labels.csv:7: 'label' is 'maybe'" in ask(url, "state").json()["problem"]
+    assert re.search(r"labels.csv row 7 .*'maybe'", ask(url, "state").json()["problem"])
     assert saved()[:6] == [""] * 5 + ["maybe"]
     save_sheet(edited(rows, {5: {"label": "no"}}))
     assert ask(url, "state").json()["problem"] == ""
@@ -104,22 +105,12 @@ def test_a_sheet_or_task_file_that_cannot_be_read_stops_nobody(serve, tasks):
     assert shown(url)[:3] == [True, False, None]
 
 
-def test_names_that_are_changed_in_the_sheet(serve, tasks):
-    _, url = serve(*tasks)
-    put(url, 0, met=True)
-    save_sheet([row | {"annotator": "Ann"} for row in read_sheet()])
-    assert (shown(f"{url}&annotator=ann")[0], shown(url)[0], len(saved())) == (True, None, 12)
-
-    save_sheet([row | {"annotator": "Bo", "label": ""} for row in read_sheet()])
-    assert (shown(f"{url}&annotator=ann")[0], shown(f"{url}&annotator=bo")[0]) == (True, None)
-
-
 def test_a_released_sheet_is_labelled_and_scored(cli, serve):
     shutil.copytree(ROOT / "tests" / "stored_v1", ".", dirs_exist_ok=True)
     save_sheet(released := [row | {"annotator": "me"} for row in read_sheet()])
     flags = ["log.jsonl", "--tasks", "tasks.jsonl", "--responses", "responses.jsonl"]
     before = cli(*SCORE, *flags).run["agreement"]
-    process, url = serve(*flags)
+    process, url = serve(*flags, "--annotator", "me")
     labels = shown(url)
     assert None not in labels
     put(url, 0, met=not labels[0])

@@ -43,6 +43,19 @@ def saved(column="label"):
     return [row[column] for row in read_sheet()]
 
 
+def votes():
+    """The sheet's labels by person, in the order in which the sheet first lists their items."""
+    rows = read_sheet()
+    items = list(dict.fromkeys((row["case_id"], row["criterion_id"]) for row in rows))
+    given = {}
+    for row in rows:
+        if row["label"]:
+            own = given.setdefault(row.get("annotator", "").casefold() or "labels", {})
+            item = items.index((row["case_id"], row["criterion_id"]))
+            assert own.setdefault(item, row["label"]) == row["label"]
+    return {name: [own[item] for item in sorted(own)] for name, own in given.items()}
+
+
 @contextmanager
 def open_in_calc(path):
     """Gives a function that types `{(row, column name): text}` and saves. Rows count from 0."""

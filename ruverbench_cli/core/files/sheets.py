@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice, zip_longest
+from itertools import count, islice, zip_longest
 from pathlib import Path
 
 from ruverbench_cli.core.errors import InputError
@@ -50,9 +50,12 @@ def to_csv(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
 def read_sheet(
     path: Path, required: Collection[str], aliases: Mapping[str, str]
 ) -> Iterator[Record]:
-    """Each row as a dict without its blank cells, with the columns under their standard names."""
+    """Each row as a dict without its blank cells, with the columns under their standard names.
+
+    A record's line is its row's number in a spreadsheet.
+    """
     known = {name: name for name in required} | dict(aliases)
-    for row in read_table(path, required, known.get):
+    for row in read_table(path, required, known.get, by_row=True):
         names = [x if aliases.get(x) in row.value else aliases.get(x, x) for x in row.value]
         if repeated := next((name for name in names if names.count(name) > 1), ""):
             raise InputError(f"{path}: the header has two {repeated!r} columns")
@@ -60,7 +63,9 @@ def read_sheet(
         yield Record({name: cell for name, cell in cells if cell}, path, row.line)
 
 
-def read_table(path: Path, required: Collection[str], meaning: Meaning) -> Iterator[Record]:
+def read_table(
+    path: Path, required: Collection[str], meaning: Meaning, by_row: bool = False
+) -> Iterator[Record]:
     """Each row as a dict of the header's columns, in which a blank cell is None."""
     text = read_text(path)
     csv.field_size_limit(limits.MAX_RECORD_BYTES)
@@ -68,7 +73,8 @@ def read_table(path: Path, required: Collection[str], meaning: Meaning) -> Itera
     meanings = [meaning(name) or name for name in header]
     lines = islice(io.StringIO(text), header_line, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while True:
+    header_row = count_rows(islice(io.StringIO(text), header_line - 1), delimiter) + 1
+    for number in count(header_row + 1):
         line = header_line + reader.line_num + 1
         try:
             row = next(reader, None)
@@ -85,7 +91,12 @@ def read_table(path: Path, required: Collection[str], meaning: Meaning) -> Itera
                 f"put quotes around text that contains {delimiter!r}"
             )
         if any(cells) and not _repeats_header(cells, meanings, meaning):
-            yield Record(named_cells(header, cells), path, line)
+            yield Record(named_cells(header, cells), path, number if by_row else line)
+
+
+def count_rows(lines: Iterable[str], delimiter: str) -> int:
+    """As a spreadsheet does, in which a cell may have several lines."""
+    return sum(1 for _ in csv.reader(lines, delimiter=delimiter))
 
 
 def named_cells(header: Sequence[str], cells: Sequence[str]) -> dict[str, str | None]:

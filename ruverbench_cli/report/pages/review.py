@@ -24,27 +24,27 @@ def review_page(session: ReviewSession) -> str:
     )
 
 
-def state_data(session: ReviewSession, person: str) -> dict[str, Any]:
-    """All that the page shows to one person."""
-    disputed = [session.opinions(item) for item in session.items if session.needs_ruling(item)]
-    # A count that rose with a label would tell the person what somebody else has said.
-    is_midway = len({bool(session.mark(item, person).labels) for item in session.items}) > 1
-    if is_midway:
-        disputed = []
+def state_data(session: ReviewSession, person: str, ruler: str) -> dict[str, Any]:
+    """All that the page shows to one person. For rulings, `ruler` is who makes them."""
+    # Even a count of disputes that rose with a label would tell what somebody else has said.
+    is_blind = not (session.may_rule(ruler) if person == RULING else session.has_finished(person))
+    shown = [] if is_blind else filter(session.needs_ruling, session.items)
+    disputed = [session.opinions(item) for item in shown]
     unnamed = sum(bool(session.mark(item, session.owner).labels) for item in session.items)
     return {
         "version": session.version,
         "person": readable(person),
         "is_unnamed": person == session.owner,
         "is_ruling": person == RULING,
+        "is_blind": is_blind,
         "people": [name for name in session.people if name not in {session.owner, RULING}],
         "unnamed_labels": 0 if session.owner == RULING else unnamed,
         "disputes": len(disputed),
         "open_disputes": sum(RULING not in opinions for opinions in disputed),
-        "has_results": not session.blank,
+        "has_results": session.may_see_verdicts(person, ruler),
         "problem": readable(session.problem),
         "remarks": readable(" ".join(f"{remark}." for remark in session.remarks)),
-        "outputs": sample_data(session, person),
+        "outputs": [] if person == RULING and is_blind else sample_data(session, person),
     }
 
 
