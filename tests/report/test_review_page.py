@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import browser as web
@@ -25,6 +26,12 @@ def card(page, at):
 
 def expect_tally(page, text):
     expect(page.locator("#tally")).to_have_text(text)
+
+
+def reword(page, at):
+    text, file = card(page, at).locator(".text").inner_text(), Path("tasks.jsonl")
+    file.write_text(file.read_text().replace(text, "Is polite"))
+    expect(card(page, at)).to_contain_text("Is polite")
 
 
 def read():
@@ -133,7 +140,7 @@ def test_the_other_answers_a_note_and_the_list(cli, page, serve, server, tasks):
     type_by_output(page, "m=any day, or never\ny", *["yyy"] * 3)
     expect_tally(page, "12 of 12 labelled")
     assert saved()[:3] == ["n/a", "cannot decide", "yes"]
-    assert saved("note")[:4] == ["", "", "'=any day, or never", ""]
+    assert saved("note")[:4] == ["", "'=any day, or never", "", ""]
 
     page.keyboard.press("g")
     page.select_option("#list-kind", "Cannot decide")
@@ -146,6 +153,39 @@ def test_the_other_answers_a_note_and_the_list(cli, page, serve, server, tasks):
     page.click("#results")
     tune = "ruverbench tune predictions.jsonl --labels labels.csv --out judge.toml"
     expect(page.locator("code", has_text="tune")).to_have_text(tune)
+
+
+def test_a_remark_after_cannot_decide_is_on_that_criterion(page, serve, tasks):
+    visit(page, serve(*tasks)[1])
+    page.keyboard.type("dmno date\n")
+    expect(card(page, 0).locator("textarea")).to_have_value("no date")
+    page.keyboard.type("mon the second\nydmthe last of its output")
+    expect(page.locator("#position")).to_have_text("Output 2 of 4")
+    expect(page.locator("#remarked")).to_contain_text(".2 is")
+    page.keyboard.press("Escape")
+    read()
+    card(page, 0).locator(".undecided").click()
+    page.keyboard.type("mclicked, ")
+    expect_tally(page, "4 of 12 labelled")
+    reword(page, 0)
+    page.keyboard.type("then reworded\ny")
+    expect(card(page, 1).locator("[aria-pressed=true]")).to_have_text("Yes")
+    assert saved()[:5] == ["cannot decide", "yes", "cannot decide", "cannot decide", "yes"]
+    assert saved("note")[:5] == ["no date", "on the second", "the last of its output", "", ""]
+    assert saved("note")[12:] == ["clicked, then reworded"]
+
+
+@pytest.mark.parametrize(("noted", "reworded"), [(0, 0), (2, 2), (2, 0), (0, 1)])
+def test_a_note_is_kept_while_a_criterion_is_reworded(page, serve, tasks, noted, reworded):
+    visit(page, serve(*tasks)[1])
+    card(page, noted).locator(".add-note").click()
+    page.keyboard.type("the first half, ")
+    reword(page, reworded)
+    with page.expect_response(lambda reply: "the second" in (reply.request.post_data or "")):
+        page.keyboard.type("and the second\n")
+    notes = {row["criterion"]: row["note"] for row in read_sheet() if row["note"]}
+    criterion = card(page, noted).locator(".text").inner_text()
+    assert notes == {criterion: "the first half, and the second"}
 
 
 def test_a_stray_click_or_space_changes_nothing(page, serve):
@@ -232,6 +272,14 @@ def test_two_people_label_blind_and_settle_their_dispute(browser, cli, page, ser
         other.keyboard.type("ny")
         expect_tally(other, "2 of 3 labelled")
         expect(other.locator("#disputes")).to_be_hidden()
+        expect(other.locator("#results")).to_be_hidden()
+        own = other.url
+        visit(other, f"{url}&annotator=ruling")
+        other.click("#people >> text=bo")
+        expect(other.locator("#person")).to_have_text("bo")
+        expect(other.locator("#blind")).to_be_visible()
+        expect(other.locator(".opinions li")).to_have_count(0)
+        visit(other, own)
         other.keyboard.press("y")
         expect_tally(other, "3 of 3 labelled")
 
@@ -269,8 +317,7 @@ def test_a_criterion_that_is_reworded_is_asked_again(page, serve, tasks):
         put(url, item, met=True)
     visit(page, url)
     expect(page.locator("#results")).to_be_visible()
-    text, file = card(page, 0).locator(".text").inner_text(), Path("tasks.jsonl")
-    file.write_text(file.read_text().replace(text, "Is polite"))
+    reword(page, 0)
     expect_tally(page, "11 of 12 labelled")
     expect(page.locator("li[aria-current=true] .text")).to_have_text("Is polite")
     expect(page.locator("#problem")).to_contain_text("changed on disk")

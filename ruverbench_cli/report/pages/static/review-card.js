@@ -72,6 +72,10 @@ class Card {
     this.#note.hidden = !(note || this.#isNoteOpen);
   }
 
+  get isBeingWritten() {
+    return document.activeElement === this.#note;
+  }
+
   startNote() {
     this.#isNoteOpen = true;
     this.#note.hidden = false;

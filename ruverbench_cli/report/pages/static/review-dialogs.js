@@ -1,4 +1,4 @@
-// The labelling page's dialogs: the list of all criteria, and the labeller's name.
+// The labelling page's dialogs: the list of all criteria, the labeller's name, and a remark.
 
 for (const dialog of document.querySelectorAll("dialog")) {
   dialog.querySelector(".close").addEventListener("click", () => dialog.close());
@@ -101,5 +101,33 @@ class NameDialog {
   #use(name) {
     byId("naming").close();
     this.#become(name, name !== "" && !byId("claiming").hidden && byId("claim").checked);
+  }
+}
+
+class RemarkDialog {
+  #save = null;
+
+  constructor() {
+    onEnter(byId("remark"), () => this.#finish());
+    byId("remarking").addEventListener("cancel", () => this.#finish());
+    byId("remarking").querySelector(".close").addEventListener("click", () => this.#finish());
+  }
+
+  /** `save` is given the remark however the dialog is left, as with any note. */
+  open(save) {
+    this.#save = save;
+    this.name("");
+    byId("remark").value = "";
+    byId("remarking").showModal();
+  }
+
+  name(criterion) {
+    setText(byId("remarked"), criterion);
+  }
+
+  // Not on "close", which comes after the keys that were typed next.
+  #finish() {
+    byId("remarking").close();
+    this.#save(byId("remark").value);
   }
 }

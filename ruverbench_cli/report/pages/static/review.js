@@ -16,6 +16,8 @@ const places = new Map();
 const undoable = [];
 /** When the page last put up other text without being asked to. */
 let turnedAt = -Infinity;
+/** Right after "cannot decide". When the answer's turn comes, it gets its `criterion`. */
+let undecided = null;
 
 const criterionOf = (item) => criteria.find((criterion) => criterion.item === item);
 const ruler = () => addressQuery().get("by");
@@ -29,6 +31,7 @@ let failures = 0;
 /** Runs actions in turn, so that quick typing labels the criteria that slow typing would. */
 function act(action) {
   const failuresBefore = failures;
+  undecided = null;
   queue = queue.then(async () => {
     // Keys typed ahead of a failure were meant for a criterion that was never reached.
     if (failures > failuresBefore) return;
@@ -43,12 +46,14 @@ function act(action) {
 }
 
 /** An action that labels. A doubled key must not reach the output that the first one brings up. */
-function answer(action) {
-  const givenAt = performance.now();
+function answer(met, itemOf, action) {
+  const [givenAt, given] = [performance.now(), {}];
   act(() => {
+    Object.assign(given, { criterion: criterionOf(itemOf()), among: criteria });
     if (givenAt > turnedAt + READING_MILLISECONDS) return action();
     throw new Error("Not saved: the page had only just turned. Read this output, then answer.");
   });
+  if (met === "cannot_decide") undecided = given;
 }
 
 function fail(message) {
@@ -73,18 +78,16 @@ function poll() {
 async function refresh(since) {
   const latest = await server.state(since);
   if (!latest) return;
+  const earlier = criteria;
   state = latest;
   state.outputs.forEach((output, at) => (output.position = at + 1));
   criteria = state.outputs.flatMap((output) =>
     output.criteria.map((criterion) => Object.assign(criterion, { output })),
   );
   const before = current;
-  const sameOutput = cards.map((card) => criterionOf(card.item)).find(Boolean)?.output;
-  const sameTask = criteria.filter((criterion) => criterion.output.task === before?.output.task);
-  const near = sameOutput?.criteria ?? (sameTask.length ? sameTask : criteria);
   const kept = criterionOf(before?.item);
   try {
-    await show(kept ?? near.find(isBlank) ?? near[0]);
+    await show(kept ?? successorOf(before, earlier), earlier);
   } catch (error) {
     await show(null);
     state.version = "";
@@ -95,6 +98,36 @@ async function refresh(since) {
     fail("What was on screen has changed on disk. Read it again.");
   }
 }
+
+/** What has come in place of one of the `earlier` criteria, or else the nearest blank. */
+function successorOf(gone, earlier) {
+  const isNew = (criterion) => !earlier.some(({ item }) => item === criterion.item);
+  const siblings = gone?.output.criteria ?? [];
+  const sameTask = state.outputs.filter((output) => output.task === gone?.output.task);
+  const output =
+    siblings.map(({ item }) => criterionOf(item)).find(Boolean)?.output ??
+    sameTask.find(({ position }) => position === gone.output.position) ??
+    sameTask[0];
+  const near = output?.criteria ?? criteria;
+  const fresh = (output?.criteria ?? []).filter(isNew);
+  const rank = siblings.filter(({ item }) => !criterionOf(item)).indexOf(gone);
+  return fresh[rank] ?? near.find(isBlank) ?? near[0];
+}
+
+/** Moves each unsaved note on text that has gone to its successor. Gives the moves, by item. */
+function carryDrafts(earlier) {
+  const moves = new Map();
+  for (const gone of earlier.filter(({ item }) => drafts.has(item) && !criterionOf(item))) {
+    const heir = successorOf(gone, earlier);
+    if (!heir) continue;
+    drafts.set(heir.item, joined(drafts.get(heir.item) ?? heir.note, drafts.get(gone.item)));
+    drafts.delete(gone.item);
+    moves.set(gone.item, heir.item);
+  }
+  return moves;
+}
+
+const joined = (...notes) => notes.filter(Boolean).join("\n");
 
 // Drawing
 
@@ -127,7 +160,8 @@ function drawPerson() {
 function drawPosition() {
   const { position = 0, task = "" } = current?.output ?? {};
   const count = state.outputs.length;
-  const nothing = state.is_ruling ? "Nothing is disputed" : "Nothing to label";
+  const noDisputes = state.is_blind ? "Disputes are hidden" : "Nothing is disputed";
+  const nothing = state.is_ruling ? noDisputes : "Nothing to label";
   setText(byId("position"), current ? `Output ${position} of ${count}` : nothing);
   setText(byId("task"), task);
   byId("previous").disabled = position <= 1;
@@ -138,21 +172,23 @@ function drawPosition() {
 function drawEnd(isDone) {
   byId("go-on").hidden = isDone || !current || current.output.criteria.some(isBlank);
   byId("finished").hidden = !state.has_results;
-  const text = isDone
-    ? "Every criterion has a label."
-    : "Every criterion has somebody’s label. Finish yours first, to keep them blind.";
-  setText(byId("finished-text"), state.is_ruling ? "" : text);
+  setText(byId("finished-text"), state.is_ruling ? "" : "Every criterion has a label.");
+  byId("blind").hidden = !(state.is_ruling && state.is_blind);
   byId("results").href = `results${location.search}`;
 }
 
 // Moving
 
-/** Makes `criterion` the current one, with its output and its cards on screen. */
-async function show(criterion) {
+/**
+ * Makes `criterion` the current one, with its output and its cards on screen. `earlier` are the
+ * criteria from before a refresh.
+ */
+async function show(criterion, earlier = []) {
   const items = criterion?.output.criteria.map((each) => each.item) ?? [];
   if (items.join() !== cards.map((card) => card.item).join()) {
     const work = criterion && (await server.output(criterion.item));
-    const wasWritingNote = document.activeElement.matches("textarea");
+    const writing = cards.find((card) => card.isBeingWritten)?.item;
+    const moves = carryDrafts(earlier);
     if (!document.activeElement.closest("nav, input, dialog")) reader.focus();
     for (const card of cards) places.set(card.item, reader.place);
     if (work) reader.show(work, items.map((item) => places.get(item)).find(Boolean));
@@ -161,8 +197,11 @@ async function show(criterion) {
     byId("criteria").replaceChildren(...cards.map((card) => card.node));
     byId("criteria").scrollTop = 0;
     for (const item of items) seen.set(item, criterionOf(item).journal_id);
-    // Or the rest of the note would be taken for keys that label.
-    if (wasWritingNote) cardOf(criterion?.item)?.startNote();
+    // Or the rest of the note would be taken for keys that label. Leaving it saves it.
+    const noted = moves.get(writing) ?? writing ?? [...moves.values()][0];
+    const card = noted === undefined ? null : (cardOf(noted) ?? cardOf(criterion?.item));
+    card?.show(criterionOf(card.item), false);
+    card?.startNote();
   }
   current = criterion ?? null;
 }
@@ -233,7 +272,28 @@ async function saveNote(item) {
   const [criterion, note] = [criterionOf(item), drafts.get(item)];
   if (note === undefined) return;
   if (criterion && note.trim() !== criterion.note) await save(criterion, { note });
-  if (drafts.get(item) === note) drafts.delete(item);
+  if (drafts.get(item) === note && !cardOf(item)?.isBeingWritten) drafts.delete(item);
+}
+
+/** The page has moved on from an undecided criterion, but a remark that follows is about it. */
+function startNote() {
+  const about = undecided;
+  if (!about) return cardOf(current?.item)?.startNote();
+  const target = () => {
+    const { criterion = current, among = criteria } = about;
+    return criterionOf(criterion?.item) ?? successorOf(criterion, among);
+  };
+  queue = queue.then(() => remarkDialog.name(target()?.text ?? ""));
+  remarkDialog.open((remark) => {
+    reader.focus();
+    // Not in `act`, which drops what was typed ahead of a failure.
+    queue = queue.then(() => {
+      const { item, note } = target() ?? {};
+      drafts.set(item, joined(drafts.get(item) ?? note, remark.trim()));
+      draw();
+    });
+    act(() => saveNote(target()?.item));
+  });
 }
 
 async function undo() {
@@ -278,7 +338,7 @@ function askRuler() {
 
 const CARD_HANDLERS = {
   select: (item) => act(() => goTo(criterionOf(item))),
-  label: (item, met) => answer(() => labelByClick(item, met)),
+  label: (item, met) => answer(met, () => item, () => labelByClick(item, met)),
   note: (item) => drafts.has(item) && act(() => saveNote(item)),
 };
 const list = new CriteriaList((item) => {
@@ -286,11 +346,12 @@ const list = new CriteriaList((item) => {
   CARD_HANDLERS.select(item);
 });
 const nameDialog = new NameDialog();
+const remarkDialog = new RemarkDialog();
 
 const onCurrent = (action) => () => act(() => current && action());
 // A key that is held down must not label a whole task.
 const once = (action) => (event) => event.repeat || action();
-const labelKey = (met) => once(() => answer(() => labelByKey(met)));
+const labelKey = (met) => once(() => answer(met, () => current?.item, () => labelByKey(met)));
 const openList = () => list.open(criteria, current);
 const openHelp = () => byId("shortcuts").showModal();
 
@@ -299,7 +360,7 @@ onKeys({
   x: labelKey(null),
   u: once(() => act(undo)),
   // Not queued, or the note's first letters would be taken for keys.
-  m: () => cardOf(current?.item)?.startNote(),
+  m: startNote,
   j: onCurrent(() => stepBy(1)),
   k: onCurrent(() => stepBy(-1)),
   l: onCurrent(() => turnBy(1)),
@@ -333,5 +394,6 @@ act(async () => {
   await goTo(current);
   const isUnknown = !addressQuery().has("annotator") && !state.is_ruling;
   if (isUnknown && state.people.length) askName(false);
+  if (state.is_ruling && state.is_blind && !ruler()) askRuler();
 });
 poll();
