@@ -46,6 +46,7 @@ class Journal:
         self.path = journal_path(sheet)
         self.owner = sheet.stem.casefold()
         """The name that nameless labels go by."""
+        self._sheet = sheet
         self._entries: list[JournalEntry] = []
         self._histories: dict[LabelSlot, list[JournalEntry]] = {}
         self._by_ids: dict[tuple[str, ...], list[LabelSlot]] = {}
@@ -65,7 +66,7 @@ class Journal:
         try:
             yield
             if added := self._entries[count:]:
-                with closing(Appender(self.path, _LINE_START)) as file:
+                with closing(Appender(self.path, _LINE_START, self._sheet)) as file:
                     file.append(map(_line, added))
         except BaseException:
             while len(self._entries) > count:

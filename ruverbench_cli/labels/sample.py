@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ruverbench_cli.core.identities import digest, label_fingerprint
 from ruverbench_cli.core.records import Case, Criterion, Dataset
-from ruverbench_cli.labels.placing import OtherText, Places, edited_among
+from ruverbench_cli.labels.placing import OtherText, Places, edited_among, is_about
 from ruverbench_cli.labels.roster import Roster, population
 from ruverbench_cli.labels.rows import Draw, LabelRow, LabelSlot
 
@@ -53,6 +53,17 @@ class Sampling:
             dataset.system: edited_among(text for system, text in found if system == dataset.system)
             for dataset in self.datasets
         }
+
+    def own(self, rows: Sequence[LabelRow]) -> list[LabelRow]:
+        """Without those on other systems' other tasks, which can share a sheet with these."""
+        ids = {case.id for dataset in self.datasets for case in dataset.cases}
+        return [
+            row
+            for row in rows
+            if row.key[0] in ids
+            or any(is_about(row, d) for d in self.datasets)
+            or self.item_of(row)
+        ]
 
     def tasks_in(self, rows: Sequence[LabelRow]) -> list[str]:
         tasks = {case.id: case.task_id for dataset in self.datasets for case in dataset.cases}

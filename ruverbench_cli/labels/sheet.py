@@ -66,7 +66,7 @@ class LabelSheet:
         self._require_unchanged()
         merge = self._merge(rows, journal)
         self.remarks = [f"{path}: {remark}" for remark in merge.remarks]
-        held = [*merge.rows, *merge.lost_rows] or others
+        held = sampling.own([*merge.rows, *merge.lost_rows]) or others
         self.draw = sampling.draw_for(held)
         self.items = sampling.items(self.draw, held)
         self._by_item: dict[LabelSlot | None, list[_SheetRow]] = {}
@@ -112,12 +112,13 @@ class LabelSheet:
             raise StorageError(f"{self._path}: another program is writing it")
 
     def _merge(self, rows: list[LabelRow], journal: Journal | None) -> SheetMerge:
-        """The journal takes nothing from a sheet of other tasks."""
+        """The journal takes nothing from a sheet that has other tasks under these systems' names."""
         if journal is None:
             raise_fatal(list(contradictions(rows)))
         with journal.saving() if journal else nullcontext():
             merge = merge_sheet(rows, journal) if journal else SheetMerge(rows, [], [])
-            if (held := rows or merge.lost_rows) and not self._sampling.tasks_in(held):
+            held = self._sampling.own(rows or merge.lost_rows)
+            if held and not self._sampling.tasks_in(held):
                 file = self._path if rows else journal_path(self._path)
                 raise UsageError(f"{file}: holds other tasks; choose another --out")
         return merge

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ruverbench_cli.core.files.write import write_file
+from ruverbench_cli.core.files.write import keep_private, write_file
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.passages import head_and_tail
@@ -22,6 +22,7 @@ _CUT = re.compile(r"^\[\.\.\. shortened from [\d,]+ characters \.\.\.\]\r?$", re
 class SheetTexts:
     def __init__(self, sheet: Path, policy: Policy) -> None:
         self._folder, self._policy = sheet.with_name(f"{sheet.name}.texts"), policy
+        self._sheet = sheet
 
     def of_item(self, item: ReviewItem) -> dict[str, str]:
         """By column. A case's text stands on its first row only."""
@@ -50,7 +51,8 @@ class SheetTexts:
         # If this fails, so does the writing, which says why.
         with suppress(OSError):
             self._folder.mkdir(exist_ok=True)
-        write_file(path, text)
+        keep_private(self._folder, self._sheet)
+        write_file(path, text, self._sheet)
         pointer = f"[Too long for a cell. Read all of it in {self._folder.name}/{path.name}]\n"
         return pointer + head_and_tail(text, _CELL_CHARS - len(pointer))
 

@@ -24,7 +24,7 @@ from ruverbench_cli.runs.log_reader import (
     read_any_format,
 )
 from ruverbench_cli.runs.served import SERVED_COLUMNS, ServedModels
-from ruverbench_cli.runs.store import LABEL_COLUMNS, SideFile, beside, scored_columns
+from ruverbench_cli.runs.store import LABEL_COLUMNS, SideFile, beside, read_asked, scored_columns
 
 _KEY = (*RUN_FIELDS, *FILE_FIELDS, "evaluation", "part_of")
 _STARTS_STRETCH = pl.any_horizontal(pl.col(_KEY).ne_missing(pl.col(_KEY).shift()))
@@ -39,6 +39,7 @@ class Predictions:
     lines: pl.DataFrame = field(default_factory=pl.DataFrame)
     """In file order. The `run` column has their run's number."""
     recorded: list[Evaluation] = field(default_factory=list)
+    served: ServedModels = field(default_factory=ServedModels)
     _latest: dict[Run, dict[Files, Evaluation]] = field(default_factory=dict)
 
     def latest(self, run: Run) -> list[Evaluation]:
@@ -65,7 +66,7 @@ def read_predictions(
 ) -> Predictions:
     """Several files read as their concatenation would. They may be another tool's."""
     kept, found, locate = scored_columns(text), Predictions(), cache(find_files)
-    schema, served = compact_schema(kept, LABEL_COLUMNS), ServedModels()
+    schema = compact_schema(kept, LABEL_COLUMNS)
     frames = [pl.DataFrame(schema={"run": pl.UInt32, **schema})]
 
     def add_lines(path: Path, key: Mapping[str, Any]) -> int:
@@ -86,7 +87,7 @@ def read_predictions(
         ids: set[str] = set()
         problem_count = len(problems)
         columns = list(dict.fromkeys([*_KEY, "time", *kept, *SERVED_COLUMNS]))
-        for block in map(served.with_pins, read_any_format(path, columns, problems)):
+        for block in map(found.served.with_pins, read_any_format(path, columns, problems)):
             # A run's lines mostly come together, so only the first of each stretch is looked up.
             stretch = block.select(_STARTS_STRETCH.cum_sum() - 1).to_series()
             times = block.select("time", stretch=stretch).group_by("stretch", maintain_order=True)
@@ -101,6 +102,7 @@ def read_predictions(
         if not any(problem.fatal for problem in problems[problem_count:]):
             if not ids:
                 problems.append(Problem(str(path), "holds no predictions"))
+            found.served.asked |= read_asked(path)
             evaluations, retired = read_evaluations(path, ids)
             for evaluation in evaluations:
                 found.add(evaluation)

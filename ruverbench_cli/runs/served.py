@@ -35,6 +35,8 @@ class ServedModels:
     _others: dict[tuple[str, ...], set[str]] = field(default_factory=dict)
     _lasts: dict[str, str] = field(default_factory=dict)
     """By address, and by the model's name alone."""
+    _ever: dict[str, set[str]] = field(default_factory=dict)
+    """By address."""
 
     def with_pins(self, lines: pl.DataFrame) -> pl.DataFrame:
         """Takes note of a log's next lines. Shards that met different models are told apart."""
@@ -66,9 +68,17 @@ class ServedModels:
 
     def note(self, answer: Row, unless_known: bool = False) -> None:
         """That this is the latest."""
-        for place in answer["judge"], _address(answer["judge"], answer["endpoint"]):
+        address, model = _address(answer["judge"], answer["endpoint"]), answer["served_model"]
+        self._ever.setdefault(address, set()).add(model or _UNNAMED)
+        for place in answer["judge"], address:
             if not (unless_known and place in self._lasts):
-                self._lasts[place] = answer["served_model"] or _UNNAMED
+                self._lasts[place] = model or _UNNAMED
+
+    def is_of_another_model(self, run: Run, endpoint: str) -> bool:
+        """Whether the endpoint is known, and has never served the model that made this run."""
+        address = _address(run.judge, endpoint)
+        known = self._ever.get(address, set()) | set(filter(None, [self.asked.get(address)]))
+        return bool(known) and (run.pin or self._firsts.get(_key(run))) not in {None, *known}
 
     def learn(self, judge: ModelJudge, served_model: str | None) -> None:
         self.asked[_address_of(judge)] = None if served_model is None else served_model or _UNNAMED

@@ -41,7 +41,7 @@ from ruverbench_cli.runs.served import ServedModels
 
 LABEL_COLUMNS = (
     *("case_id", "criterion_id", "status", "scope", "rubric_version", "rubric_digest"),
-    *("output_hash", "criterion_hash", "served_model", "endpoint", "dropped", "held_out"),
+    *("output_hash", "criterion_hash", "served_model", "dropped", "held_out"),
 )
 _NUMBERS = (
     *("sample", "call_size", "calls", *OF_THE_CASE, "reused", "cost"),
@@ -222,10 +222,7 @@ class Store:
 
     def read_side(self, name: SideFile, absent: Any) -> Any:
         """Its JSON. Call this within `expecting_shape`."""
-        if not (path := self.side_path(name)).exists():
-            return absent
-        with opened(path, MAX_STREAMED_BYTES) as file:
-            return orjson.loads(file.read())
+        return _read_json(self.side_path(name), absent)
 
     def write_side(self, name: SideFile, value: Collection[Any]) -> None:
         """The file exists only while it has something to hold."""
@@ -241,8 +238,7 @@ class Store:
     def _loaded(self) -> pl.DataFrame:
         """Without the recent lines."""
         if self._frame is None and self.path and self.path.exists():
-            with expecting_shape(self.side_path("served"), "a list of served models"):
-                self._served = ServedModels(dict(self.read_side("served", {})))
+            self._served = ServedModels(read_asked(self.path))
             self._frame = _read_log(self.path, self._runs, self._served)
         elif self._frame is None:
             self._frame = _NO_LINES
@@ -275,6 +271,19 @@ _NO_LINES = pl.DataFrame(schema=_SCHEMA)
 
 def beside(path: Path, name: SideFile) -> Path:
     return path.parent / f"{path.name}.{name}"
+
+
+def read_asked(log_path: Path) -> dict[str, str | None]:
+    path = beside(log_path, "served")
+    with expecting_shape(path, "a list of served models"):
+        return {address: model and str(model) for address, model in _read_json(path, {}).items()}
+
+
+def _read_json(path: Path, absent: Any) -> Any:
+    if not path.exists():
+        return absent
+    with opened(path, MAX_STREAMED_BYTES) as file:
+        return orjson.loads(file.read())
 
 
 def _read_log(

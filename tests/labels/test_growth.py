@@ -8,6 +8,7 @@ import pytest
 
 from ruverbench_cli.analysis.stats.correction import Sample, corrected_score
 from tests.support.log_team import fill_blanks, judging, serving, write_logs, write_rules
+from tests.support.team import read_sheet, save_sheet
 
 SCORE = ["score", "--labels", "labels.csv"]
 
@@ -83,3 +84,14 @@ def test_weighted_labels_cover_the_truth():
         low, high = corrected_score(sample).interval
         covered += low <= (0.9 * 25 + 0.5 * 200) / 225 <= high
     assert covered / 400 >= 0.94
+
+
+def test_the_examples_sheet_takes_labels_on_its_logs_too(cli, server):
+    cli("data", "example", ".")
+    before = read_sheet()
+    cli(*judging(), *server.flags)
+    cli("review")
+    rows = read_sheet()
+    assert all(old.items() <= new.items() for old, new in zip(before, rows, strict=False))
+    save_sheet([row | {"label": row["label"] or "yes"} for row in rows])
+    assert cli(*SCORE, "--json").run["rubric"]["corrected"]["score"] == 1

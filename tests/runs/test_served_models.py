@@ -65,6 +65,9 @@ def test_the_gate_checks_the_configured_endpoint(cli, first, second, monkeypatch
     monkeypatch.setenv("JUDGE_BASE_URL", first.url)
     cli("score", "--min-score", "60%", code=1)
     cli("score", "--min-score", "50%")
+    Path("logs").rename("renamed")
+    cli(*judging("renamed"), *second.flags)
+    cli("score", "--min-score", "60%", "--run", "renamed", code=1)
 
 
 def test_an_endpoint_that_does_not_answer_reuses_nothing(cli, first, second):

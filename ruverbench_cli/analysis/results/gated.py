@@ -20,7 +20,7 @@ def of_meant_judge(
     configured one has not judged is in doubt.
     """
     name = _configured(settings)
-    meant = _configured_runs(results, settings) if name else list(filter(_is_endpoints, results))
+    meant = [result for result in results if _is_meant(result, name)]
     covered = {_system(result) for result in meant if name or not _is_study(result)}
     checked = []
     for result in results:
@@ -37,23 +37,13 @@ def of_meant_judge(
     return checked
 
 
-def _configured_runs(results: Sequence[RunResult], settings: Settings) -> list[RunResult]:
-    own = [result for result in results if result.judge == _configured(settings)]
-    # Another endpoint may have served another model under its name.
-    here = [r.run for r in own if settings.shown_endpoint in r.provenance.endpoints]
-    return [
-        result
-        for result in own
-        if result.run.pin in {r.pin for r in here if r.prompt_hash == result.run.prompt_hash}
-        or all(r.prompt_hash != result.run.prompt_hash for r in here)
-    ]
-
-
 def _system(result: RunResult) -> tuple[str, str]:
     return result.run.dataset, result.run.system
 
 
-def _is_endpoints(result: RunResult) -> bool:
+def _is_meant(result: RunResult, configured: str) -> bool:
+    if configured:
+        return result.judge == configured and not result.is_served_elsewhere
     return is_chat_model(result.run.judge)
 
 

@@ -48,8 +48,21 @@ def load_results(
         runs = {number: logged[number] for number in leads}
         matched = match_runs(finder.lines_for(source), runs, dataset)
         for (number, lead), result in zip(leads.items(), matched, strict=True):
+            is_elsewhere = predictions.served.is_of_another_model(
+                result.run, settings.shown_endpoint
+            )
             doubt = doubt_about(result, lead, settings.limit)
-            found.append((number, replace(result, evaluation=lead.evaluation, doubt=doubt)))
+            found.append(
+                (
+                    number,
+                    replace(
+                        result,
+                        evaluation=lead.evaluation,
+                        doubt=doubt,
+                        is_served_elsewhere=is_elsewhere,
+                    ),
+                )
+            )
     results = [result for _, result in sorted(found, key=lambda pair: pair[0])]
     results = with_shared_edits(with_since(results, predictions.recorded))
     files = ", ".join(map(str, paths))

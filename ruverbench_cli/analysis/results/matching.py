@@ -83,7 +83,6 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
         stale = summary.get("stale", [])
         provenance = Provenance(
             served_models=_served_models(summary.get("served_models", ())),
-            endpoints=tuple(summary.get("endpoints", ())),
             rubric_version=summary.get("rubric_version") or None,
             rubric_digest=summary.get("rubric_digest") or None,
             dropped=tuple(summary.get("dropped", ())),
@@ -208,7 +207,6 @@ def _summaries(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
         .agg(
             pl.col("rubric_version", "rubric_digest").last(),
             served_models=distinct("served_model"),
-            endpoints=pl.col("endpoint").filter(_OK).unique(),
             dropped=distinct("dropped"),
             stale=item.filter(item.is_not_null() & _OK & ~pl.col("is_current")).unique(),
             rewritten=pl.col("case_id").filter("is_on_other_text").unique(),

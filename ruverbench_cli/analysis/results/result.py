@@ -129,8 +129,6 @@ class Provenance:
     """What the log says about how the verdicts came to be."""
 
     served_models: tuple[str, ...] = ()
-    endpoints: tuple[str, ...] = ()
-    """Of any of the run's verdicts, also on earlier text."""
     rubric_version: str | None = None
     rubric_digest: str | None = None
     dropped: tuple[str, ...] = ()
@@ -176,6 +174,8 @@ class RunResult:
     """The cases that this run has judged another output of, too."""
     edited: frozenset[OtherText] = field(default=frozenset(), repr=False)
     """What else any run has judged under these cases' ids."""
+    is_served_elsewhere: bool = False
+    """The configured endpoint serves another model under its judge's name."""
     is_earlier: bool = False
     """It is of an evaluation that the user has named, as that stood."""
 
