@@ -112,7 +112,7 @@ class LabelSheet:
             raise StorageError(f"{self._path}: another program is writing it")
 
     def _merge(self, rows: list[LabelRow], journal: Journal | None) -> SheetMerge:
-        """The journal takes nothing from a sheet that has other tasks under these systems' names."""
+        """The journal takes nothing from a sheet with other tasks under these systems' names."""
         if journal is None:
             raise_fatal(list(contradictions(rows)))
         with journal.saving() if journal else nullcontext():
