@@ -1,7 +1,6 @@
 """Turning what assignments still need into request lines, and result lines into verdicts."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +20,7 @@ from ruverbench_cli.core.errors import (
 )
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest, run_hash
-from ruverbench_cli.core.records import ANSWERED, RUN_FIELDS, Run
+from ruverbench_cli.core.records import ANSWERED
 from ruverbench_cli.judges.judge import Call, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
@@ -32,40 +31,19 @@ from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
 from ruverbench_cli.runs.answering import build, is_unreadable, store_answer
 from ruverbench_cli.runs.hearing import Hearing
-from ruverbench_cli.runs.lines import NO_ROOM_REPLY, Line
+from ruverbench_cli.runs.lines import NO_ROOM_REPLY
 from ruverbench_cli.runs.plan import Plan
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
+from ruverbench_cli.runs.tickets import CUSTOM_ID, Ticket, custom_id, request_key
 
 log = logging.getLogger(__name__)
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 _SUBMISSIONS = 3
-_ID_CHARS = 64
 _VIEWS_KEPT = 8
 _Due = Callable[[Hearing], Mapping[RequestKey, Call]]
-_CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
-
-
-@dataclass(frozen=True, slots=True)
-class Ticket:
-    """Enough of a request to store its answer, whatever has become of the files since."""
-
-    blanks: list[Line]
-    """A line for each criterion, still without a verdict."""
-    is_conditional: bool
-    sent: Sent
-    part: str = ""
-    """The key of the part that it reads, if its answer is evidence."""
-
-    @property
-    def request(self) -> RequestKey:
-        return self.blanks[0].request_hash, self.blanks[0].sample
-
-    @property
-    def run(self) -> Run:
-        return Run(*(getattr(self.blanks[0], name) for name in RUN_FIELDS))
 
 
 @dataclass
@@ -174,7 +152,7 @@ class BatchExchange:
         problems: list[Problem] = []
         for name, response in self._results(path, problems):
             ticket = tickets.get(name)
-            if (*_request_key(name), self._pin) in self._store.notebook.requests:
+            if (*request_key(name), self._pin) in self._store.notebook.requests:
                 continue
             found = list(self._resolve(name, due))
             lacking = [(hearing, call) for hearing, call in found if hearing.lacks(call)]
@@ -204,7 +182,7 @@ class BatchExchange:
         """Whether a result file's first line answers this judge."""
         first = next(iter(read_json_records(path, [])), None)
         name = str(first.value.get("custom_id")) if first and isinstance(first.value, dict) else ""
-        return bool(_CUSTOM_ID.fullmatch(name)) and any(self._resolve(name, _due_calls))
+        return bool(CUSTOM_ID.fullmatch(name)) and any(self._resolve(name, _due_calls))
 
     def _results(
         self, path: Path, problems: list[Problem]
@@ -214,7 +192,7 @@ class BatchExchange:
         for record in read_json_records(path, problems):
             result = record.value if isinstance(record.value, dict) else {}
             name, response = str(result.get("custom_id")), self._dialect.format.batch_result(result)
-            if response is None or not _CUSTOM_ID.fullmatch(name):
+            if response is None or not CUSTOM_ID.fullmatch(name):
                 raise InputError(f"{record.where}: is not a result of a ruverbench batch request")
             if response[0] == 200:
                 yield name, response
@@ -224,7 +202,7 @@ class BatchExchange:
 
     def _is_decided(self, name: str, answered: Callable[[str, str], Counter[RequestKey]]) -> bool:
         cases = filter(None, (own.get(name.split("-")[1]) for own in self._cases.values()))
-        return any(answered(c.id, c.output_hash or "")[_request_key(name)] for c in cases)
+        return any(answered(c.id, c.output_hash or "")[request_key(name)] for c in cases)
 
     def _answered(self, case_id: str, output_hash: str) -> Counter[RequestKey]:
         """For each request on that text, how many of its criteria have a verdict in the log."""
@@ -265,7 +243,7 @@ class BatchExchange:
         for hearing, view, call in self._calls():
             if call.request_key in seen:
                 continue
-            name = _custom_id(call)
+            name = custom_id(call)
             if self._submissions[name] >= _SUBMISSIONS:
                 failure = Reply(status="error", error=f"no answer in {_SUBMISSIONS} batch jobs")
                 hearing.conclude(hearing.store_reply(call, failure))
@@ -292,7 +270,7 @@ class BatchExchange:
     def _resolve(self, name: str, due: _Due) -> Iterator[tuple[Hearing, Call]]:
         """The calls of this command that could send this very request."""
         _, case_digest, sample, mask = name.split("-")
-        key, chosen = _request_key(name), int(mask, 16)
+        key, chosen = request_key(name), int(mask, 16)
         for plan, judge in self._askers.items():
             case = self._cases[plan].get(case_digest)
             if not case or not case.output_hash or int(sample) >= judge.identity.votes:
@@ -385,11 +363,6 @@ def _due_calls(hearing: Hearing) -> dict[RequestKey, Call]:
     return {call.request_key: call for call in hearing.calls(View(hearing.case))}
 
 
-def _request_key(custom_id: str) -> RequestKey:
-    request_hash, _, sample, _ = custom_id.split("-")
-    return request_hash, int(sample)
-
-
 def _as_chat(request: Request) -> ChatRequest:
     assert isinstance(request, ChatRequest), "an endpoint takes no other kind"
     return request
@@ -397,12 +370,3 @@ def _as_chat(request: Request) -> ChatRequest:
 
 def _reply_of(outcome: Reply | Retry) -> Reply:
     return outcome.reply if isinstance(outcome, Retry) else outcome
-
-
-def _custom_id(call: Call) -> str:
-    """Names the criteria, where they alone tell the call, so that an import needs no ticket."""
-    mask = sum(1 << at for at, c in enumerate(call.case.criteria) if c in call.criteria)
-    start = f"{call.request_hash}-{digest(call.case.id)}-{call.sample}"
-    name = f"{start}-{mask:x}"
-    is_told = len(name) <= _ID_CHARS and not (call.portion or call.max_chars)
-    return name if is_told else f"{start}-0"

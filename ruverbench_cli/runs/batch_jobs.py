@@ -17,13 +17,14 @@ from ruverbench_cli.core.identities import run_hash
 from ruverbench_cli.models.model import open_batch_client
 from ruverbench_cli.models.wire.format import JobState
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
-from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange, Ticket
+from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange
 from ruverbench_cli.runs.limits import ask_limits
 from ruverbench_cli.runs.lines import Line
 from ruverbench_cli.runs.plan import Assignment, evaluating, foreseen_plan, store_for
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
+from ruverbench_cli.runs.tickets import Ticket
 
 log = logging.getLogger(__name__)
 

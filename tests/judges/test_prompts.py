@@ -158,4 +158,5 @@ def test_real_transcripts(cli, server, shared, name, task_id, expected):
     assert all(part in as_file for part in expected)
     records = read_jsonl(path) if name.endswith("l") else json.loads(path.read_bytes())
     inline = {"octobench.jsonl": records[-1], "openai-chat.json": records[0]}.get(name, records)
-    assert judge(cli, server, {"output": inline, "criteria": ["one"]})[1] == as_file
+    fresh = ["--out", "other.jsonl"]
+    assert judge(cli, server, {"output": inline, "criteria": ["one"]}, *fresh)[1] == as_file
