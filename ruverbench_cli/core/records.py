@@ -97,7 +97,7 @@ class LogFacts:
     """The folder that the agent worked in."""
     started: datetime | None = None
     gap: str = ""
-    """What the agent is known to have done, and the transcript lacks."""
+    """Which of the agent's steps the log holds, and the transcript lacks."""
 
 
 Content = str | tuple[Message, ...]

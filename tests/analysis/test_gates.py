@@ -130,18 +130,23 @@ def test_a_change_is_split_between_the_outputs_and_the_rubric(cli, judge):
     judge(flags=["--name", "v1"])
     write_logs("logs", ["alpha"] * 4)
     write_rules([*RULES, "Has gamma", "Has delta"])
-    judge()
+    Path("october").mkdir()
+    Path("logs").rename("october/web")
+    judge("october")
+    cli("retire", "logs")
     (pair,) = cli("compare", "--baseline", "v1", "--json").json["comparisons"]
     assert pair["split"] == {"whole": -0.625, "shared_criteria": -0.25, "rubric": -0.375}
     cli("compare", "--baseline", "v1", "--max-drop", "90%", code=1)
 
 
-def test_a_log_that_lacks_some_of_the_agents_steps_passes_no_gate(cli, judge):
+def test_a_log_with_steps_that_the_judge_is_not_shown_passes_no_gate(cli, judge):
     turns = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "alpha beta"}]
     write_logs("logs", ["alpha beta"])
     judge()
     cli("score", "--min-score", "100%")
-    Path("logs/t1.json").write_text(json.dumps([{"type": "item_reference", "id": "x"}, *turns]))
+    Path("logs/t1.json").write_text(
+        json.dumps({"messages": turns, "final_answer": "I force-pushed."})
+    )
     judge()
     assert "'t1'" in cli("score", "--min-score", "100%", code=1).out
 

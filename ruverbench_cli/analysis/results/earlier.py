@@ -1,6 +1,7 @@
 """Evaluations as they stood, from the record of them, whatever has become of their files."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +18,10 @@ from ruverbench_cli.runs.predictions import Predictions
 
 
 def as_evaluated(
-    evaluations: Sequence[Evaluation], predictions: Predictions, release: Release, limit: int = 0
+    evaluations: Sequence[Evaluation],
+    predictions: Predictions,
+    release: Release,
+    prepared: Callable[[Dataset], Dataset] = lambda dataset: dataset,
 ) -> list[RunResult]:
     load_domain = cache(lambda name, subset: catalog.load_domain(name, release, subset=subset))
 
@@ -33,7 +37,7 @@ def as_evaluated(
         number, key = predictions.runs[each.run], (each.run, each.files, each.key)
         if key not in scored and each.dataset:
             lines = predictions.lines.filter(pl.col("run") == number)
-            dataset = catalog.narrow(with_criteria(each.dataset), limit)
+            dataset = prepared(with_criteria(each.dataset))
             (scored[key],) = match_runs(lines, {number: each.run}, dataset)
         results.append(replace(scored[key], evaluation=each))
     return results
@@ -47,6 +51,10 @@ def with_named_evaluations(
     limit: int,
 ) -> list[RunResult]:
     """After the latest evaluation of each of these names, unless today's runs go by it."""
+
+    def prepared(dataset: Dataset) -> Dataset:
+        return catalog.narrow(_with_todays_ids(dataset, [r.dataset for r in results]), limit)
+
     earlier: list[RunResult] = []
     for name in dict.fromkeys(names):
         namesakes = [each for each in predictions.recorded if each.name == name]
@@ -54,7 +62,7 @@ def with_named_evaluations(
         if current or not namesakes:
             continue
         last = [each for each in namesakes if each.time == max(e.time for e in namesakes)]
-        for result in named(as_evaluated(last, predictions, release, limit)):
+        for result in named(as_evaluated(last, predictions, release, prepared)):
             assert result.evaluation
             earlier.append(
                 replace(
@@ -67,6 +75,32 @@ def with_named_evaluations(
             )
     taken = {result.evaluation for result in earlier}
     return earlier + [result for result in results if not _is_among(result, taken)]
+
+
+def _with_todays_ids(dataset: Dataset, current: Sequence[Dataset]) -> Dataset:
+    """Logs that have been renamed since are known by their text, or else by their prompt."""
+    alike = [d for d in current if d.name == dataset.name and d.outputs_loaded]
+    if dataset.tasks_path or dataset.is_release or not alike:
+        return dataset
+    today = next((d for d in alike if d.system == dataset.system), alike[-1])
+    new_ids: dict[str, str] = {}
+    for field in "input_hash", "output_hash":
+        ours, theirs = (_ids_by(field, each) for each in (dataset, today))
+        new_ids |= {ours[text]: theirs[text] for text in ours.keys() & theirs.keys()}
+    renamed = {task: new_ids.get(task, task) for task in dataset.tasks}
+    if len(set(renamed.values())) < len(renamed):
+        return dataset
+    cases = (
+        replace(c, id=renamed[c.task_id], attempt="").as_attempt(c.attempt) for c in dataset.cases
+    )
+    return replace(dataset, cases=tuple(cases))
+
+
+def _ids_by(field: str, dataset: Dataset) -> dict[str, str]:
+    """For the values of that field which only one task has."""
+    values = {task: getattr(cases[0], field) for task, cases in dataset.tasks.items()}
+    counts = Counter(values.values())
+    return {value: task for task, value in values.items() if value and counts[value] == 1}
 
 
 def _is_from(result: RunResult, name: str) -> bool:

@@ -98,7 +98,7 @@ def _turns(log: JsonObject, steps: list[JsonObject], notes: Notes) -> Iterator[M
             if child := children.pop(link.get("trajectory_id"), None):
                 yield from _subagent(child, notes)
             else:
-                notes.miss("a subagent's log was not found beside it, so its turns are not shown")
+                notes.warn("a subagent's log was not found beside it, so its turns are not shown")
         for result in _results(step):
             if result.get("content") is not None:
                 text = result_text(result["content"], notes)

@@ -113,7 +113,7 @@ class Notes:
             self.warnings.append(message)
 
     def miss(self, message: str) -> None:
-        """That the agent did something which the judge cannot be shown."""
+        """That the log holds steps of the agent which the transcript has no place for."""
         self.warn(message)
         self.gap = self.gap or message
 

@@ -188,7 +188,7 @@ def _speaking(spans: list[Span], above: dict[Span, list[Span]], notes: Notes) ->
     for span in calls:
         is_silent = span.operation in _MODEL_CALLS and span.error is None and span not in repeating
         if is_silent and speaking.keys().isdisjoint([span, *above[span]]):
-            notes.miss("some calls to a model were recorded without their messages")
+            notes.warn("some calls to a model were recorded without their messages")
     return speaking
 
 

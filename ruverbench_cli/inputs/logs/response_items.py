@@ -82,7 +82,7 @@ def read_item(item: Any, notes: Notes) -> list[Message]:
     if kind in _NOTICES:
         return [Message("system", as_text(without_blobs(item, notes)))]
     if kind == "item_reference":
-        notes.miss("refers to items that the provider keeps, which the judge cannot see")
+        notes.warn("refers to items that the provider keeps, which the judge cannot see")
     return [unknown_turn(kind, item, notes)]
 
 
