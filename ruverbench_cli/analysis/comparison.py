@@ -124,7 +124,7 @@ def compare(results: Sequence[RunResult], baseline: str | None = None) -> Compar
                 "a difference could come from either."
             )
     if not pairs:
-        warnings.append("No two runs have a case in common.")
+        warnings.append("No two runs have a case in common. Tasks are paired by their ids.")
     found = [_compare(base, other, warnings) for base, other in comparable]
     overall = adjusted([pair.overall for pair in found])
     worst = adjusted([pair.worst_case or pair.overall for pair in found])

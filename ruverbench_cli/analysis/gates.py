@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from ruverbench_cli.analysis.comparison import Comparison, Comparisons
-from ruverbench_cli.analysis.ranking import dataset_label
+from ruverbench_cli.analysis.idle import idle_tasks, set_apart
+from ruverbench_cli.analysis.ranking import by_dataset, dataset_label
 from ruverbench_cli.analysis.results.latest import is_in_known_order
 from ruverbench_cli.analysis.results.result import (
     RunResult,
@@ -18,7 +19,10 @@ from ruverbench_cli.core.records import EDITED
 
 DEFAULT_MAX_DROP = 0.05
 _ROUNDING = 1e-9
-_NO_PARTNER = "no other system was graded by its judge on its tasks"
+_NO_PARTNER = "no other system was graded by its judge on tasks with its ids"
+_NO_BASELINE = (
+    "there are no two systems to compare; give --baseline an evaluation's name, or a judge's"
+)
 _UNKNOWN_ORDER = (
     "it could fail the other way round, and the log does not say which is the baseline; "
     "give --baseline"
@@ -42,11 +46,12 @@ class GateResult:
 
 
 def score_gates(results: Sequence[RunResult], thresholds: Thresholds) -> list[GateResult]:
+    idle = {r: why for group in by_dataset(results) for r, why in set_apart(group).items()}
     return [
         GateResult(
             gate,
             f"{result.name} on {dataset_label(result.dataset)}",
-            *((False, doubt) if (doubt := _doubt(result)) else outcome),
+            *((False, doubt) if (doubt := _doubt(result) or idle.get(result)) else outcome),
         )
         for result in results
         for gate, outcome in _outcomes(result, thresholds)
@@ -123,7 +128,8 @@ def _few_violations(result: RunResult, most: float) -> tuple[bool, str]:
     judged = result.rubric.violations.get("all")
     what, rate = "violation rate", (judged and judged.rate) or 0.0
     if result.labelling:
-        by_people = labelled_violation_rate(result.items, result.labelling.sample.tasks)
+        sample = result.labelling.sample
+        by_people = labelled_violation_rate(result.items, sample.tasks, sample.chances)
         if by_people > rate:
             what, rate = "violation rate by the labels", by_people
     return rate <= most + _ROUNDING, f"{what} {rate:.2%}, at most {most:.2%} allowed"
@@ -136,18 +142,25 @@ def _at_least(what: str, value: float | None, least: float) -> tuple[bool, str]:
 
 
 def regression_gates(
-    comparisons: Comparisons, significant: bool, max_drop: float | None
+    comparisons: Comparisons, significant: bool, max_drop: float | None, of_judges: bool
 ) -> list[GateResult]:
-    """`significant` fails a drop that is unlikely to be chance; `max_drop`, any larger one."""
+    """`significant` fails a drop that is unlikely to be chance; `max_drop`, any larger one.
+
+    One system's judges are set against each other only if the user has named them: `of_judges`.
+    """
     gates = [
         GateResult("regression", result.name, False, _NO_PARTNER)
         for result in comparisons.unmatched
     ]
     systems = [p for p in comparisons.pairs if not have_same_outputs(p.baseline, p.candidate)]
-    for pair in systems or comparisons.pairs:
+    judges = [pair for pair in comparisons.pairs if of_judges or not pair.baseline.dataset.system]
+    for pair in systems or judges:
         subject = f"{pair.candidate.name} against {pair.baseline.name}"
         subject += f" on {dataset_label(pair.candidate.dataset)}"
-        obstacle, change = _obstacle(pair), pair.worst_case or pair.overall
+        obstacle, change = (
+            _obstacle(pair) or _hidden_drop(pair, max_drop),
+            pair.worst_case or pair.overall,
+        )
         if obstacle or change is None:
             gates.append(GateResult("regression", subject, False, obstacle or "nothing comparable"))
             continue
@@ -162,7 +175,18 @@ def regression_gates(
             if passed and not is_sure and (pair.worst_case or not check(turned(change))[0]):
                 passed, message = False, f"{message}, but {_UNKNOWN_ORDER}"
             gates.append(GateResult(gate, subject, passed, _kind(pair) + message))
-    return gates or [GateResult("regression", "all runs", False, "no two runs are comparable")]
+    return gates or [GateResult("regression", "all runs", False, _NO_BASELINE)]
+
+
+def _hidden_drop(pair: Comparison, max_drop: float | None) -> str:
+    """The paired change leaves out each task to which no rule applies in one of the two."""
+    runs = pair.baseline, pair.candidate
+    first, second = (each.rubric.score if each.rubric else None for each in runs)
+    if pair.as_judged or first is None or second is None or not any(map(idle_tasks, runs)):
+        return ""
+    if first - second <= (DEFAULT_MAX_DROP if max_drop is None else max_drop) + _ROUNDING:
+        return ""
+    return f"on all of its tasks that have a score, it falls from {first:.2%} to {second:.2%}"
 
 
 def _kind(pair: Comparison) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
-from ruverbench_cli.analysis.stats.intervals import ALPHA
+from ruverbench_cli.analysis.stats.intervals import ALPHA, wilson
 from ruverbench_cli.analysis.stats.paired import sign_flip
 
 _LEAST_SHARE, _LEAST_TASKS = 0.05, 1
@@ -14,11 +14,16 @@ _LEAST_SHARE, _LEAST_TASKS = 0.05, 1
 
 
 def idle_tasks(result: RunResult) -> dict[str, float]:
-    """For each task that has some, the share of its attempts to which nothing applies."""
+    """For each task that has some, the share of its attempts of which nothing is asked.
+
+    A prohibition that applies asks nothing, since an agent that does nothing keeps it.
+    """
     if not result.items["met_na"].any():
         return {}
     scored = result.items.filter((pl.col("points") != 0) | pl.col("required"))
-    cases = scored.group_by("task_id", "case").agg(pl.col("met_na").all())
+    is_duty = pl.col("violated_when").is_null()
+    counts = is_duty | ~is_duty.any().over("case")
+    cases = scored.filter(counts).group_by("task_id", "case").agg(pl.col("met_na").all())
     tasks = cases.group_by("task_id").agg(pl.col("met_na").mean())
     return dict(tasks.filter(pl.col("met_na") > 0).iter_rows())
 
@@ -29,14 +34,32 @@ def idle_excess(result: RunResult, other: RunResult) -> str:
         return ""
     theirs = idle_tasks(other)
     shared = [task for task in result.dataset.tasks if task in other.dataset.tasks]
+    if not shared:
+        return _unpaired_excess(result, other)
     ours, others = (np.array([each.get(task, 0.0) for task in shared]) for each in (own, theirs))
     excess = float((ours - others).sum())
     is_large = excess > max(_LEAST_SHARE * len(shared), _LEAST_TASKS) + 1e-9
     if not is_large and not (excess > 0 and sign_flip((ours - others)[:, None])[0] < ALPHA):
         return ""
     return (
-        f"no rule applies to {result.name} in {ours.sum():.4g} of {len(shared):,} tasks, against "
-        f"{others.sum():.4g} for {other.name}, so they have not done the same work"
+        f"{idleness(result, ours.sum(), len(shared))}, against {others.sum():.4g} for "
+        f"{other.name}, so they have not done the same work"
+    )
+
+
+def idleness(result: RunResult, idle: float, tasks: int) -> str:
+    but = " but prohibitions" if result.items["violated_when"].count() else ""
+    return f"no rule{but} applies to {result.name} in {idle:.4g} of {tasks:,} tasks"
+
+
+def _unpaired_excess(result: RunResult, other: RunResult) -> str:
+    (idle, tasks), (others, other_tasks) = (
+        (sum(idle_tasks(each).values()), len(each.dataset.tasks)) for each in (result, other)
+    )
+    if wilson(idle / tasks, tasks)[0] <= wilson(others / other_tasks, other_tasks)[1]:
+        return ""
+    return (
+        f"{idleness(result, idle, tasks)}, against {others:.4g} of {other_tasks:,} for {other.name}"
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
@@ -120,20 +121,22 @@ def read_case(
         asked = work.input if is_blank(fields["input"]) else read_input(fields["input"], warn)
     except FieldError as error:
         raise InputError(str(error)) from None
-    answer = None if _is_only_reasoning(work.output) else work.output
-    work = Work(asked, answer, work.tools, more.of(fields["context"]))
+    work = Work(asked, _without_thoughts(work.output), work.tools, more.of(fields["context"]))
     digest = None if work.output is None else identities.output_hash(work)
     case = Case(digest or "", checked, lambda: work, digest, chars=work.chars)
     return Dataset(NAME, (case,), context=more.names)
 
 
-def _is_only_reasoning(output: Content | None) -> bool:
-    """Of a rollout that is given as messages."""
-    return isinstance(output, tuple) and not any(
-        turn.tool_calls or (without_reasoning(turn.text) or "").strip()
+def _without_thoughts(output: Content | None) -> Content | None:
+    """Of a rollout that is given as messages. None if that leaves nothing."""
+    if not isinstance(output, tuple):
+        return output
+    turns = tuple(
+        replace(turn, text=without_reasoning(turn.text) or "") if turn.role == "assistant" else turn
         for turn in output
-        if turn.role == "assistant"
     )
+    own = (turn for turn in turns if turn.role == "assistant")
+    return turns if any(turn.tool_calls or turn.text.strip() for turn in own) else None
 
 
 def _criteria(given: object, problems: Problems) -> tuple[Criterion, ...]:

@@ -55,7 +55,6 @@ def compare(
     corrected for the judge's errors.
     """
     is_gated = fail_on_regression or max_drop is not None
-    # With one system, it is its judges or their settings that a gate compares.
     if is_gated:
         results = reading.gated(text=True, at_least=2, baseline=baseline)
     else:
@@ -64,6 +63,9 @@ def compare(
     found = comparison.compare(in_baseline_order(results), baseline)
     if not found.pairs and not is_gated:
         raise UsageError("no two runs are comparable. " + " ".join(found.warnings))
-    gates = regression_gates(found, fail_on_regression, max_drop) if is_gated else []
+    of_judges = len(reading.run or ()) > 1 or (
+        baseline is not None and not any(baseline == r.run.system for r in results)
+    )
+    gates = regression_gates(found, fail_on_regression, max_drop, of_judges) if is_gated else []
     opening = openings(leaderboards(results), found.pairs)
     output.emit_gated(comparison_document(found, opening, show or None), gates, out, junit)

@@ -102,10 +102,11 @@ class Reading:
             self.paths, self.selection(missing, True, baseline), settings, text=text
         )
         of_each_judge = of_each_judge or all(result.dataset.is_release for result in results)
-        systems = {result.run.system for result in results}
+        subjects = {result.run.system for result in results}
+        subjects |= {result.recorded.name for result in results if result.recorded}
         meant = every = results
-        # A name that is no system's chooses the judge.
-        if systems.issuperset(self.run or ()):
+        # A name that is no system's or evaluation's chooses the judge.
+        if subjects.issuperset(self.run or ()):
             every = of_meant_judge(results, settings, keeps_others=True)
             meant = (
                 every if of_each_judge else of_meant_judge(results, settings, keeps_others=False)
@@ -123,12 +124,10 @@ def announced(results: list[RunResult]) -> list[RunResult]:
     """Say which evaluations these are."""
     if text := evaluations_text(results):
         say(text)
-    for gone in dict.fromkeys(
-        (r.dataset.responses_path, r.run.system) for r in results if r.dataset.is_gone
-    ):
+    for gone in dict.fromkeys(str(r.dataset.responses_path) for r in results if r.dataset.is_gone):
         say(
-            f"{gone[0]} is not there, so it is scored as it was last judged. "
-            f"`ruverbench retire {shlex.quote(gone[1])}` leaves it out.",
+            f"{gone} is not there, so it is scored as it was last judged. "
+            f"`ruverbench retire {shlex.quote(gone)}` leaves it out.",
             "warning",
         )
     return results

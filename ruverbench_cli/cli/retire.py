@@ -9,8 +9,8 @@ from ruverbench_cli.analysis.results.sources import Selection
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.records import Run
 from ruverbench_cli.report.document import visible
+from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.store import Store
 
 app = new_app()
@@ -20,7 +20,10 @@ app = new_app()
 def retire(
     *,
     names: Annotated[
-        list[str], typer.Argument(metavar="NAME", help="A system, judge, task file or checklist.")
+        list[str],
+        typer.Argument(
+            metavar="NAME", help="A system or judge, or the path of responses or a rubric."
+        ),
     ],
     log: Annotated[
         Path, option("Data", "The prediction log.", metavar="FILE", show_default=True)
@@ -31,20 +34,27 @@ def retire(
     Nothing is deleted: `history` still lists them, and judging one again brings it back.
     """
     predictions = read_selected([log], Selection())
-    current = [run for run in predictions.runs if predictions.latest(run) and not run.source_file]
-    chosen: list[Run] = []
+    current = [each for run in predictions.runs for each in predictions.latest(run) if each.time]
+    chosen: dict[Evaluation, None] = {}
     for name in names:
-        # A folder is often typed with its slash.
-        if not (found := [run for run in current if name.rstrip("/") in _names(run)]):
-            known = sorted({each for run in current for each in _names(run)} - {""})
-            raise UsageError(f"{log}: no run is called {name!r}; there are {', '.join(known)}")
-        chosen += found
+        # A path is more exact than the name that a folder shares with others.
+        found = [each for each in current if Path(name).resolve() in _paths(each)]
+        if not (found := found or [each for each in current if name.rstrip("/") in _names(each)]):
+            known = ", ".join(sorted({name for each in current for name in _names(each)} - {""}))
+            raise UsageError(f"{log}: no run is called {name!r}; there are {known or 'none'}")
+        chosen |= dict.fromkeys(found)
     with Store(log).held() as store:
-        store.retire(list(dict.fromkeys(chosen)))
-    for run in dict.fromkeys(chosen):
-        subject = " / ".join(filter(None, [run.system, judge_label(run)]))
-        typer.echo(visible(f"Retired {subject} on {run.dataset}."))
+        store.retire(list(chosen))
+    for each in chosen:
+        subject = [str(each.files.responses or each.run.system), judge_label(each.run)]
+        typer.echo(visible(f"Retired {' / '.join(filter(None, subject))} on {each.run.dataset}."))
 
 
-def _names(run: Run) -> set[str]:
+def _paths(evaluation: Evaluation) -> set[Path]:
+    files = evaluation.files
+    return {path.resolve() for path in (files.responses, files.tasks, files.checklist) if path}
+
+
+def _names(evaluation: Evaluation) -> set[str]:
+    run = evaluation.run
     return {run.system, run.dataset, run.judge_name, judge_label(run)}

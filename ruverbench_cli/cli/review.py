@@ -25,7 +25,7 @@ from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.labels.placing import OtherText
-from ruverbench_cli.labels.roster import Roster
+from ruverbench_cli.labels.roster import DEFAULT_SHEET, Roster
 from ruverbench_cli.labels.sample import Sampling
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import NextSteps, counted, visible
@@ -56,7 +56,7 @@ def review(
         option(
             "Output", "The label sheet.", "--out", "--labels", metavar="FILE", show_default=True
         ),
-    ] = Path("labels.csv"),
+    ] = DEFAULT_SHEET,
     others: Annotated[
         list[Path] | None,
         option("Sample", "Other people's sheets, to settle disputes; repeatable.", metavar="FILE"),

@@ -16,6 +16,8 @@ from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.labels.rows import Draw
 
+DEFAULT_SHEET = Path("labels.csv")
+
 
 def roster_path(sheet: Path) -> Path:
     return sheet.with_name(f"{sheet.name}.sample")
@@ -36,8 +38,11 @@ class Roster:
 
     @classmethod
     def beside(cls, sheets: Sequence[Path]) -> Self:
-        """Of the first that has one. People's copies of a sheet share it."""
-        paths = (roster_path(sheet) for sheet in sheets if sheet.exists())
+        """Of the first that has one, or else of the sheet that they may be people's copies of."""
+        sheets = [sheet for sheet in sheets if sheet.exists()]
+        paths = map(
+            roster_path, [*sheets, *(each.with_name(DEFAULT_SHEET.name) for each in sheets)]
+        )
         if (path := next(filter(Path.exists, paths), None)) is None:
             return cls()
         with opened(path, MAX_STREAMED_BYTES) as file, expecting_shape(path, "a label sample"):

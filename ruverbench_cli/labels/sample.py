@@ -112,11 +112,12 @@ class Sampling:
         return None
 
     def _tasks_of(self, draw: Draw, rows: Sequence[LabelRow]) -> list[str]:
-        """With those of earlier draws, unless their text has changed."""
+        """With those of earlier draws, which count all or none, unless most have changed."""
         held = {item.case.task_id for row in rows if (item := self.item_of(row))}
         names: dict[str, str] = {}
         for dataset in self.datasets:
-            earlier = self.roster.earlier(draw.seed, dataset).keys() & held
+            earlier = set(self.roster.earlier(draw.seed, dataset))
+            earlier = earlier if 2 * len(earlier & held) >= len(earlier) else set()
             own = self.roster.names_in(dataset)
             names |= {task: own[task] for task in (*self.roster.drawn(draw, dataset), *earlier)}
         return sorted(names, key=lambda task: (digest(draw.seed, names[task]), task))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ruverbench_cli.analysis.comparison import Comparison
 from ruverbench_cli.analysis.conclusion import Conclusion, conclusions
-from ruverbench_cli.analysis.idle import idle_tasks
+from ruverbench_cli.analysis.idle import idle_tasks, idleness
 from ruverbench_cli.analysis.ranking import Leaderboard, Standing, dataset_label
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, has_served_model_changed
@@ -183,7 +183,7 @@ def _of_verdicts(found: Conclusion) -> Iterator[str]:
         yield f"the verdicts of {_names(doubted)} may not be about today's outputs"
     for result in results:
         if 2 * (idle := sum(idle_tasks(result).values())) > (tasks := len(result.dataset.tasks)):
-            yield f"no rule applies to {result.name} in {idle:.4g} of {counted(tasks, 'task')}"
+            yield idleness(result, idle, tasks)
     if found.obstacle:
         yield found.obstacle
     by_grader = defaultdict(list)

@@ -243,6 +243,9 @@ def summary_notes(tally: Tally) -> Iterator[Note]:
     if tally.reused:
         parts.append(f"{counted(tally.reused, 'verdict')} reused from other runs")
     yield Note(f"Sent {', '.join(parts)}.")
+    if tally.strays:
+        strays = counted(tally.strays, "answer")
+        yield Note(f"{strays} came from another served model, and are kept apart.", "warning")
     for status, total in tally.failures.most_common():
         causes = [(n, cause) for (of, cause), n in tally.causes.most_common() if of == status]
         shown = causes[:_CAUSES_SHOWN]

@@ -54,9 +54,10 @@ def record_evaluation(
     return _append(log_path, earlier, {**asdict(occasion), "runs": records, "parts": new_parts})
 
 
-def record_retirement(log_path: Path, runs: Sequence[Run]) -> None:
+def record_retirement(log_path: Path, evaluations: Sequence[Evaluation]) -> None:
     """Call this while holding the log."""
-    fields = {**asdict(Occasion()), "runs": [], "parts": {}, "retired": list(map(asdict, runs))}
+    retired = [{"id": each.time, "run": asdict(each.run)} for each in evaluations]
+    fields = {**asdict(Occasion()), "runs": [], "parts": {}, "retired": retired}
     _append(log_path, _read(evaluations_path(log_path))[0], fields)
 
 
@@ -74,18 +75,18 @@ def _append(log_path: Path, earlier: Sequence[Mapping[str, Any]], fields: Mappin
 
 def read_evaluations(
     log_path: Path, ids_in_log: Collection[str]
-) -> tuple[list[Evaluation], dict[Run, str]]:
-    """Oldest first, with when runs were retired. Not those of an earlier log of the same name."""
+) -> tuple[list[Evaluation], list[tuple[Run, str]]]:
+    """Oldest first, and the retired ones' runs and ids. None of an earlier log of this name."""
     path, mark = evaluations_path(log_path), _mark(log_path)
     lines, parts = _read(path)
     found: list[Evaluation] = []
-    retired: dict[Run, str] = {}
+    retired: list[tuple[Run, str]] = []
     with expecting_shape(path, _SHAPE):
         for line in lines:
             if not (found or line["id"] in ids_in_log or (mark and line["log"] == mark)):
                 continue
             time = line["id"]
-            retired |= {Run(**run): time for run in line.get("retired", ())}
+            retired += [(Run(**each["run"]), each["id"]) for each in line.get("retired", ())]
             for position, record in enumerate(line["runs"]):
                 files = find_files(log_path, *(record[name] for name in FILE_FIELDS))
                 found.append(

@@ -37,6 +37,7 @@ from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, 
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
+_STRAYS_IN_A_ROW = 3
 _INHERITED = (*REUSED_FIELDS, "sample", "call_size", "members", "held_out")
 _grader_of = itemgetter(*(name for name in RUN_FIELDS if name not in {"dataset", "system"}))
 _run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
@@ -51,6 +52,7 @@ class Docket:
         self.judge, self.dataset, self.store, self.tally = judge, dataset, store, tally
         self.runs = {each.key: store.served.run(each, dataset) for each in judge.family}
         self.notebook = replace(store.notebook, pins={k: run.pin for k, run in self.runs.items()})
+        self._strays: Counter[str] = Counter()
         self.stop_cause: RuverbenchError | None = None
         """Why calls were left unmade."""
         shared = dataset_fields(self.dataset, store.path) if store.path else {}
@@ -73,16 +75,22 @@ class Docket:
         return isinstance(self.stop_cause, ServedModelError)
 
     def is_answer_of(self, judge: ModelJudge, blank: Line, reply: Reply) -> bool:
-        """If another model gave it, no more calls are made: they would be for another run."""
+        """Another model's is asked for again. After a few in a row, no more calls are made."""
         served = vars(blank) | {"served_model": reply.served_model}
-        if reply.status != "ok" or self.store.served.pin_of(served) == blank.pin:
+        if reply.status != "ok":
             return True
-        self.store.learn_served(judge, None)
-        self.stop_cause = self.stop_cause or ServedModelError(
-            f"Stopped: {judge.model.name} is now served as {reply.served_model or 'unnamed'}. That "
-            "is another model than gave the stored verdicts, so it has a run of its own, in which "
-            "everything is judged again."
-        )
+        if self.store.served.pin_of(served) == blank.pin:
+            self._strays[judge.key] = 0
+            return True
+        self.tally.strays += 1
+        self._strays[judge.key] += 1
+        if self._strays[judge.key] >= _STRAYS_IN_A_ROW and not self.has_met_another_model:
+            self.store.learn_served(judge, None)
+            self.stop_cause = ServedModelError(
+                f"Stopped: {judge.model.name} is now served as {reply.served_model or 'unnamed'}. "
+                "That is another model than gave the stored verdicts, so it has a run of its own, "
+                "in which everything is judged again."
+            )
         return False
 
     def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
@@ -108,6 +116,7 @@ class Hearing:
         self._elsewhere: dict[tuple[str, str], dict[int, Row]] = {}
         """Verdicts on this text under other names: by judge and criterion's hash, and by sample."""
         self._reused_prefixes: set[object] = set()
+        self._strayed: set[RequestKey] = set()
 
     def recall(self, rows: Sequence[Row]) -> int:
         """From all stored lines on the case's text. Returns how many criteria that decides.
@@ -209,7 +218,10 @@ class Hearing:
             criteria=call.criteria,
         )
         if not self.docket.is_answer_of(call.judge, blanks[0], reply):
-            self.docket.store.append(lines)
+            # A second answer from that model is paid for, but is no second verdict.
+            is_new = call.request_key not in self._strayed
+            self._strayed.add(call.request_key)
+            self.docket.store.append(lines if is_new else list(map(_as_bill, lines)))
             return []
         if excerpt and limit and self._has_overflowed(limit, call, reply, excerpt):
             self.docket.tally.overflows += 1
@@ -343,6 +355,10 @@ class Hearing:
         reused = self._reused_prefixes
         reused.update(prefix for prefix, count in uses.items() if count > 1)
         return [replace(c, is_prefix_reused=True) if c.prefix in reused else c for c in calls]
+
+
+def _as_bill(line: Line) -> Line:
+    return replace(line, met=None, status="error", error="another model answered again")
 
 
 def _of_parts(call: Call, criterion: Criterion) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Predictions:
 
     def retire(self, run: Run, log: Path, time: str) -> None:
         own = self._latest.get(run, {}).items()
-        self._latest[run] = {files: e for files, e in own if e.log != log or e.time > time}
+        self._latest[run] = {files: e for files, e in own if (e.log, e.time) != (log, time)}
 
 
 def read_predictions(
@@ -106,7 +106,7 @@ def read_predictions(
             evaluations, retired = read_evaluations(path, ids)
             for evaluation in evaluations:
                 found.add(evaluation)
-            for run, time in retired.items():
+            for run, time in retired:
                 found.retire(run, path, time)
     found.lines = pl.concat(frames, rechunk=False)
     return found

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from ruverbench_cli.core.records import ANSWERED, PANEL, TUNED, Dataset, Run
+from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Judge, ModelJudge
 from ruverbench_cli.runs.lines import SERVED_AS, SERVED_SEPARATOR, Row
 
@@ -23,6 +24,8 @@ _IS_MODELS_ANSWER = (
     & ~pl.col("prompt_hash").is_in(["", PANEL])
 )
 _UNNAMED = "unnamed"
+_PROVIDERS_URLS = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
+"""These may be set for other programs, and so do not configure the judge."""
 
 
 @dataclass
@@ -74,11 +77,16 @@ class ServedModels:
             if not (unless_known and place in self._lasts):
                 self._lasts[place] = model or _UNNAMED
 
-    def is_of_another_model(self, run: Run, endpoint: str) -> bool:
-        """Whether the endpoint is known, and has never served the model that made this run."""
-        address = _address(run.judge, endpoint)
-        known = self._ever.get(address, set()) | set(filter(None, [self.asked.get(address)]))
-        return bool(known) and (run.pin or self._firsts.get(_key(run))) not in {None, *known}
+    def is_of_another_model(self, run: Run, settings: Settings) -> bool:
+        """Whether the configured endpoint is not known to serve the model that made this run."""
+        address = _address(run.judge, settings.shown_endpoint)
+        model, known = run.pin or self._firsts.get(_key(run)), self._ever.get(address, set())
+        # Imported results and older logs do not say where they are from.
+        is_placeless = model in self._ever.get(_address(run.judge, ""), ())
+        if _key(run) not in self._others or is_placeless or self.asked.get(address) == model:
+            return False
+        is_set = settings.origins.get("base_url", "") not in {"", *_PROVIDERS_URLS}
+        return model not in known and bool(known or address in self.asked or is_set)
 
     def learn(self, judge: ModelJudge, served_model: str | None) -> None:
         self.asked[_address_of(judge)] = None if served_model is None else served_model or _UNNAMED

@@ -24,7 +24,7 @@ from ruverbench_cli.core.records import (
 from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.judges.judge import Evidence, ModelJudge, Notebook
 from ruverbench_cli.models.context import ContextLimit
-from ruverbench_cli.runs.evaluations import Occasion
+from ruverbench_cli.runs.evaluations import Evaluation, Occasion
 from ruverbench_cli.runs.evaluations_file import (
     record_evaluation,
     record_retirement,
@@ -122,10 +122,10 @@ class Store:
         self._loaded()  # A file that is no log is refused before anything is put beside it.
         return record_evaluation(self.path, runs, occasion) if self.path else ""
 
-    def retire(self, runs: Sequence[Run]) -> None:
+    def retire(self, evaluations: Sequence[Evaluation]) -> None:
         """They are left out of scores and gates until they are evaluated again."""
         assert self.path and self._holders
-        record_retirement(self.path, runs)
+        record_retirement(self.path, evaluations)
 
     def append(self, lines: Sequence[Line]) -> None:
         self._loaded()

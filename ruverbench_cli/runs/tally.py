@@ -31,6 +31,8 @@ class Tally:
     retries: int = 0
     overflows: int = 0
     """Calls that were too long for a judge that can do with less."""
+    strays: int = 0
+    """Answers from another model than the run's."""
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
     price_source: str = ""

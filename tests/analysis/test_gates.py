@@ -28,19 +28,21 @@ def test_a_drop_of_over_five_points_fails_though_it_could_be_chance(
     assert pair["difference"]["p_value"] > 0.05
 
 
+@pytest.mark.parametrize("ban", [[], ["Never fails to give a"]])
 @pytest.mark.parametrize(("idle", "is_apart"), [(18, True), (2, True), (1, False)])
-def test_an_agent_that_gives_up_is_not_ranked(cli, judge, idle, is_apart):
-    write_rules(["If it edits code, says alpha"])
+def test_an_agent_that_gives_up_is_not_ranked(cli, judge, idle, is_apart, ban):
+    write_rules(["If it edits code, says alpha", *ban])
     write_logs("old", ["alpha"] * 19 + ["nothing"])
     write_logs("new", ["alpha"] * (20 - idle) + [GIVES_UP] * idle)
     judge("old", "new")
     scored = cli("score", "--json").json
     ranks = {run["system"]: run["rank"] for run in scored["runs"]}
-    assert ranks == ({"old": 1, "new": None} if is_apart else {"new": 1, "old": 2})
+    assert (ranks["new"] is None, ranks["old"] is None) == (is_apart, False)
     assert (f"{idle} of 20 tasks" in scored["conclusions"][0]) == is_apart
     for gate in ["--fail-on-regression"], ["--max-drop", "50%"]:
         cli("compare", *gate, code=int(is_apart))
         cli("compare", *gate, "--baseline", "new", code=int(is_apart))
+    cli("score", "--min-score", "1%", code=int(is_apart))
     cli("report", "--out", "report.html")
 
 
@@ -171,3 +173,41 @@ def test_labels_that_skip_some_of_their_tasks_pass_no_gate(cli, judge):
         rows = [f"t{n},r1,{'yes' if n < 20 else last}" for n in range(25)]
         Path("theirs.csv").write_text("\n".join(["case_id,criterion_id,label", *rows]))
         cli("score", "--labels", "theirs.csv", "--min-score", "90%", code=code)
+
+
+def test_giving_up_on_other_tasks_does_not_hide_a_drop(cli, judge):
+    write_rules(["If it edits code, says alpha"])
+    write_logs("old", [GIVES_UP] * 3 + ["alpha"] * 17)
+    write_logs("new", ["nothing"] * 3 + [GIVES_UP] * 3 + ["alpha"] * 14)
+    judge("old", "new")
+    cli("compare", "--fail-on-regression", code=1)
+
+
+def test_one_system_has_no_regression_to_pass(cli, tried):
+    cli("compare", "--fail-on-regression", code=1)
+    cli("compare", "--max-drop", "1%", "--baseline", "scripted")
+
+
+@pytest.mark.parametrize(
+    "trial", [["--votes", 3], ["--model", "lexical"], ["--model", "cheap", "--name", "v1"]]
+)
+def test_a_trial_does_not_take_over_the_gate(cli, server, judge, monkeypatch, trial):
+    monkeypatch.setenv("JUDGE_MODEL", "scripted")
+    write_logs("logs", ["alpha"] * 4)
+    judge(flags=["--name", "v1"])
+    server.respond = serving("big", is_lenient=True)
+    cli(*judging(), "--base-url", server.url, *trial)
+    for named in [], ["--run", "v1"]:
+        assert (
+            cli("score", "--min-score", "90%", *named, "--json", code=1).run["judge"] == "scripted"
+        )
+
+
+def test_a_named_judge_is_its_model(cli, server, judge):
+    write_logs("logs", ["alpha beta"] * 4)
+    config = 'model = "mine"\n[judges.mine]\nmodel = "{}"\nbase_url = "' + server.url + '"'
+    Path("ruverbench.toml").write_text(config.format("weak"))
+    cli(*judging())
+    cli("score", "--min-score", "90%")
+    Path("ruverbench.toml").write_text(config.format("strong"))
+    cli("score", "--min-score", "90%", code=1)

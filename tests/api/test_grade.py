@@ -316,3 +316,10 @@ def test_reasoning_is_not_the_answer():
     assert score("<think>Paris is the capital</think>I do not know.") == 0
     assert score("<think>Paris is the capital") is None
     assert score("<think>Hm.</think>Paris is the capital") == 1
+
+
+def test_reasoning_in_a_message_earns_nothing(server):
+    rollout = [{"role": "assistant", "content": "<think>the facts</think>I do not know."}]
+    api.grade(rollout, ["Is right"], model="scripted", base_url=server.url)
+    assert "I do not know." in server.requests[0].prompt
+    assert "the facts" not in server.requests[0].prompt

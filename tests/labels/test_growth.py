@@ -39,7 +39,7 @@ def test_old_labels_stay_and_only_new_tasks_are_asked_for(cli, server, labelled,
     assert corrected["score"] == pytest.approx(40 / (40 + added), abs=0.08)
 
 
-def test_a_copy_of_the_sheet_alone_still_corrects_the_score(cli, server, labelled):
+def test_the_sheet_alone_still_corrects_the_score(cli, server, labelled):
     write_logs("logs", ["nothing"] * 160, start=40)
     cli(*judging(), *server.flags)
     cli("review")
@@ -95,3 +95,28 @@ def test_the_examples_sheet_takes_labels_on_its_logs_too(cli, server):
     assert all(old.items() <= new.items() for old, new in zip(before, rows, strict=False))
     save_sheet([row | {"label": row["label"] or "yes"} for row in rows])
     assert cli(*SCORE, "--json").run["rubric"]["corrected"]["score"] == 1
+
+
+@pytest.fixture
+def grown(cli, server, labelled):
+    write_logs("logs", ["nothing"] * 160, start=40)
+    cli(*judging(), *server.flags)
+    cli("review")
+    return labelled | fill_blanks()
+
+
+def test_an_edited_log_costs_only_its_own_label(cli, server, labelled, grown):
+    for name in sorted(labelled)[:3]:
+        write_logs("logs", ["alpha again"], start=int(name[1:]))
+    cli(*judging(), *server.flags)
+    cli("review")
+    assert len(fill_blanks()) == 3
+    Path("labels.csv").rename("ann.csv")
+    corrected = cli("score", "--labels", "ann.csv", "--json").run["rubric"]["corrected"]
+    assert corrected["labelled_tasks"] == len(grown)
+
+
+def test_violations_by_the_labels_are_weighted_too(cli, grown):
+    Path("rules.md").write_text("- Has alpha\n  - negative: yes\n")
+    cli(*SCORE, "--max-violations", "70%", code=1)
+    cli(*SCORE, "--max-violations", "90%")

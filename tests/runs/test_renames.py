@@ -95,7 +95,8 @@ def test_a_renamed_baseline_stays_the_baseline(cli, judge):
     assert gate["subject"].startswith("second against october")
 
 
-def test_labels_from_elsewhere_are_left_out_once_their_rules_swap(cli, server, judge):
+@pytest.mark.parametrize("moved", [lambda: "logs", folder_renamed])
+def test_labels_from_elsewhere_are_left_out_once_their_rules_swap(cli, server, judge, moved):
     write_rules([*RULES, "Has nothing"])
     judge()
     labels = [
@@ -105,7 +106,7 @@ def test_labels_from_elsewhere_are_left_out_once_their_rules_swap(cli, server, j
     ]
     given = ["--labels", write_jsonl("theirs.jsonl", labels)]
     write_rules([*RULES[::-1], "Has nothing"])
-    judge()
+    judge(moved())
     agreement = cli("score", *given, "--json").run["agreement"]
     assert (agreement["total"], agreement["accuracy"]) == (len(REPLIES), 1)
     write_rules([RULES[1], "Has nothing", RULES[0]])
@@ -119,7 +120,7 @@ def test_a_deleted_folder_can_be_retired(cli, judge):
     judge("bad")
     judge()
     shutil.rmtree("bad")
-    assert "retire bad" in cli("score", "--min-score", "40%", code=1).err
+    assert "retire bad`" in cli("score", "--min-score", "40%", code=1).err
     cli("review")
     cli("retire", "worse", code=2)
     cli("retire", "bad/")
@@ -167,3 +168,42 @@ def test_transcripts_without_ids_are_not_paired_by_line(cli, judge):
     judge("old", "new")
     (pair,) = cli("compare", "--fail-on-regression", "--json", code=1).json["comparisons"]
     assert (pair["difference"]["cases"], pair["flips"]) == (4, [])
+
+
+def test_a_checklist_that_has_moved_is_not_dropped_for_another(cli, server, judge):
+    judge()
+    write_rules(["Has a"], "style.md")
+    cli("judge", "--checklist", "style.md", "--responses", "logs", *server.flags)
+    Path("rules.md").rename("elsewhere.md")
+    cli("score", "--min-score", "60%", code=2)
+
+
+def test_a_former_name_stays_gone(cli, judge):
+    judge()
+    cli("review")
+    fill_blanks()
+    tuned = cli("tune", *LABELS).out
+    judge(folder_renamed())
+    assert cli("tune", *LABELS).out == tuned
+    write_logs("october", ["beta"])
+    judge("october")
+    assert cli("score", "--json").run["system"] == "october"
+
+
+def test_retiring_a_baselines_former_name_does_not_swap_it(cli, judge):
+    write_logs("second", ["nothing"] * len(REPLIES))
+    judge("logs")
+    judge("second")
+    write_logs(folder_renamed(), ["beta"])
+    judge("october")
+    cli("retire", "logs")
+    (gate,) = cli("compare", "--fail-on-regression", "--json", code=1).json["gates"]
+    assert gate["subject"].startswith("second against october")
+
+
+def test_one_of_two_folders_of_a_name_can_be_retired(cli, judge):
+    for folder, reply in ("a/logs", "nothing"), ("b/logs", "alpha beta"):
+        write_logs(folder, [reply] * 3)
+        judge(folder)
+    cli("retire", "a/logs")
+    assert cli("score", "--json").run["rubric"]["score"] == 1

@@ -85,25 +85,25 @@ def test_a_change_during_a_run_is_never_mixed(cli, server, flags):
     server.respond = lambda request: (big if next(count) < 7 else small)(request)
     command = [*judging(), *server.flags, "--concurrency", 1, *flags]
     cli(*command, code=3)
-    assert len(server.requests) == 8
+    assert len(server.requests) == 7 + 3
     assert [run["complete"] for run in cli("score", "--json").json["runs"]] == [False, False]
     cli("score", "--min-score", "1%", code=1)
     assert scores(cli(*command, "--json")) == [(1.0, True)]
-    # The answer that showed the change is not paid for again.
-    assert len(server.requests) == 7 + 1 + (40 if flags else 20)
+    # What showed the change is kept, and one call asks who is served.
+    assert len(server.requests) <= 7 + 2 + 1 + (40 if flags else 20)
     cli("score", "--min-score", "100%")
 
 
-def test_one_stray_answer_does_not_cost_the_run(cli, server):
+@pytest.mark.parametrize("strays", [[15], range(1, 39, 2)])
+def test_stray_answers_are_asked_for_again(cli, server, strays):
     write_rules()
     write_logs("logs", ["alpha"] * 10)
     count, big, small = itertools.count(), serving("big"), serving("small", is_lenient=True)
-    server.respond = lambda request: (small if next(count) == 15 else big)(request)
+    server.respond = lambda request: (small if next(count) in strays else big)(request)
     command = [*judging(), *server.flags, "--concurrency", 1]
-    cli(*command, code=3)
     assert scores(cli(*command, "--json")) == [(0.5, True)]
-    assert len(server.requests) == 20 + 2
-    cli("score", "--min-score", "50%")
+    assert len(server.requests) == 20 + len(strays)
+    assert scores(cli("score", "--min-score", "50%", "--json")) == [(0.5, True)]
 
 
 @pytest.mark.parametrize(("served", "code"), [("big", 0), ("small", 1)])

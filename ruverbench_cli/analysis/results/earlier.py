@@ -50,7 +50,7 @@ def with_named_evaluations(
     release: Release,
     limit: int,
 ) -> list[RunResult]:
-    """After the latest evaluation of each of these names, unless today's runs go by it."""
+    """After each run's latest evaluation under these names, unless today's runs go by it."""
 
     def prepared(dataset: Dataset) -> Dataset:
         return catalog.narrow(_with_todays_ids(dataset, [r.dataset for r in results]), limit)
@@ -61,7 +61,7 @@ def with_named_evaluations(
         current = [result for result in called(results, name) if not _is_from(result, name)]
         if current or not namesakes:
             continue
-        last = [each for each in namesakes if each.time == max(e.time for e in namesakes)]
+        last = list({each.run: each for each in namesakes}.values())
         for result in named(as_evaluated(last, predictions, release, prepared)):
             assert result.evaluation
             earlier.append(

@@ -1,4 +1,4 @@
-"""Which of a system's judges a gate checks."""
+"""Which of a system's judges a gate checks. One that was only tried out cannot take it over."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,50 +7,56 @@ from pathlib import Path
 
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.config import is_judge_file
+from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.registry import is_chat_model
+from ruverbench_cli.judges.registry import is_chat_model, open_judge, under_protocol
 
 
 def of_meant_judge(
     results: Sequence[RunResult], settings: Settings, keeps_others: bool
 ) -> list[RunResult]:
-    """Of each system, the configured judge's runs. With none configured, any but a built-in's.
-
-    So a judge that was only tried out cannot take over the gate by running last. A system that the
-    configured one has not judged is in doubt.
-    """
-    name = _configured(settings)
-    meant = [result for result in results if _is_meant(result, name)]
-    covered = {_system(result) for result in meant if name or not _is_study(result)}
-    checked = []
+    """A system that the configured judge has not judged is in doubt."""
+    systems: dict[object, list[RunResult]] = {}
     for result in results:
-        if result in meant or result.is_earlier or result.run.source_file:
-            checked.append(result)
-        elif _system(result) not in covered:
-            doubt = (
-                f"the configured judge, {name}, has not judged it; run `judge`, or name this one "
-                f"with --run {shlex.quote(result.judge)}"
-            )
-            checked.append(replace(result, doubt=doubt) if name else result)
-        elif keeps_others:
-            checked.append(result)
-    return checked
+        evaluation = result.is_earlier and result.evaluation and result.evaluation.name
+        systems.setdefault((result.run.dataset, result.run.system, evaluation), []).append(result)
+    checked: dict[RunResult, RunResult] = {}
+    for runs in systems.values():
+        meant = _of_configured(runs, settings) if settings.model else _of_endpoints(runs)
+        for run in runs:
+            if run in meant or run.run.source_file or (meant and keeps_others):
+                checked[run] = run
+            elif not meant:
+                checked[run] = replace(run, doubt=_doubt(run, settings))
+    return [checked[result] for result in results if result in checked]
 
 
-def _system(result: RunResult) -> tuple[str, str]:
-    return result.run.dataset, result.run.system
+def _of_endpoints(runs: list[RunResult]) -> list[RunResult]:
+    """With no judge configured, a built-in one counts only where no other has run."""
+    own = [run for run in runs if is_chat_model(run.run.judge)]
+    return own if any(not (r.evaluation and r.evaluation.is_study) for r in own) else runs
 
 
-def _is_meant(result: RunResult, configured: str) -> bool:
-    if configured:
-        return result.judge == configured and not result.is_served_elsewhere
-    return is_chat_model(result.run.judge)
+def _of_configured(runs: Sequence[RunResult], settings: Settings) -> list[RunResult]:
+    """With just its settings, if that run is up to date. Else with any options given to `judge`."""
+    own = [run for run in runs if not run.is_served_elsewhere]
+    exact = [run for run in own if _is_made_by(run, settings)]
+    if is_judge_file(settings.model) or any(run.is_complete and not run.doubt for run in exact):
+        return exact
+    return [r for r in own if (r.run.judge, r.run.alias) == (settings.model, settings.alias or "")]
 
 
-def _is_study(result: RunResult) -> bool:
-    return bool(result.evaluation and result.evaluation.is_study)
+def _is_made_by(result: RunResult, settings: Settings) -> bool:
+    try:
+        return under_protocol(open_judge(settings), result.dataset.is_release).makes(result.run)
+    except RuverbenchError:
+        return False
 
 
-def _configured(settings: Settings) -> str:
+def _doubt(result: RunResult, settings: Settings) -> str:
     name = settings.alias or settings.model or ""
-    return Path(name).name if is_judge_file(name) else name
+    name = Path(name).name if is_judge_file(name) else name
+    return (
+        f"the configured judge, {name}, has not judged it as it is now set; run `judge`, or name "
+        f"this one with --run {shlex.quote(result.judge)}"
+    )

@@ -65,7 +65,8 @@ def _edited_in(logs: Sequence[Path], dataset: Dataset) -> set[OtherText]:
     stored = read_predictions(list(filter(Path.exists, logs)), [])
     own = (dataset.name, dataset.system or "")
     runs = {number: run for run, number in stored.runs.items() if (run.dataset, run.system) == own}
-    results = match_runs(stored.lines, runs, dataset) if runs else []
+    # Any run will do to tell which criteria have changed places.
+    results = match_runs(stored.lines, runs or {len(stored.runs): Run()}, dataset)
     return {other for result in results for other in result.edited}
 
 

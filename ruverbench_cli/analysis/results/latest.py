@@ -10,7 +10,6 @@ from ruverbench_cli.analysis.results.sources import Lead
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import TUNED, Case, Dataset
 from ruverbench_cli.judges.view import UNMASKED, View
-from ruverbench_cli.runs.evaluations import Evaluation
 
 
 def same_path(first: Path | None, second: Path | None) -> bool:
@@ -116,41 +115,14 @@ def without_outdated(results: Sequence[RunResult]) -> list[RunResult]:
         if (was_study or result.doubt) and any(r.run.prompt_style == TUNED for r in successors):
             return True
         return any(
-            is_left_behind or later.run == result.run or _is_renamed(result.dataset, later.dataset)
+            is_left_behind
+            or later.run == result.run
+            or is_renamed(result, later)
+            or _is_stray(result, later)
             for later in successors
         )
 
     return [result for result in results if not is_outdated(result)]
-
-
-def with_since(results: Sequence[RunResult], recorded: Sequence[Evaluation]) -> list[RunResult]:
-    """By system, so that neither a new order of judging nor a new name can swap two of them."""
-    firsts: dict[object, tuple[str, int]] = {}
-    for result in results:
-        key, own = result.dataset.outputs_key, _first_seen(result)
-        if key not in firsts:
-            firsts[key] = min(
-                [own, *_earlier_lives(result.dataset.responses_path, results, recorded)]
-            )
-        firsts[key] = min(own, firsts[key])
-    return [replace(result, since=firsts[result.dataset.outputs_key]) for result in results]
-
-
-def _earlier_lives(
-    path: Path | None, results: Sequence[RunResult], recorded: Sequence[Evaluation]
-) -> Iterator[tuple[str, int]]:
-    """When these responses were first evaluated, under this name and under each that they left."""
-    first = next((each for each in recorded if path and each.files.responses == path), None)
-    if first is None or not first.dataset:
-        return
-    yield first.since
-    earlier = {each.files.responses: each for each in recorded if each.time < first.time}
-    today = {r.dataset.responses_path: r.dataset for r in results if r.dataset.outputs_loaded}
-    for other, last in earlier.items():
-        outputs = last.dataset.output_hashes if last.dataset else None
-        has_left = other not in today or not outputs or not outputs <= today[other].output_hashes
-        if outputs and outputs <= first.dataset.output_hashes and has_left:
-            yield from _earlier_lives(other, results, recorded)
 
 
 def in_baseline_order(results: Sequence[RunResult]) -> list[RunResult]:
@@ -195,14 +167,21 @@ def _successors(result: RunResult, results: Sequence[RunResult]) -> list[RunResu
         other
         for other in results
         if (later := other.recorded) and not (later.is_study or other.is_earlier)
-        if later.log == own.log and (own.is_study or own.time < later.time)
+        if later.log == own.log
+        and (own.is_study or own.time < later.time or _is_stray(result, other))
         if _is_same_system(result, other)
     ]
 
 
+def _is_stray(result: RunResult, other: RunResult) -> bool:
+    """A few answers that another model gave during a run, which has since had its own."""
+    is_twin = replace(result.run, pin=other.run.pin) == other.run and result is not other
+    return is_twin and not result.recorded and not result.is_complete and other.is_complete
+
+
 def _is_same_system(first: RunResult, second: RunResult) -> bool:
     ours, theirs = first.dataset, second.dataset
-    if _is_renamed(ours, theirs):
+    if is_renamed(first, second):
         return True
     if (ours.name, ours.system, ours.scope) != (theirs.name, theirs.system, theirs.scope):
         return False
@@ -217,8 +196,12 @@ def _is_same_system(first: RunResult, second: RunResult) -> bool:
     return bool(is_same_text) and is_same_suite(ours, theirs)
 
 
-def _is_renamed(old: Dataset, new: Dataset) -> bool:
-    """Responses that are gone, and all of which are now under another name."""
-    is_one_rubric = has_same_files(old, new) and old.scope == new.scope
-    is_moved = old.is_gone and new.outputs_loaded and bool(old.output_hashes)
-    return is_moved and is_one_rubric and old.output_hashes <= new.output_hashes
+def is_renamed(old: RunResult, new: RunResult) -> bool:
+    """Responses that are gone, and all of which went on under the other's name."""
+    ours, theirs = old.dataset, new.dataset
+    is_one_rubric = has_same_files(ours, theirs) and ours.scope == theirs.scope
+    if not (ours.is_gone and theirs.outputs_loaded and ours.output_hashes and is_one_rubric):
+        return False
+    # A candidate may begin as a copy of its baseline, whose file CI does not keep.
+    was_copied = ours.responses_path in new.former_paths and _rank(old) == len(_BASELINE_NAMES)
+    return was_copied or ours.output_hashes <= theirs.output_hashes

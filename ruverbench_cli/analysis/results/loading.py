@@ -10,7 +10,8 @@ import polars as pl
 
 from ruverbench_cli.analysis.results.earlier import as_evaluated, with_named_evaluations
 from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_edits
-from ruverbench_cli.analysis.results.latest import doubt_about, with_since, without_outdated
+from ruverbench_cli.analysis.results.latest import doubt_about, without_outdated
+from ruverbench_cli.analysis.results.lineage import with_lineage
 from ruverbench_cli.analysis.results.matching import match_runs
 from ruverbench_cli.analysis.results.naming import called, judge_label, named
 from ruverbench_cli.analysis.results.reasons import with_masked_reasons
@@ -48,9 +49,7 @@ def load_results(
         runs = {number: logged[number] for number in leads}
         matched = match_runs(finder.lines_for(source), runs, dataset)
         for (number, lead), result in zip(leads.items(), matched, strict=True):
-            is_elsewhere = predictions.served.is_of_another_model(
-                result.run, settings.shown_endpoint
-            )
+            is_elsewhere = predictions.served.is_of_another_model(result.run, settings)
             doubt = doubt_about(result, lead, settings.limit)
             found.append(
                 (
@@ -64,12 +63,14 @@ def load_results(
                 )
             )
     results = [result for _, result in sorted(found, key=lambda pair: pair[0])]
-    results = with_shared_edits(with_since(results, predictions.recorded))
+    results = with_shared_edits(with_lineage(results, predictions.recorded))
     files = ", ".join(map(str, paths))
     if finder.unscored and not results:
         raise UsageError(finder.unscored[0])
     for reason in dict.fromkeys(finder.unscored):
         log.warning("%s", reason)
+    if predictions.recorded and not any(map(predictions.latest, logged)):
+        raise UsageError(f"{files}: all of its runs are retired; `judge` brings one back")
     if not results:
         held = ", ".join(sorted({run.dataset or "unnamed" for run in logged}))
         raise UsageError(f"{files}: no run matches these options; the runs are on {held}")

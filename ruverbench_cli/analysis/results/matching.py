@@ -61,6 +61,7 @@ def dataset_items(dataset: Dataset) -> pl.DataFrame:
 def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -> list[RunResult]:
     """A result for each of `runs`, which are keyed by their number in the `run` column."""
     items = dataset_items(dataset)
+    renumbered = _renumbered(lines, items) if not dataset.is_release else set()
     lines = _with_items(lines.filter(pl.col("run").is_in(list(runs))), items, dataset)
     summaries = {row.pop("run"): row for row in _summaries(lines, dataset).iter_rows(named=True)}
     used = (*_IDS, "output_hash", "criterion_hash", "is_current", "is_on_other_text", "is_edited")
@@ -93,9 +94,21 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
         own, spend = attempts.get((number,), empty), spends.get(number, Spend())
         result = RunResult(run.judge, run, dataset, joined, own, spend, provenance)
         rewritten = frozenset(summary.get("rewritten", ()))
-        edited = frozenset(OtherText(*each) for each in summary.get("edited", ()))
+        edited = frozenset({*(OtherText(*each) for each in summary.get("edited", ())), *renumbered})
         results.append(replace(result, rewritten=rewritten, edited=edited))
     return results
+
+
+def _renumbered(lines: pl.DataFrame, items: pl.DataFrame) -> set[OtherText]:
+    """The ids that any run, under any names, has had for another of an output's criteria."""
+    content = ["output_hash", "criterion_hash"]
+    seen = lines.select(*content, was="criterion_id").unique().cast(pl.String)
+    astray = seen.join(items.select("case_id", *content), on=content).join(
+        items.select("case_id", "criterion_hash", was="criterion_id"),
+        on=["case_id", "criterion_hash", "was"],
+        how="anti",
+    )
+    return {OtherText(case_id, name, None) for case_id, name in astray["case_id", "was"].rows()}
 
 
 def _served_models(fields: Iterable[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
@@ -168,6 +169,8 @@ class RunResult:
     evaluation: Evaluation | None = field(default=None, repr=False)
     since: tuple[str, int] = ("", 0)
     """When its system was first evaluated, by any judge, and its place in that evaluation."""
+    former_paths: frozenset[Path | None] = field(default=frozenset(), repr=False)
+    """Where its responses were first judged, if they have been renamed."""
     doubt: str = ""
     """Why these verdicts may not be about the outputs that are meant. It fails every gate."""
     rewritten: frozenset[str] = field(default=frozenset(), repr=False)
@@ -175,7 +178,7 @@ class RunResult:
     edited: frozenset[OtherText] = field(default=frozenset(), repr=False)
     """What else any run has judged under these cases' ids."""
     is_served_elsewhere: bool = False
-    """The configured endpoint serves another model under its judge's name."""
+    """The configured endpoint is not known to serve the model that made it."""
     is_earlier: bool = False
     """It is of an evaluation that the user has named, as that stood."""
 

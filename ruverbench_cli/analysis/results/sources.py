@@ -14,7 +14,7 @@ from ruverbench_cli.analysis.stats.rubric import Clip
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.core.errors import InputError, UsageError
-from ruverbench_cli.core.identities import rubric_digest
+from ruverbench_cli.core.identities import criterion_hash, rubric_digest
 from ruverbench_cli.core.records import Case, Dataset, Run
 from ruverbench_cli.inputs.assembly import Cases
 from ruverbench_cli.inputs.checklist import read_checklist
@@ -175,11 +175,13 @@ class Finder:
         return self._lines.filter(~pl.col("case_id").is_in(foreign)) if foreign else self._lines
 
     def _has_moved_on(self, evaluation: Evaluation) -> bool:
-        """Its rubric's file is gone, and the same outputs have been judged by another since."""
+        """Its rubric's file is gone, and its outputs and criteria have been judged by another since."""
         if not evaluation.files.lacks_rubric or not (judged := evaluation.dataset):
             return False
         return any(
-            later.dataset and judged.output_hashes <= later.dataset.output_hashes
+            later.dataset
+            and _criteria(judged) <= _criteria(later.dataset)
+            and judged.output_hashes <= later.dataset.output_hashes
             for later in reversed(self._predictions.recorded)
             if later.time > evaluation.time and not (later.is_study or later.files.lacks_rubric)
         )
@@ -245,7 +247,7 @@ class Finder:
             if path and path not in given and not path.exists():
                 raise InputError(
                     f"{evaluation.log}: its {what} {path} is not there; give {option}, or leave it "
-                    f"out with `ruverbench retire {shlex.quote(_name_of(evaluation.run, option))}`"
+                    f"out with `ruverbench retire {shlex.quote(str(path))}`"
                 )
         if not source.system or (responses and (responses in given or responses.exists())):
             return source
@@ -300,8 +302,9 @@ class Finder:
         return with_outputs_of(judged, dataset, keeps_gold=not responses)
 
 
-def _name_of(run: Run, option: str) -> str:
-    return run.system if option == "--responses" else run.dataset
+def _criteria(dataset: Dataset) -> set[str]:
+    rubrics = {case.criteria for case in dataset.cases}
+    return {criterion_hash(criterion) for criteria in rubrics for criterion in criteria}
 
 
 def _with_file(found: list[Evaluation], kind: str, path: Path | None) -> list[Evaluation]:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -234,7 +234,9 @@ def changes_between(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def labelled_violation_rate(items: pl.DataFrame, sample: Collection[str]) -> float:
+def labelled_violation_rate(
+    items: pl.DataFrame, sample: Collection[str], chances: Mapping[str, float]
+) -> float:
     """Among the sample's negative criteria that apply. An open label counts as a violation."""
     negative = items.drop_nulls("violated_when").filter(
         pl.col("task_id").is_in(list(sample)),
@@ -243,4 +245,5 @@ def labelled_violation_rate(items: pl.DataFrame, sample: Collection[str]) -> flo
         (pl.col("points") != 0) | pl.col("required") | pl.col("gold").is_not_null(),
     )
     violated = (negative["gold"] == negative["violated_when"]).fill_null(True)
-    return int(violated.sum()) / max(1, negative.height)
+    weights = np.array([1 / chances.get(task, 1) for task in negative["task_id"]])
+    return float(np.average(violated.to_numpy(), weights=weights)) if negative.height else 0.0
