@@ -175,7 +175,7 @@ class Finder:
         return self._lines.filter(~pl.col("case_id").is_in(foreign)) if foreign else self._lines
 
     def _has_moved_on(self, evaluation: Evaluation) -> bool:
-        """Its rubric's file is gone, and its outputs and criteria have been judged by another since."""
+        """Its rubric's file is gone, and another has since asked the same of its outputs."""
         if not evaluation.files.lacks_rubric or not (judged := evaluation.dataset):
             return False
         return any(
