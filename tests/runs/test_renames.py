@@ -107,7 +107,7 @@ def test_labels_from_elsewhere_are_left_out_once_their_rules_swap(cli, server, j
     given = ["--labels", write_jsonl("theirs.jsonl", labels)]
     write_rules([*RULES[::-1], "Has nothing"])
     judge(moved())
-    agreement = cli("score", *given, "--json").run["agreement"]
+    agreement = cli("score", *given, "--min-coverage", "1%", "--json").run["agreement"]
     assert (agreement["total"], agreement["accuracy"]) == (len(REPLIES), 1)
     write_rules([RULES[1], "Has nothing", RULES[0]])
     calls = len(server.requests)

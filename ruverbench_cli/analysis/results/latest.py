@@ -199,8 +199,9 @@ def _is_same_system(first: RunResult, second: RunResult) -> bool:
 def is_renamed(old: RunResult, new: RunResult) -> bool:
     """Responses that are gone, and all of which went on under the other's name."""
     ours, theirs = old.dataset, new.dataset
-    is_one_rubric = has_same_files(ours, theirs) and ours.scope == theirs.scope
-    if not (ours.is_gone and theirs.outputs_loaded and ours.output_hashes and is_one_rubric):
+    if not (ours.is_gone and theirs.outputs_loaded and ours.output_hashes):
+        return False
+    if not has_same_files(ours, theirs) or ours.scope != theirs.scope:
         return False
     # A candidate may begin as a copy of its baseline, whose file CI does not keep.
     was_copied = ours.responses_path in new.former_paths and _rank(old) == len(_BASELINE_NAMES)
