@@ -207,3 +207,12 @@ def test_one_of_two_folders_of_a_name_can_be_retired(cli, judge):
         judge(folder)
     cli("retire", "a/logs")
     assert cli("score", "--json").run["rubric"]["score"] == 1
+
+
+def test_a_folder_that_is_renamed_every_night_stays_one_system(cli, judge):
+    write_logs("day0", ["alpha"] * 2)
+    for day in range(1, 31):
+        judge(f"day{day - 1}")
+        Path(f"day{day - 1}").rename(f"day{day}")
+    judge("day30")
+    assert cli("score", "--json").run["system"] == "day30"
