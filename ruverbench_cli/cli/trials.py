@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ruverbench_cli.analysis.results.labelled import labelled_part
-from ruverbench_cli.analysis.results.latest import is_renamed
+from ruverbench_cli.analysis.results.latest import without_former_names
 from ruverbench_cli.analysis.results.loading import load_results
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.tuning.gathering import (
@@ -167,7 +167,7 @@ class Trials:
             tried = [judge.identity.judge_name for judge in self.members.tried]
             selection = replace(selection, only=[*selection.only, *tried] if selection.only else ())
         results = load_results(paths, selection, reading.settings, text=self._is_learning)
-        results = [old for old in results if not any(is_renamed(old, new) for new in results)]
+        results = without_former_names(results)
         # Guidance that is not at hand may have been drafted from these very labels.
         usable = [
             r for r in results if "guidance" not in r.run.parameters or self.members.judge(r.run)

@@ -103,7 +103,7 @@ def as_submitted(
         exchanges = Batch([foreseen_plan(each, store) for each in earlier], Tally()).exchanges
         is_theirs = any(exchange.has_asked(results[0]) for exchange in exchanges)
     else:
-        waiting = {run for job in Ledger(store).jobs if not job.was_collected for run in job.runs}
+        waiting = store.awaited_runs()
         runs = (asker.run(each.dataset) for each in earlier for asker in each.judge.askers)
         is_theirs = not waiting.isdisjoint(map(run_hash, runs))
     if is_theirs:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from ruverbench_cli.core.errors import EndpointError, UsageError, expecting_shape
+from ruverbench_cli.core.errors import EndpointError, UsageError
 from ruverbench_cli.core.identities import run_hash
 from ruverbench_cli.core.records import Case, Criterion, Work
 from ruverbench_cli.judges.judge import Call, Judge, ModelJudge, RequestKey
@@ -74,10 +74,7 @@ async def run_assignments(
 
 
 def _refuse_paying_twice(plans: Sequence[Plan], store: Store) -> None:
-    ledger = store.side_path("batches")
-    with expecting_shape(ledger, "a list of batch jobs"):
-        jobs = (job for job in store.read_side("batches", []) if not job.get("was_collected"))
-        waiting = {run for job in jobs for run in job["runs"]}
+    waiting, ledger = store.awaited_runs(), store.side_path("batches")
     if waiting & {run_hash(run) for plan in plans if plan.hearings for run in plan.runs.values()}:
         raise UsageError(
             f"Batch jobs are already asking this; --batch-api collects them. To abandon them and "

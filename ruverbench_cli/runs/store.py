@@ -224,6 +224,12 @@ class Store:
         """Its JSON. Call this within `expecting_shape`."""
         return _read_json(self.side_path(name), absent)
 
+    def awaited_runs(self) -> set[str]:
+        """The hashes of those whose answers an outstanding batch job holds."""
+        with expecting_shape(self.side_path("batches"), "a list of batch jobs"):
+            jobs = (job for job in self.read_side("batches", []) if not job.get("was_collected"))
+            return {run for job in jobs for run in job["runs"]}
+
     def write_side(self, name: SideFile, value: Collection[Any]) -> None:
         """The file exists only while it has something to hold."""
         if value:

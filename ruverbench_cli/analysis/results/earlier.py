@@ -8,7 +8,7 @@ from functools import cache
 import polars as pl
 
 from ruverbench_cli.analysis.results.matching import match_runs
-from ruverbench_cli.analysis.results.naming import called, named
+from ruverbench_cli.analysis.results.naming import named, own_names
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import DOMAINS, Release
@@ -58,8 +58,7 @@ def with_named_evaluations(
     earlier: list[RunResult] = []
     for name in dict.fromkeys(names):
         namesakes = [each for each in predictions.recorded if each.name == name]
-        current = [result for result in called(results, name) if not _is_from(result, name)]
-        if current or not namesakes:
+        if not namesakes or any(name in own_names(result) for result in results):
             continue
         last = list({each.run: each for each in namesakes}.values())
         for result in named(as_evaluated(last, predictions, release, prepared)):
@@ -103,11 +102,6 @@ def _ids_by(field: str, dataset: Dataset) -> dict[str, str]:
     return {value: task for task, value in values.items() if value and counts[value] == 1}
 
 
-def _is_from(result: RunResult, name: str) -> bool:
-    """Whether it answers to the name only as that of its evaluation."""
-    return name not in {result.name, result.run.system, result.judge, result.run.judge}
-
-
 def _is_among(result: RunResult, evaluations: set[Evaluation | None]) -> bool:
     own = result.recorded
     return any(
@@ -120,8 +114,12 @@ def _told_from(result: RunResult, current: Sequence[RunResult]) -> Dataset:
     """Today's dataset if nothing has changed, so that two judges of it can be compared."""
     dataset = result.dataset
     for other in (each.dataset for each in current):
-        same = [[(c.id, c.output_hash, c.criteria) for c in d.cases] for d in (dataset, other)]
-        if other.outputs_key == dataset.outputs_key and (dataset.is_release or same[0] == same[1]):
+        is_same_files = other.outputs_key == dataset.outputs_key
+        if is_same_files and (dataset.is_release or _judged(other) == _judged(dataset)):
             return other
     assert result.evaluation
     return replace(dataset, as_of=result.evaluation.key)
+
+
+def _judged(dataset: Dataset) -> list[object]:
+    return [(case.id, case.output_hash, case.criteria) for case in dataset.cases]

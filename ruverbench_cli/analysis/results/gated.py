@@ -9,6 +9,7 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.config import is_judge_file
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import is_chat_model, open_judge, under_protocol
 
 
@@ -21,8 +22,9 @@ def of_meant_judge(
         evaluation = result.is_earlier and result.evaluation and result.evaluation.name
         systems.setdefault((result.run.dataset, result.run.system, evaluation), []).append(result)
     checked: dict[RunResult, RunResult] = {}
+    judge = _opened(settings) if settings.model else None
     for runs in systems.values():
-        meant = _of_configured(runs, settings) if settings.model else _of_endpoints(runs)
+        meant = _of_configured(runs, settings, judge) if settings.model else _of_endpoints(runs)
         for run in runs:
             if run in meant or run.run.source_file or (meant and keeps_others):
                 checked[run] = run
@@ -37,18 +39,27 @@ def _of_endpoints(runs: list[RunResult]) -> list[RunResult]:
     return own if any(not (r.evaluation and r.evaluation.is_study) for r in own) else runs
 
 
-def _of_configured(runs: Sequence[RunResult], settings: Settings) -> list[RunResult]:
+def _of_configured(
+    runs: Sequence[RunResult], settings: Settings, judge: Judge | None
+) -> list[RunResult]:
     """With just its settings, if that run is up to date. Else with any options given to `judge`."""
     own = [run for run in runs if not run.is_served_elsewhere]
-    exact = [run for run in own if _is_made_by(run, settings)]
+    exact = [run for run in own if judge and _is_made_by(run, judge)]
     if is_judge_file(settings.model) or any(run.is_complete and not run.doubt for run in exact):
         return exact
     return [r for r in own if (r.run.judge, r.run.alias) == (settings.model, settings.alias or "")]
 
 
-def _is_made_by(result: RunResult, settings: Settings) -> bool:
+def _opened(settings: Settings) -> Judge | None:
     try:
-        return under_protocol(open_judge(settings), result.dataset.is_release).makes(result.run)
+        return open_judge(settings)
+    except RuverbenchError:
+        return None
+
+
+def _is_made_by(result: RunResult, judge: Judge) -> bool:
+    try:
+        return under_protocol(judge, result.dataset.is_release).makes(result.run)
     except RuverbenchError:
         return False
 

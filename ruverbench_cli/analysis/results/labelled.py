@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ruverbench_cli.analysis.results.latest import is_renamed
+from ruverbench_cli.analysis.results.latest import without_former_names
 from ruverbench_cli.analysis.results.matching import match_runs
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.errors import Problem, raise_fatal, report
@@ -27,8 +27,7 @@ def with_labels(
         return [_with_own_gold(result, results, logged) for result in results]
     problems: list[Problem] = []
     rows = read_label_files(paths, problems)
-    current = (old for old in results if not any(is_renamed(old, new) for new in results))
-    systems = {result.dataset.system for result in current}
+    systems = {result.dataset.system for result in without_former_names(results)}
     _check_spellings(rows, systems | {run.system for run in logged}, problems)
     labellings: dict[int, Labelling] = {}
     roster = Roster.beside(paths)

@@ -117,7 +117,7 @@ def without_outdated(results: Sequence[RunResult]) -> list[RunResult]:
         return any(
             is_left_behind
             or later.run == result.run
-            or is_renamed(result, later)
+            or _is_renamed(result, later)
             or _is_stray(result, later)
             for later in successors
         )
@@ -181,7 +181,7 @@ def _is_stray(result: RunResult, other: RunResult) -> bool:
 
 def _is_same_system(first: RunResult, second: RunResult) -> bool:
     ours, theirs = first.dataset, second.dataset
-    if is_renamed(first, second):
+    if _is_renamed(first, second):
         return True
     if (ours.name, ours.system, ours.scope) != (theirs.name, theirs.system, theirs.scope):
         return False
@@ -196,7 +196,11 @@ def _is_same_system(first: RunResult, second: RunResult) -> bool:
     return bool(is_same_text) and is_same_suite(ours, theirs)
 
 
-def is_renamed(old: RunResult, new: RunResult) -> bool:
+def without_former_names(results: Sequence[RunResult]) -> list[RunResult]:
+    return [old for old in results if not any(_is_renamed(old, new) for new in results)]
+
+
+def _is_renamed(old: RunResult, new: RunResult) -> bool:
     """Responses that are gone, and all of which went on under the other's name."""
     ours, theirs = old.dataset, new.dataset
     if not (ours.is_gone and theirs.outputs_loaded and ours.output_hashes):

@@ -49,19 +49,13 @@ def load_results(
         runs = {number: logged[number] for number in leads}
         matched = match_runs(finder.lines_for(source), runs, dataset)
         for (number, lead), result in zip(leads.items(), matched, strict=True):
-            is_elsewhere = predictions.served.is_of_another_model(result.run, settings)
-            doubt = doubt_about(result, lead, settings.limit)
-            found.append(
-                (
-                    number,
-                    replace(
-                        result,
-                        evaluation=lead.evaluation,
-                        doubt=doubt,
-                        is_served_elsewhere=is_elsewhere,
-                    ),
-                )
+            told = replace(
+                result,
+                evaluation=lead.evaluation,
+                doubt=doubt_about(result, lead, settings.limit),
+                is_served_elsewhere=predictions.served.is_of_another_model(result.run, settings),
             )
+            found.append((number, told))
     results = [result for _, result in sorted(found, key=lambda pair: pair[0])]
     results = with_shared_edits(with_lineage(results, predictions.recorded))
     files = ", ".join(map(str, paths))

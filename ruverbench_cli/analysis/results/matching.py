@@ -102,13 +102,18 @@ def match_runs(lines: pl.DataFrame, runs: Mapping[int, Run], dataset: Dataset) -
 def _renumbered(lines: pl.DataFrame, items: pl.DataFrame) -> set[OtherText]:
     """The ids that any run, under any names, has had for another of an output's criteria."""
     content = ["output_hash", "criterion_hash"]
-    seen = lines.select(*content, was="criterion_id").unique().cast(pl.String)
+    own = lines.select(*content, was="criterion_id").filter(_is_on_an_output_of(items))
+    seen = own.unique().cast(pl.String)
     astray = seen.join(items.select("case_id", *content), on=content).join(
         items.select("case_id", "criterion_hash", was="criterion_id"),
         on=["case_id", "criterion_hash", "was"],
         how="anti",
     )
     return {OtherText(case_id, name, None) for case_id, name in astray["case_id", "was"].rows()}
+
+
+def _is_on_an_output_of(items: pl.DataFrame) -> pl.Expr:
+    return pl.col("output_hash").is_in(items["output_hash"].drop_nulls().unique().to_list())
 
 
 def _served_models(fields: Iterable[str]) -> tuple[str, ...]:
@@ -164,8 +169,7 @@ def _following_outputs(lines: pl.DataFrame, items: pl.DataFrame) -> pl.Series:
     content = ["output_hash", "criterion_hash"]
     named = pl.lit(items["output_hash"].cast(pl.Categorical).gather(lines["item"]))
     is_astray = _OK & pl.col("output_hash").ne_missing(named)
-    is_wanted = pl.col("output_hash").is_in(items["output_hash"].drop_nulls().unique().to_list())
-    if not lines.select((is_astray & is_wanted).any()).item():
+    if not lines.select((is_astray & _is_on_an_output_of(items)).any()).item():
         return lines["item"]
     homes = items.select(pl.col(content).cast(pl.Categorical), home="item").unique(
         content, keep="first"

@@ -24,12 +24,17 @@ def judge_label(run: Run) -> str:
     return run.judge_name + (f" ({shown})" if shown else "")
 
 
+def own_names(result: RunResult) -> set[str]:
+    """All that it goes by, apart from its evaluation's name."""
+    return {result.name, result.run.system, result.judge, result.run.judge}
+
+
 def called(results: Sequence[RunResult], name: str) -> list[RunResult]:
     """By the first kind of name that any of them has."""
     current = [result for result in results if not result.is_earlier]
     return (
         [result for result in results if result.name == name]
-        or [r for r in current if name in {r.run.system, r.judge, r.run.judge}]
+        or [r for r in current if name in own_names(r)]
         or [r for r in results if r.recorded and r.recorded.name == name]
     )
 

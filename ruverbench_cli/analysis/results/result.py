@@ -319,14 +319,15 @@ class RunResult:
 
     def _correct(self) -> tuple[Corrected | None, int | None]:
         sample = self.label_sample
-        if self.labelling and not self.is_complete:
-            # Labelled tasks that wait for their verdicts need no more labels.
-            own = self.labelling.sample
-            if not own.needed and len(own.tasks) >= min(
-                MIN_LABELLED_TASKS, len(self.dataset.tasks)
-            ):
-                return corrected_score(sample) if sample else None, 0
-        return corrected_score(sample) if sample else None, self._labels_needed()
+        needed = 0 if self._lacks_only_verdicts() else self._labels_needed()
+        return corrected_score(sample) if sample else None, needed
+
+    def _lacks_only_verdicts(self) -> bool:
+        """Labelled tasks that wait for their verdicts need no more labels."""
+        if self.labelling is None or self.is_complete:
+            return False
+        sample, least = self.labelling.sample, min(MIN_LABELLED_TASKS, len(self.dataset.tasks))
+        return not sample.needed and len(sample.tasks) >= least
 
 
 def _tasks_by_tag(dataset: Dataset) -> dict[str, list[int]]:

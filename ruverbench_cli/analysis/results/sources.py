@@ -1,6 +1,5 @@
 """Finding the dataset that each run is about."""
 
-import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +20,6 @@ from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.predictions import Predictions
-
-log = logging.getLogger(__name__)
 
 
 def last_judged(lines: pl.DataFrame, dataset: Dataset) -> tuple[Case, ...]:

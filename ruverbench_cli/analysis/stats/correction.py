@@ -45,18 +45,20 @@ class Sample:
     """Of each labelled task, of being drawn. They differ once tasks have been added."""
 
     @cached_property
+    def _weights(self) -> Floats:
+        return np.ones(len(self.human)) / self.chances
+
+    @cached_property
     def shares(self) -> Floats:
         """Each labelled task's, in a mean over all tasks."""
-        weights = np.ones(len(self.human)) / self.chances
-        return np.asarray(weights / weights.sum())
+        return np.asarray(self._weights / self._weights.sum())
 
     @cached_property
     def count(self) -> float:
         return effective_count(self.shares)
 
     def mean(self, values: Floats | float) -> float:
-        weights = np.ones(len(self.human)) / self.chances
-        return float((values * weights).sum() / weights.sum())
+        return float((values * self._weights).sum() / self._weights.sum())
 
 
 @dataclass(frozen=True, slots=True)
