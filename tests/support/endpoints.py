@@ -1,9 +1,11 @@
 """What the tests of an endpoint share: task files, and scripted replies in order."""
 
+import json
+
 import pytest
 
 from tests.support.files import labelled_tasks, write_jsonl
-from tests.support.server import verdicts
+from tests.support.server import error, verdicts
 
 
 @pytest.fixture
@@ -19,3 +21,8 @@ def long_tasks():
 def in_turn(*responses):
     queue = iter(responses)
     return lambda request: next(queue, None) or verdicts(request)
+
+
+def relayed(status, message):
+    raw = json.dumps({"error": {"message": message}})
+    return error(status, "Provider returned error", code=status, metadata={"raw": raw})
