@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from ruverbench_cli.core.window import Window
@@ -28,6 +29,21 @@ class ToolCall:
     id: str = ""
     actions: tuple[Action, ...] = ()
     """Empty for a tool that we do not know. A patch has one for each of its files."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A figure, a table or a document. It is not opened until its case is judged or shown."""
+
+    name: str
+    digest: str = ""
+    """Of its content."""
+    source: Path | str = field(default="", compare=False, repr=False)
+    """A file, or base64."""
+    failure: str = field(default="", compare=False)
+    """Why its content is not at hand."""
+    is_quoted: bool = False
+    """It stood in some text as a `data:` URL, which a tool may have cut short."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Figures, tables and documents, read into pages of text and pictures."""
