@@ -20,6 +20,7 @@ from ruverbench_cli.core.records import (
     Citation,
     Criterion,
     ItemKey,
+    as_citations,
 )
 from ruverbench_cli.labels.labelling import notes_of
 
@@ -158,7 +159,7 @@ def _of_run(result: RunResult, is_chosen: pl.Expr) -> RunFindings:
         elif outcome == "broken":
             rule.findings.append(Finding(case, criterion, "label", _note(result, key), (), said))
         elif said == "broken":
-            quotes = item["citations"] or ()
+            quotes = as_citations(item["citations"])
             rule.dismissed.append(
                 Finding(case, criterion, "label", _note(result, key), quotes, said)
             )
@@ -184,7 +185,7 @@ def _as_judged(case: Case, criterion: Criterion, item: dict[str, Any]) -> Findin
     if item["evidence"] and item["evidence_found"] is not False:
         reason += f" Evidence: {item['evidence']}"
     decided_by: Literal["check", "model"] = "check" if item["exact"] else "model"
-    return Finding(case, criterion, decided_by, reason.strip(), item["citations"] or ())
+    return Finding(case, criterion, decided_by, reason.strip(), as_citations(item["citations"]))
 
 
 def _note(result: RunResult, key: ItemKey) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ruverbench_cli.analysis.results.loading import load_results
@@ -17,6 +17,7 @@ from ruverbench_cli.inputs.assembly import read_dataset
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.rules import MARKDOWN_SUFFIXES
+from ruverbench_cli.judges.view import UNMASKED, UnsentError, View
 from ruverbench_cli.labels.files import read_label_files
 from ruverbench_cli.labels.labelling import labelling_of
 from ruverbench_cli.runs.predictions import read_predictions
@@ -72,11 +73,32 @@ def check_tasks(
             with _collecting(check) as found:
                 dataset = read_dataset(path, system, checklist, context, found)
                 labelling_of(rows, dataset, found)
+                _check_attachments(dataset, found)
                 check.datasets.append(dataset)
                 if checklist and dataset.cases:
                     check.checklists[checklist] = [
                         criterion for criterion in dataset.cases[0].criteria if criterion.written_as
                     ]
+
+
+def _check_attachments(dataset: Dataset, problems: Problems) -> None:
+    """Every page is read and drawn. A file that is missing has been reported."""
+    whole: set[str] = set()
+    for case in dataset.cases:
+        if case.output_hash and not case.has_attachments:
+            continue
+        view, where = View(case, UNMASKED), case.file or f"{dataset.name}, task {case.id!r}"
+        if any(file.failure for file in view.work.files):
+            continue
+        causes = list(view.unseen())
+        for picture in (each for name, each in view.pictures.items() if name not in whole):
+            try:
+                view.draw([replace(picture)])  # a copy, so that its pixels are not kept
+                whole.add(picture.id)
+            except UnsentError as error:
+                causes.append(str(error))
+        for cause in causes:
+            problems.refuse(where, cause)
 
 
 @contextmanager

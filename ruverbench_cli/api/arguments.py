@@ -18,11 +18,12 @@ from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Case, Criterion, Dataset
 from ruverbench_cli.core.settings import PromptStyle, Settings
 from ruverbench_cli.core.work import Content
+from ruverbench_cli.inputs.attachments import failures, named_attachments
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.criteria import WrittenCriterion, is_criterion, read_criteria
 from ruverbench_cli.inputs.fields import is_blank
-from ruverbench_cli.inputs.outputs import read_input, read_output
+from ruverbench_cli.inputs.outputs import read_input, read_output, with_files
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.tool_names import report_unknown_tools
 from ruverbench_cli.judges.reasoning import without_reasoning
@@ -66,6 +67,7 @@ class JudgeSettings(TypedDict, total=False):
     max_prompt_chars: int
     shorten: Literal["head-tail", "relevant"]
     mask: bool
+    images: bool
 
 
 def judge_settings(given: Mapping[str, Any]) -> Settings:
@@ -102,13 +104,17 @@ def read_case(
     task: object,
     tools: object,
     context: Mapping[str, object] | None,
+    files: tuple[object, object],
     problems: Problems,
 ) -> Dataset:
-    """One case, named by its text so that a log finds it again. A blank output has no hash."""
+    """One case, named by its text so that a log finds it again. A blank output has no hash.
+
+    `files` are the task's attachments and the output's.
+    """
     if not isinstance(context, Mapping | None):
         raise InputError("context: must map each name to its text")
     if any(isinstance(text, PathLike) for text in [task, tools, *(context or {}).values()]):
-        raise InputError("only output and criteria can be a path; read the other files first")
+        raise InputError("input, tools and context cannot be a path; read them, or attach them")
     if isinstance(output, str):
         # As in `generate`: whoever uses the model does not see its reasoning.
         output = without_reasoning(output)
@@ -116,19 +122,31 @@ def read_case(
         {"output_file": os.fspath(output)} if isinstance(output, PathLike) else {"output": output}
     )
     given = shown | {"input": task, "tools": tools, "context": context or {}}
+    given |= dict(zip(("attachments", "output_files"), map(_as_names, files), strict=True))
     fields = as_record(given, _ARGUMENTS).value
     warn, more = partial(problems.note, NAME), Context(list(fields["context"]))
     try:
         checked = _criteria(criteria, problems)
         work = read_output(fields, "output", _ARGUMENTS, warn, is_argument=True)
         asked = work.input if is_blank(fields["input"]) else read_input(fields["input"], warn)
+        attached = named_attachments(fields["attachments"], Path(), is_argument=True)
     except FieldError as error:
         raise InputError(str(error)) from None
-    work = replace(
-        work, input=asked, output=_without_thoughts(work.output), context=more.of(fields["context"])
+    work = replace(work, input=asked, input_files=attached, context=more.of(fields["context"]))
+    work = with_files(
+        replace(work, output=_without_thoughts(work.output), output_files=()), work.output_files
     )
+    for failure in failures(work.files):
+        raise InputError(failure)
     digest = None if work.output is None else identities.output_hash(work)
-    case = Case(digest or "", checked, lambda: work, digest, chars=work.chars)
+    case = Case(
+        digest or "",
+        checked,
+        lambda: work,
+        digest,
+        chars=work.chars,
+        has_attachments=bool(work.attachments),
+    )
     if any(criterion.check for criterion in checked):
         # One output need not use every tool, so that is no cause for a warning.
         report_unknown_tools([replace(case, tool_names=work.tool_names)], NAME, found := Problems())
@@ -136,10 +154,15 @@ def read_case(
     return Dataset(NAME, (case,), context=more.names)
 
 
+def _as_names(files: object) -> object:
+    listed = files if isinstance(files, list | tuple) else [files]
+    return [os.fspath(each) if isinstance(each, PathLike) else each for each in listed]
+
+
 def _without_thoughts(output: Content | None) -> Content | None:
     """Of a rollout that is given as messages. None if that leaves nothing."""
     if not isinstance(output, tuple):
-        return output
+        return output or None
     turns = tuple(
         replace(turn, text=without_reasoning(turn.text) or "") if turn.role == "assistant" else turn
         for turn in output

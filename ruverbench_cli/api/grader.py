@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import lru_cache, partial
 from pathlib import Path
@@ -28,6 +28,7 @@ from ruverbench_cli.judges.registry import open_judge
 log = logging.getLogger(__name__)
 
 Fields = Mapping[str, Any]
+Files = File | Sequence[File]
 
 
 def grade(
@@ -37,18 +38,22 @@ def grade(
     *,
     tools: Any = None,
     context: Fields | None = None,
+    attachments: Files = (),
+    output_attachments: Files = (),
     out: File | None = None,
     **settings: Unpack[JudgeSettings],
 ) -> Grade:
     """Grade one output. Calls with the same settings share connections, a pace and a budget.
 
     Args:
-        output: Text, a list of messages, any other JSON value, or the `Path` of an agent log.
+        output: Text, a list of messages, any other JSON value, or the `Path` of a log or file.
         criteria: A statement, a list of statements or of dicts as in a task file, or the `Path`
             of a checklist.
         input: The task, as text or messages. For a transcript it defaults to the first user turn.
         tools: The definitions of the tools that the agent had.
         context: More for the judge to read, by name, such as `{"reference": "..."}`.
+        attachments: The task's figures, tables and documents.
+        output_attachments: The files that are part of the output, or all of it.
         out: A log that stores each verdict, so that none is paid for twice. By default nothing
             is written.
         **settings: The judge, as in `JudgeSettings`.
@@ -60,7 +65,8 @@ def grade(
     Raises:
         RuverbenchError: For a bad argument, or an endpoint at which no call can succeed.
     """
-    return _wait(_submit(_read(output, criteria, input, tools, context), _shared(out, settings)))
+    dataset = _read(output, criteria, input, tools, context, attachments, output_attachments)
+    return _wait(_submit(dataset, _shared(out, settings)))
 
 
 async def agrade(
@@ -70,21 +76,25 @@ async def agrade(
     *,
     tools: Any = None,
     context: Fields | None = None,
+    attachments: Files = (),
+    output_attachments: Files = (),
     out: File | None = None,
     **settings: Unpack[JudgeSettings],
 ) -> Grade:
     """`grade`, to be awaited. Gather as many as you like: the judge's pace holds for them all.
 
     Args:
-        output: Text, messages, another JSON value, or the `Path` of an agent log.
+        output: Text, messages, another JSON value, or the `Path` of a log or file.
         criteria: A statement, a list of statements or dicts, or the `Path` of a checklist.
         input: The task, as text or messages.
         tools: The definitions of the tools that the agent had.
         context: More for the judge to read, by name.
+        attachments: The task's figures, tables and documents.
+        output_attachments: The files that are part of the output, or all of it.
         out: A log that stores each verdict. By default nothing is written.
         **settings: The judge, as in `JudgeSettings`.
     """
-    dataset = _read(output, criteria, input, tools, context)
+    dataset = _read(output, criteria, input, tools, context, attachments, output_attachments)
     return await asyncio.wrap_future(_submit(dataset, _shared(out, settings)))
 
 
@@ -135,17 +145,22 @@ class Grader:
         *,
         tools: Any = None,
         context: Fields | None = None,
+        attachments: Files = (),
+        output_attachments: Files = (),
     ) -> Grade:
         """Grade one output, as the function `grade` does.
 
         Args:
-            output: Text, messages, another JSON value, or the `Path` of an agent log.
+            output: Text, messages, another JSON value, or the `Path` of a log or file.
             criteria: A statement, a list of statements or dicts, or the `Path` of a checklist.
             input: The task, as text or messages.
             tools: The definitions of the tools that the agent had.
             context: More for the judge to read, by name.
+            attachments: The task's figures, tables and documents.
+            output_attachments: The files that are part of the output, or all of it.
         """
-        return _wait(_submit(_read(output, criteria, input, tools, context), self._session))
+        dataset = _read(output, criteria, input, tools, context, attachments, output_attachments)
+        return _wait(_submit(dataset, self._session))
 
     async def agrade(
         self,
@@ -155,17 +170,21 @@ class Grader:
         *,
         tools: Any = None,
         context: Fields | None = None,
+        attachments: Files = (),
+        output_attachments: Files = (),
     ) -> Grade:
         """`grade`, to be awaited.
 
         Args:
-            output: Text, messages, another JSON value, or the `Path` of an agent log.
+            output: Text, messages, another JSON value, or the `Path` of a log or file.
             criteria: A statement, a list of statements or dicts, or the `Path` of a checklist.
             input: The task, as text or messages.
             tools: The definitions of the tools that the agent had.
             context: More for the judge to read, by name.
+            attachments: The task's figures, tables and documents.
+            output_attachments: The files that are part of the output, or all of it.
         """
-        dataset = _read(output, criteria, input, tools, context)
+        dataset = _read(output, criteria, input, tools, context, attachments, output_attachments)
         return await asyncio.wrap_future(_submit(dataset, self._session))
 
     @property
@@ -232,9 +251,19 @@ def _log_path(out: File | None) -> Path | None:
     return path.resolve() if path else None
 
 
-def _read(output: Any, criteria: Any, task: Any, tools: Any, context: Fields | None) -> Dataset:
+def _read(
+    output: Any,
+    criteria: Any,
+    task: Any,
+    tools: Any,
+    context: Fields | None,
+    attachments: Files,
+    output_attachments: Files,
+) -> Dataset:
     problems = Problems()
-    dataset = read_case(output, criteria, task, tools, context, problems)
+    dataset = read_case(
+        output, criteria, task, tools, context, (attachments, output_attachments), problems
+    )
     for problem in problems.all():
         _warn_once(str(problem))
     return dataset

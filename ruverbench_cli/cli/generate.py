@@ -38,6 +38,7 @@ def generate(
     system_prompt_file: Annotated[
         Path | None, option("Model", "The same, from a file.", metavar="FILE")
     ] = None,
+    no_images: options.NoImages = False,
     out: Annotated[
         Path | None, option("Output", "The responses file (default: MODEL.jsonl).", metavar="FILE")
     ] = None,
@@ -53,7 +54,8 @@ def generate(
     if system_prompt_file and system_prompt:
         raise UsageError("give --system-prompt or --system-prompt-file, not both")
     text = read_text(system_prompt_file, MB) if system_prompt_file else system_prompt
-    settings = model.settings("generate", limit=limit, system_prompt=text)
+    images = False if no_images else None
+    settings = model.settings("generate", limit=limit, system_prompt=text, images=images)
     out = out or Path(re.sub(r"[^\w.-]+", "-", settings.alias or settings.model or "") + ".jsonl")
     refuse_overwriting([out], [tasks, checklist])
     output.check([tasks, checklist, out])

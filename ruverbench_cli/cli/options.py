@@ -95,6 +95,7 @@ PromptStyle = Annotated[str | None, setting("prompt_style")]
 Template = Annotated[Path | None, setting("template")]
 BatchSize = Annotated[int | None, setting("batch_size")]
 NoMask = Annotated[bool, setting("mask", "--no-mask")]
+NoImages = Annotated[bool, setting("images", "--no-images")]
 MaxTurnChars = Annotated[int | None, setting("max_turn_chars", min=0)]
 
 
@@ -132,19 +133,16 @@ class Prompting:
     max_prompt_chars: Annotated[int | None, setting("max_prompt_chars")] = None
     shorten: Annotated[str | None, setting("shorten")] = None
     no_mask: NoMask = False
+    no_images: NoImages = False
     no_structured: Annotated[bool, setting("structured", "--no-structured")] = False
     cache_hints: Annotated[str | None, setting("cache_hints")] = None
 
     @property
     def flags(self) -> dict[str, Any]:
         flags = asdict(self)
-        structured = False if flags.pop("no_structured") else None
-        mask = False if flags.pop("no_mask") else None
-        return flags | {
-            "structured": structured,
-            "mask": mask,
-            "confidence": self.confidence or None,
-        }
+        for name in "structured", "mask", "images":
+            flags[name] = False if flags.pop(f"no_{name}") else None
+        return flags | {"confidence": self.confidence or None}
 
 
 def share(text: str) -> float:

@@ -9,9 +9,9 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.errors import InputError, UsageError
+from ruverbench_cli.core.files.text import printable
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.logs.reading import format_names
-from ruverbench_cli.inputs.outputs import printable
 from ruverbench_cli.inputs.previews import Preview, preview
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.judges.view import Policy

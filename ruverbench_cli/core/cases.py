@@ -21,14 +21,15 @@ class Outline:
     facts: LogFacts
     tool_names: frozenset[str]
     chars: int
+    has_attachments: bool
 
 
 def outline_of(work: Work, with_tools: bool = True) -> Outline:
     judged = identities.output_hash(work)
     labelled = identities.output_hash(replace(work, context=())) if work.context else judged
-    asked = identities.input_hash(Work(work.input))
+    asked = identities.input_hash(Work(work.input, input_files=work.input_files))
     tools = work.tool_names if with_tools else frozenset()
-    return Outline(judged, labelled, asked, work.facts, tools, work.chars)
+    return Outline(judged, labelled, asked, work.facts, tools, work.chars, bool(work.attachments))
 
 
 def new_case(
@@ -41,7 +42,7 @@ def new_case(
     """`work` is what `load` gives."""
     if isinstance(work, Work):
         has_checks = any(each.check for each in criteria)
-        work = None if work.output is None else outline_of(work, has_checks)
+        work = outline_of(work, has_checks) if work.can_be_graded else None
     return Case(task_id, criteria, load, **(vars(work) if work else {})).as_attempt(attempt)
 
 

@@ -14,7 +14,7 @@ import orjson
 from ruverbench_cli.core.records import RUN_FIELDS, Case, Criterion, Run
 from ruverbench_cli.core.secrets import without_secrets
 from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings
-from ruverbench_cli.core.work import Content, Message, Work
+from ruverbench_cli.core.work import Attachment, Content, Message, Work
 
 _RULE_REVISION = 1
 """Of the words that put a checklist's rule to a judge. No `prompt_hash` covers them."""
@@ -29,12 +29,13 @@ def digest(*parts: object) -> str:
 def output_hash(work: Work) -> str:
     """Of all that a judge reads about a case."""
     fields = {"input": _content(work.input), "output": _content(work.output), "tools": work.tools}
-    return digest({**fields, **_if_set(context=work.context)})
+    files = _if_set(input_files=_files(work.input_files), output_files=_files(work.output_files))
+    return digest({**fields, **_if_set(context=work.context), **files})
 
 
 def input_hash(work: Work) -> str:
     """Of the task that a generated response answered."""
-    return digest(_unnamed(work.input), work.tools)
+    return digest(_unnamed(work.input), work.tools, *_files(work.input_files))
 
 
 def criterion_hash(criterion: Criterion) -> str:
@@ -95,7 +96,11 @@ def parameters(settings: Settings) -> dict[str, object]:
         name: value
         for name, value in values.items()
         if name
-        not in {*RUN_FIELDS, "template", *(["shorten", "mask"] if settings.as_paper else [])}
+        not in {
+            *RUN_FIELDS,
+            "template",
+            *(["shorten", "mask", "images"] if settings.as_paper else []),
+        }
         if value != Settings.model_fields[name].default
     }
     if settings.as_paper and settings.max_prompt_chars:
@@ -145,11 +150,16 @@ def generator_hash(settings: Settings) -> str:
     return digest(
         *(settings.model, settings.system_prompt, settings.temperature),
         *(settings.reasoning_effort, settings.seed, _in_any_order(settings.extra_body)),
+        *_if_set(no_images=not settings.images),
     )
 
 
-def generation_hash(generator: str, task: Content, tools: object) -> str:
-    return digest(generator, _unnamed(task), _in_any_order(tools))
+def generation_hash(generator: str, task: Work, tools: object) -> str:
+    return digest(generator, _unnamed(task.input), _in_any_order(tools), *_files(task.input_files))
+
+
+def _files(attachments: Sequence[Attachment]) -> list[tuple[str, str]]:
+    return [(each.name, each.digest) for each in attachments]
 
 
 def _asker(run: Run) -> object:
@@ -168,7 +178,7 @@ def _unnamed(task: Content) -> object:
 
 
 def _message(message: Message) -> dict[str, Any]:
-    """What a judge is shown of it, so not its time, its actions or its images."""
+    """What a judge is shown of it, so not its time or actions. Its text names its attachments."""
     return {
         "role": message.role,
         "text": message.marked_text,

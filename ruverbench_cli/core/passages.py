@@ -27,7 +27,8 @@ _CUTS = tuple(
 )
 _OUR_TAGS = re.compile(
     r"<(?=\s*/?\s*"
-    r"(?:criterion|task|task_context|output|tool_definitions|turn|reasoning|tool_call)(?![\w-]))",
+    r"(?:criterion|task|task_context|output|tool_definitions|turn|reasoning|tool_call"
+    r"|attached_file|attached_image)(?![\w-]))",
     re.IGNORECASE,
 )
 _PASSAGE_CHARS = 600

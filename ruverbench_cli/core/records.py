@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Final, Literal, Self, TypedDict
+from typing import Any, Final, Literal, NotRequired, Self, TypedDict, cast
 
 import orjson
 
@@ -16,7 +16,15 @@ from ruverbench_cli.core.window import Window, with_zone
 from ruverbench_cli.core.work import LogFacts, Work
 
 Status = Literal[
-    "ok", "not_applicable", "unreadable", "cut_off", "refused", "too_long", "undecidable", "error"
+    "ok",
+    "not_applicable",
+    "unreadable",
+    "cut_off",
+    "refused",
+    "too_long",
+    "undecidable",
+    "unseen",
+    "error",
 ]
 NOT_APPLICABLE: Final = "not_applicable"
 ANSWERED = ("ok", NOT_APPLICABLE)
@@ -103,6 +111,7 @@ class Case:
     tool_names: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     chars: int = field(default=0, compare=False)
     """That of its `Work`, or 0 if unknown."""
+    has_attachments: bool = field(default=False, compare=False)
     _former: Callable[[str], tuple[str, ...]] | None = field(
         default=None, compare=False, repr=False
     )
@@ -265,8 +274,24 @@ class Dataset:
 
 class Citation(TypedDict):
     turn: int
-    """From 1. A text without turns is turn 1."""
+    """From 1. A text without turns is turn 1. The output's files go with its last turn, and the
+    task's have 0."""
     quote: str
+    file: NotRequired[str]
+    place: NotRequired[str]
+    """In that file, such as `page 3` or `sheet Doses`."""
+
+
+def as_citations(rows: Iterable[Mapping[str, Any]] | None) -> list[Citation]:
+    """A table gives every field, with nulls."""
+    kept = ({name: v for name, v in row.items() if v is not None} for row in rows or ())
+    return cast("list[Citation]", list(kept))
+
+
+def cited_place(citation: Citation) -> str:
+    if file := citation.get("file"):
+        return ", ".join(filter(None, [file, citation.get("place")]))
+    return f"turn {citation['turn']}" if citation["turn"] else "in the task"
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,7 @@ class Settings(BaseModel):
         _judging("Cut a long log instead: head-tail or relevant. Gates then fail.", "HOW"),
     ] = None
     mask: Annotated[bool, _VERDICT, _judging("Leave secrets in the text as they are.")] = True
+    images: Annotated[bool, _VERDICT, _judging("Send text alone, without images or pages.")] = True
     cache_hints: Annotated[
         Literal["auto", "breakpoint", "off"], _judging("auto (default), breakpoint or off.", "MODE")
     ] = "auto"

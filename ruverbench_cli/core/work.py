@@ -71,8 +71,8 @@ class Message:
     """Which of those two the text itself tells. A judge is not told them twice."""
     time: datetime | None = field(default=None, compare=False)
     """Without a zone if the log gives none."""
-    images: tuple[str, ...] = ()
-    """URLs, mostly `data:`. A note in the text or arguments marks the place of each."""
+    attachments: tuple[Attachment, ...] = ()
+    """A note with its digest marks the place of each, in the text or the arguments."""
     rewound: bool = False
     """It happened, and was then taken out of the conversation."""
     inherited: bool = False
@@ -122,10 +122,30 @@ class Work:
     context: tuple[tuple[str, str], ...] = ()
     """Other fields of the task that the user chose to show the judge, as name and text."""
     facts: LogFacts = field(default=LogFacts(), compare=False)
+    input_files: tuple[Attachment, ...] = ()
+    output_files: tuple[Attachment, ...] = ()
+    """Where they are the whole answer, `output` is empty."""
+
+    @property
+    def files(self) -> tuple[Attachment, ...]:
+        return (*self.input_files, *self.output_files)
+
+    def files_of(self, section: str) -> tuple[Attachment, ...]:
+        return {"input": self.input_files, "output": self.output_files}.get(section, ())
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        """Its files, and what its messages hold."""
+        contents = (each for each in (self.input, self.output) if isinstance(each, tuple))
+        return [*self.files, *(a for turns in contents for t in turns for a in t.attachments)]
+
+    @property
+    def can_be_graded(self) -> bool:
+        return self.output is not None and not any(each.failure for each in self.files)
 
     @property
     def chars(self) -> int:
-        """Roughly the length of it all in a prompt."""
+        """Roughly the length of it all in a prompt, but for its attachments."""
         contents = (self.input, self.output or "", self.tools, *map("".join, self.context))
         return sum(map(_chars, contents))
 

@@ -12,21 +12,28 @@ from ruverbench_cli.core.cases import Outline, new_case
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.json_records import Held
 from ruverbench_cli.core.files.read import is_parquet, is_yaml
-from ruverbench_cli.core.files.text import in_any_spelling, suffix_of, unpacked_name
+from ruverbench_cli.core.files.text import in_any_spelling, printable, suffix_of, unpacked_name
 from ruverbench_cli.core.records import Case, Criterion, Dataset, Examine, ItemKey, Label
 from ruverbench_cli.core.window import Window
 from ruverbench_cli.core.work import LogFacts, Work
+from ruverbench_cli.inputs.answer_files import LogFile
+from ruverbench_cli.inputs.attachments import is_figure_or_document
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.inputs.log_folder import LogOptions, read_folder, responses_in, survey_of
-from ruverbench_cli.inputs.log_listing import LogFile, file_id
+from ruverbench_cli.inputs.log_folder import (
+    LogOptions,
+    of_files,
+    read_folder,
+    responses_in,
+    survey_of,
+)
+from ruverbench_cli.inputs.log_listing import file_id
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.outputs import (
     BLANK,
     TEXT_SUFFIXES,
     Response,
-    printable,
     read_response_file,
 )
 from ruverbench_cli.inputs.problems import Problems
@@ -129,7 +136,7 @@ class Cases:
         is_own = (
             None
             if own.output is None
-            else bool(work and response.work and own.output == response.work.output)
+            else bool(work and response.work and _answer(own) == _answer(response.work))
         )
         attempts[response.attempt] = _Attempt(case, response.where, is_own)
 
@@ -141,6 +148,10 @@ class Cases:
         return (
             criterion if category == criterion.category else replace(criterion, category=category)
         )
+
+
+def _answer(work: Work) -> object:
+    return work.output, work.output_files
 
 
 def _graded(task: Task, response: Response, own: Work | None) -> Case:
@@ -193,7 +204,9 @@ class _FormerHashes:
         if self.found is None:
             self.found = ()
             with suppress(InputError, FieldError), former.reading():
-                case = new_case("", (), self.load, self.load())
+                # It did not read attachments.
+                work = replace(self.load(), input_files=(), output_files=())
+                case = new_case("", (), self.load, work)
                 self.found = tuple(filter(None, {case.output_hash, case.label_hash}))
         return self.found
 
@@ -207,9 +220,8 @@ def _no_task() -> Work:
 
 
 def answered(task: Work, response: Work) -> Work:
-    return replace(
-        response, input=task.input, tools=response.tools or task.tools, context=task.context
-    )
+    own = replace(response, input=task.input, input_files=task.input_files, context=task.context)
+    return own if response.tools else replace(own, tools=task.tools)
 
 
 def load_answered(task: Callable[[], Work], response: Callable[[], Work]) -> Work:
@@ -304,6 +316,8 @@ def _responses(
         return read_folder(path, tasks, inputs, context, problems, options)
     if holds_records(path):
         return read_responses(path, problems, tasks, context)
+    if is_figure_or_document(path):
+        return iter([of_files(LogFile(path, printable(path.stem), attachments=(path,)), problems)])
     source = Source(path)
     try:
         parsed = read_response_file(source)

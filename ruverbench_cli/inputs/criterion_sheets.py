@@ -134,7 +134,7 @@ def _python_list(text: str) -> object:
     return items
 
 
-_TASK_COLUMNS = ("input", "output", "output_file", "version")
+_TASK_COLUMNS = ("input", "output", "output_file", "attachments", "output_files", "version")
 
 
 def read_task_sheet(

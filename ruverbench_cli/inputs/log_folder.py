@@ -9,15 +9,17 @@ from pathlib import Path
 
 from ruverbench_cli.core.cases import Outline, new_case, outline_of
 from ruverbench_cli.core.files.json_records import Record
-from ruverbench_cli.core.files.text import stamp, suffix_of
+from ruverbench_cli.core.files.text import printable, stamp, suffix_of
 from ruverbench_cli.core.identities import output_hash
 from ruverbench_cli.core.records import Criterion, Examine
 from ruverbench_cli.core.window import Window
-from ruverbench_cli.core.work import LogFacts, Work
+from ruverbench_cli.core.work import Attachment, LogFacts, Work
 from ruverbench_cli.core.workers import in_workers
+from ruverbench_cli.inputs.answer_files import LogFile
+from ruverbench_cli.inputs.attachments import attachments_at
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_index import Entry, Index, Survey
-from ruverbench_cli.inputs.log_listing import LogFile, list_logs
+from ruverbench_cli.inputs.log_listing import list_logs
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, Parsed
 from ruverbench_cli.inputs.logs.source import Neighbours, Source
@@ -28,9 +30,10 @@ from ruverbench_cli.inputs.outputs import (
     Response,
     changed,
     has_reply,
-    printable,
     read_response_file,
     starts_as_json,
+    with_files,
+    without_its_files,
     works_of,
 )
 from ruverbench_cli.inputs.problems import Problems
@@ -60,11 +63,13 @@ def read_folder(
 ) -> Iterator[Response]:
     """`inputs` are the command's other files, which may lie in the folder too."""
     files, neighbours = list_logs(folder, tasks, inputs, problems)
+    yield from (of_files(file, problems) for file in files if file.is_only_files)
+    files = [file for file in files if not file.is_only_files]
     # With a task file, a hash is also of the task, so the text is needed.
     index = Index(folder) if tasks is None and not former.is_in_use() else None
     ready = _surveys(files, neighbours, index, options) if index else {}
     records: list[Record] = []
-    whole: dict[str, Source] = {}
+    whole: dict[str, tuple[LogFile, Source]] = {}
     read: set[Path] = set()
     # A subagent's file is a log of its own only if no session has taken it in.
     for file in sorted(files, key=lambda file: file.has_parent):
@@ -89,19 +94,43 @@ def read_folder(
             read.update(p.resolve() for p in trail.extent if file.has_parent or p != file.path)
         if isinstance(found, Survey):
             source = Source(file.path, neighbours, trail.extent)
-            yield from responses_in(file, source, found, tasks, problems, window)
+            responses = responses_in(file, source, found, tasks, problems, window)
+            yield from (_with_its_files(each, file, problems) for each in responses)
         else:
             records.append(found)
-            whole[file.task_id] = source.again()
+            whole[file.task_id] = file, source.again()
     if index:
         index.save()
     held = (record.holding(record.getter()(), record.reread) for record in records)
     for response in read_responses(folder, problems, tasks, context, held):
         if response.task_id in whole:
-            load = partial(_record_or_whole, response.load, whole[response.task_id])
-            yield replace(response, load=load)
+            file, source = whole[response.task_id]
+            load = partial(_record_or_whole, response.load, source)
+            yield _with_its_files(replace(response, load=load), file, problems)
         else:
             yield response
+
+
+def of_files(file: LogFile, problems: Problems) -> Response:
+    where = partial(printable, str(file.root or file.path))
+    blank = Response(file.task_id, file.attempt, where, failure=BLANK)
+    return _with_its_files(blank, file, problems)
+
+
+def _with_its_files(response: Response, file: LogFile, problems: Problems) -> Response:
+    is_blank_text = response.failure == BLANK and suffix_of(file.path) not in LOG_SUFFIXES
+    if not file.attachments or not (response.work or response.outline or is_blank_text):
+        return response
+    load = partial(_load_with, response.load, attachments_at(file.attachments, file.root))
+    if (work := load()).output is None:
+        return response
+    if not work.can_be_graded:
+        return without_its_files(response, work, problems)
+    return replace(response, work=work, load=load, outline=None, failure=None, decided={})
+
+
+def _load_with(load: Callable[[], Work], files: Sequence[Attachment]) -> Work:
+    return with_files(load(), files)
 
 
 def _surveys(

@@ -3,34 +3,22 @@
 import os
 import re
 from collections.abc import Collection, Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files.bounds import require_within
-from ruverbench_cli.core.files.text import PACKED_SUFFIXES, opened, suffix_of
+from ruverbench_cli.core.files.text import PACKED_SUFFIXES, opened, printable, suffix_of
+from ruverbench_cli.inputs.answer_files import LogFile, is_never_a_log, with_their_files
+from ruverbench_cli.inputs.attachments import is_clutter
 from ruverbench_cli.inputs.harbor import attempts_of, outside_jobs, trials_among
 from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, has_parent, is_side_file
 from ruverbench_cli.inputs.logs.source import Neighbours
-from ruverbench_cli.inputs.outputs import TEXT_SUFFIXES, printable, starts_as_json
+from ruverbench_cli.inputs.outputs import TEXT_SUFFIXES, starts_as_json
 from ruverbench_cli.inputs.problems import Problems
 
 _EXTENSIONS = {*LOG_SUFFIXES, *TEXT_SUFFIXES, *PACKED_SUFFIXES, ".log", ".trajectory"}
 _VERDICT_OR_LABEL = re.compile(rb'[^{"]*\{[^{}]*"criterion_id"\s*:')
-# Any other file may be a log, and counts against coverage if it cannot be read.
-_NEVER_A_LOG = re.compile(
-    r"\.(png|jpe?g|gif|webp|svg|ico|pdf|html?|css|[ct]sv|xlsx|ods|patch|diff|pred|lock|toml|ini"
-    r"|py|pyc|ipynb|js|ts|sh|go|rs|java|c|h|cpp)"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class LogFile:
-    path: Path
-    task_id: str
-    attempt: str = "1"
-    has_parent: bool = False
-    """It says that it belongs to another log."""
 
 
 def file_id(name: str) -> str:
@@ -54,21 +42,23 @@ def list_logs(
     logs = [file for file in usable if suffix_of(file.path) in LOG_SUFFIXES]
     logs += _under_other_names(usable, logs, set(paths))
     kept = {*logs, *_texts(usable, logs, tasks)}
-    skipped = (printable(str(file.path.relative_to(folder))) for file in files if file not in kept)
+    answers = list(with_their_files(folder, usable, kept, tasks, problems))
+    used = {path for file in answers for path in (file.path, *file.attachments)}
+    skipped = (printable(str(f.path.relative_to(folder))) for f in files if f.path not in used)
     problems.name(folder, "skipped, as they are not logs", skipped)
     of_trials = [LogFile(*attempt) for attempt in attempts_of(trials, tasks)]
-    listed = [*(file for file in files if file in kept), *of_trials]
-    return list(_within(folder, listed, problems)), neighbours
+    return list(_within(folder, [*answers, *of_trials], problems)), neighbours
 
 
 def _within(folder: Path, files: Sequence[LogFile], problems: Problems) -> Iterator[LogFile]:
     for file in files:
         try:
-            require_within(file.path, folder)
+            for path in file.path, *file.attachments:
+                require_within(path, folder)
         except InputError as error:
-            cause = str(error).removeprefix(f"{file.path}: ")
+            cause = str(error).removeprefix(f"{path}: ")
             fix = "copy it in, or give the folder that holds it"
-            problems.refuse(printable(str(file.path)), printable(f"{cause}; {fix}"))
+            problems.refuse(printable(str(path)), printable(f"{cause}; {fix}"))
         else:
             yield file
 
@@ -89,7 +79,7 @@ def _under_other_names(
         file
         for file in files
         if suffix_of(file.path) not in {*LOG_SUFFIXES, *TEXT_SUFFIXES}
-        and not _NEVER_A_LOG.fullmatch(suffix_of(file.path))
+        and not is_never_a_log(file.path)
         and not is_named_after(file.path)
     ]
 
@@ -119,7 +109,7 @@ def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
     root = folder.resolve()
     entered = {root, *root.parents}
     for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
-        names = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        names = sorted(name for name in folders if not is_clutter(name))
         folders.clear()
         for name in names:
             path = Path(parent, name)
@@ -127,11 +117,13 @@ def _walk(folder: Path, problems: Problems) -> Iterator[Path]:
             if target not in entered and not (path.is_symlink() and target.is_relative_to(root)):
                 entered.add(target)
                 folders.append(name)
-        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(files) if not is_clutter(name))
 
 
 def _named(path: Path, folder: Path, tasks: Container[str] | None) -> LogFile:
     name = PurePosixPath(file_id(path.relative_to(folder).as_posix()))
+    if is_never_a_log(path) and str(name) not in (tasks or ()):
+        name = name.with_suffix("")
     if tasks is not None and str(name) not in tasks:
         for parent in name.parents[:-1]:
             if str(parent) in tasks:

@@ -3,20 +3,27 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from ruverbench_cli.core.attachments.content import EMPTY
 from ruverbench_cli.core.cases import Outline
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
-from ruverbench_cli.core.files.bounds import require_within
 from ruverbench_cli.core.files.read import refuse_unread_format
-from ruverbench_cli.core.files.text import opened, read_text, suffix_of
+from ruverbench_cli.core.files.text import opened, printable, read_text, suffix_of
 from ruverbench_cli.core.records import Decided, TaskFields
-from ruverbench_cli.core.work import Content, LogFacts, Work
+from ruverbench_cli.core.work import Attachment, Content, LogFacts, Work
+from ruverbench_cli.inputs.attachments import (
+    attachments_at,
+    failures,
+    is_figure_or_document,
+    named_attachments,
+    require_near,
+)
 from ruverbench_cli.inputs.fields import as_text, is_blank
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.base import LogError, Transcript, has_replied
@@ -28,12 +35,16 @@ from ruverbench_cli.inputs.logs.reading import (
 )
 from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.logs.unknown import looks_like_conversation
+from ruverbench_cli.inputs.problems import Problems
 
 Warn = Callable[[str], None]
 BLANK = "its response is null or blank, or is a transcript with no reply"
 TEXT_SUFFIXES = (".md", ".markdown", ".txt")
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
-_PATH = re.compile(r"[^\n\0]{1,250}\.(jsonl?|traj|eval|log|md|txt|gz|zst|pdf|docx)", re.IGNORECASE)
+_PATH = re.compile(
+    r"[^\n\0]{1,250}\.(jsonl?|traj|eval|log|md|txt|gz|zst|pdf|docx|xlsx|pptx|png|jpe?g)",
+    re.IGNORECASE,
+)
 
 
 class BadFileError(InputError):
@@ -77,11 +88,6 @@ def no_warning(message: str) -> None:
     """For reading again what has been read, and warned of, before."""
 
 
-def printable(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="replace").decode()
-
-
 def read_input(value: object, warn: Warn) -> Content:
     if isinstance(value, list) and value and all(isinstance(turn, str) for turn in value):
         return "\n\n".join(value)
@@ -91,7 +97,7 @@ def read_input(value: object, warn: Warn) -> Content:
 def read_output(
     fields: dict[str, Any], name: str, holder: Path, warn: Warn, *, is_argument: bool = False
 ) -> Work:
-    """What a record gives under `name`, or under `name_file`. A blank is no output.
+    """What a record gives under `name` or `name_file`, and `name_files`. A blank is no output.
 
     An argument is the caller's own say, and so may name any file.
     """
@@ -104,12 +110,31 @@ def read_output(
     elif not is_blank(file):
         path = holder.parent / as_text(file, f"{name}_file")
         if not is_argument:
-            _refuse_far(path, holder.parent)
+            require_near(path, holder.parent)
         work = _read_named_file(path, warn)
     else:
         work = Work("")
     output = work.output if has_reply(work) else None
-    return replace(work, output=output, tools=_tools(fields.get("tools")) or work.tools)
+    files = named_attachments(fields.get(f"{name}_files"), holder.parent, is_argument)
+    work = replace(work, output=output, tools=_tools(fields.get("tools")) or work.tools)
+    return with_files(work, files)
+
+
+def with_files(work: Work, files: Sequence[Attachment]) -> Work:
+    """They are an answer without any text, unless all are empty."""
+    if not files:
+        return work
+    shown = {each.digest for each in work.attachments if each.digest}
+    own = (*work.output_files, *(each for each in files if each.digest not in shown))
+    is_blank_too = work.output is None and all(each.digest == EMPTY for each in own)
+    return replace(work, output=None if is_blank_too else work.output or "", output_files=own)
+
+
+def without_its_files(response: Response, work: Work, problems: Problems) -> Response:
+    for failure in failures(work.files):
+        message = f"task {response.task_id!r} is ungraded: {failure}"
+        problems.bad_file(Problem(response.where(), message))
+    return Response(response.task_id, response.attempt, response.where, fields=response.fields)
 
 
 def has_reply(work: Work) -> bool:
@@ -213,15 +238,9 @@ def _is_json_conversation(text: str) -> bool:
         return False
 
 
-def _refuse_far(path: Path, folder: Path) -> None:
-    try:
-        require_within(path, folder)
-    except InputError as error:
-        fix = "copy it in, or run from a folder that holds it"
-        raise FieldError(printable(f"may not name {error}; {fix}")) from None
-
-
 def _read_named_file(path: Path, warn: Warn) -> Work:
+    if is_figure_or_document(path):
+        return with_files(Work(""), attachments_at([path]))
     parsed = read_response_file(Source(path))
     if len(parsed.transcripts) > 1:
         raise BadFileError(path, f"holds {len(parsed.transcripts)} transcripts, for one task")

@@ -1,18 +1,20 @@
 """How one file is read, for a person to check before paying a judge."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ruverbench_cli.core.cases import new_case, work_of
 from ruverbench_cli.core.errors import InputError, raise_fatal
+from ruverbench_cli.core.files.text import printable
 from ruverbench_cli.core.records import Case
 from ruverbench_cli.core.work import Work
 from ruverbench_cli.inputs.assembly import holds_records
+from ruverbench_cli.inputs.attachments import attachments_at, is_figure_or_document
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_listing import file_id
 from ruverbench_cli.inputs.logs.reading import has_parent, is_side_file
 from ruverbench_cli.inputs.logs.source import Source
-from ruverbench_cli.inputs.outputs import has_reply, printable, read_response_file, works_of
+from ruverbench_cli.inputs.outputs import has_reply, read_response_file, with_files, works_of
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import read_responses
 
@@ -29,6 +31,9 @@ class Preview:
 def preview(path: Path) -> Preview:
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name its files, as in {path / '*'}")
+    if is_figure_or_document(path):
+        work = with_files(Work(""), attachments_at([path]))
+        return Preview(printable(str(path)), "file", [_case(printable(path.stem), "", work)], [])
     if holds_records(path):
         return _of_records(path)
     parsed = read_response_file(Source(path))
@@ -64,4 +69,5 @@ def _of_records(path: Path) -> Preview:
 
 
 def _case(task_id: str, attempt: str, work: Work) -> Case:
-    return new_case(task_id, (), lambda: work, None, attempt)
+    case = new_case(task_id, (), lambda: work, None, attempt)
+    return replace(case, has_attachments=bool(work.attachments))

@@ -17,6 +17,7 @@ from ruverbench_cli.core.files.text import field_name
 from ruverbench_cli.core.files.write import has_torn_end
 from ruverbench_cli.core.records import TaskFields
 from ruverbench_cli.core.work import Work
+from ruverbench_cli.inputs.attachments import named_attachments, warn_of_unattached
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.fields import (
     NamedRecords,
@@ -42,6 +43,7 @@ from ruverbench_cli.inputs.outputs import (
     read_input,
     read_output,
     unchanged,
+    without_its_files,
 )
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.task_fields import task_fields, unused_among
@@ -53,12 +55,14 @@ _ALIASES = {
     "id": TASK_ALIASES["id"],
     "response": ("output|completion|answer|messages|traj",),
     "response_file": ("output_file",),
+    "response_files": ("output_files|((response|output)_)?attachments?",),
+    "task_attachments": ("input_attachments?",),
     "attempt": ("trial",),
     "tools": (),
 }
 _BESIDE_TASKS = Vocabulary(_ALIASES)
 _AS_TASKS = Vocabulary(_ALIASES | {"input": TASK_ALIASES["input"]})
-_RESPONSES = {"response", "response_file"}
+_RESPONSES = {"response", "response_file", "response_files"}
 _ALSO_READ = {"meta", "finish_reason", "input_hash"}
 _PARTS_OF_A_LOG = ("system", "system_prompt", "structured_response")
 
@@ -148,7 +152,7 @@ def _records(path: Path, vocabulary: Vocabulary, problems: list[Problem]) -> Ite
     if is_sheet(path):
 
         def meaning(name: str) -> str | None:
-            return (vocabulary.meaning(name) or "").removesuffix("_file") or None
+            return (vocabulary.meaning(name) or "").partition("_file")[0] or None
 
         yield from read_table(path, ("id", "response"), meaning)
         return
@@ -171,6 +175,7 @@ def _choose(
             rank = (bool(fields.get("tools")), len(turns) if isinstance(turns, list) else 0)
             further = _further(fields, record.value)
             kept = task_fields(further | {"input": None}) if are_tasks else ()
+            warn_of_unattached(further, partial(problems.tally, record.locator()))
             is_generated = "request_hash" in fields
             choice = _Chosen(record.holding(None), record.getter(), is_generated, rank, kept)
             if "id" not in fields and (session := _session_id(fields)) is not None:
@@ -199,7 +204,7 @@ def _choose(
 
 def _further(fields: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     """Those that are no part of what is judged."""
-    judged = {*_RESPONSES, "id", "tools", *_beside_messages(record)}
+    judged = {*_RESPONSES, "id", "tools", "task_attachments", *_beside_messages(record)}
     further = {name: value for name, value in fields.items() if name not in judged}
     return further | {"tags": tags_in(further["tags"])} if "tags" in further else further
 
@@ -247,12 +252,15 @@ def _filled(
         return response
     if work.output is None:
         return replace(response, failure=BLANK)
+    if not work.can_be_graded:
+        return without_its_files(response, work, problems)
 
     def load() -> Work:
         return read(choice.raw(), no_warning)
 
-    file = fields["response_file"] if is_blank(fields.get("response")) else None
-    checked = unchanged(path.parent / str(file), work, load) if file else load
+    file = fields.get("response_file") if is_blank(fields.get("response")) else None
+    named = path.parent / str(file) if file else path
+    checked = unchanged(named, work, load) if file or work.files else load
     return replace(response, work=work, load=checked, input_hash=fields.get("input_hash"))
 
 
@@ -264,4 +272,5 @@ def _work(names: Names, path: Path, context: Context | None, value: Any, warn: W
     if context is None:
         return work
     task = work.input if is_blank(fields.get("input")) else read_input(fields["input"], warn)
-    return replace(work, input=task, context=context.of(value))
+    files = named_attachments(fields.get("task_attachments"), path.parent, is_argument=False)
+    return replace(work, input=task, input_files=files, context=context.of(value))

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ruverbench_cli.core.files.text import field_name
+from ruverbench_cli.core.files.text import field_name, printable
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.records import TaskFields
 from ruverbench_cli.inputs.fields import is_blank
-from ruverbench_cli.inputs.outputs import printable
 
 _LONGEST = 120
 _MOST_VALUES = 100

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.core.errors import FieldError
+from ruverbench_cli.core.errors import FieldError, Problem
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.read import is_sheet, read_values
 from ruverbench_cli.core.files.text import field_name
 from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.records import Criterion, Label, TaskFields
 from ruverbench_cli.core.work import Work
+from ruverbench_cli.inputs.attachments import failures, named_attachments, warn_of_unattached
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.criteria import (
     WrittenCriterion,
@@ -49,6 +50,8 @@ ALIASES: dict[str, Sequence[str]] = {
     "input": ("prompt|question", "user_query|query|task"),
     "output": ("response",),
     "output_file": ("response_file",),
+    "attachments": ("attachment|(task|input)_attachments?",),
+    "output_files": ("response_files|(output|response)_attachments?",),
     "criteria": ("rubrics?", "checklist"),
     "category": (),
     "version": (),
@@ -56,7 +59,16 @@ ALIASES: dict[str, Sequence[str]] = {
     "tags": ("example_tags",),
 }
 _VOCABULARY = Vocabulary(ALIASES)
-_OFTEN_MISSPELT = ("id", "input", "output", "criteria", "category", "version", "tools")
+_OFTEN_MISSPELT = (
+    "id",
+    "input",
+    "output",
+    "criteria",
+    "category",
+    "version",
+    "tools",
+    "attachments",
+)
 _WEIGHTS = {"points", "weight"}
 _SLICED_BY = ("category", "version")
 
@@ -132,6 +144,7 @@ class TaskFile:
             self.problems.tally(record.locator(), message)
         further = {n: v for n, v in fields.items() if n not in ALIASES or n in _SLICED_BY}
         further |= self._columns.get(task_id, {})
+        warn_of_unattached(further, partial(self.problems.tally, record.locator()))
         tags = tags_in(further.pop("tags", fields.get("tags")))
         kept = task_fields(further | {"tags": tags})
         said = {*_WEIGHTS, *self.context.names}
@@ -180,9 +193,12 @@ class TaskFile:
         def load() -> Work:
             return read(raw(), opens_file, no_warning)
 
+        for failure in failures(work.files):
+            message = f"task {as_text(fields['id'], 'id')!r} is ungraded: {failure}"
+            self.problems.bad_file(Problem(where(), message))
         if file and opens_file:
             return unchanged(self.path.parent / str(file), work, load), work
-        return load, work
+        return unchanged(self.path, work, load) if work.files else load, work
 
 
 def _work(
@@ -191,8 +207,10 @@ def _work(
     fields = names.fields(value)
     task = read_input(required(fields, "input"), warn)
     if not opens_file:
-        fields.pop("output_file", None)
-    return replace(read_output(fields, "output", path, warn), input=task, context=context.of(value))
+        fields |= {"output_file": None, "output_files": None}
+    files = named_attachments(fields.get("attachments"), path.parent, is_argument=False)
+    work = read_output(fields, "output", path, warn)
+    return replace(work, input=task, input_files=files, context=context.of(value))
 
 
 def _unnested(value: Any) -> Any:

@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.attachments.pages import weight
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.passages import defang
 from ruverbench_cli.core.records import Criterion, Dataset, Run, Verdict
@@ -65,14 +66,14 @@ class ChatJudge(ModelJudge):
         excerpt = view.tagged(self.sections)
         pieces = self.filled(view, excerpt.texts, call)
         most = call.max_chars or self.settings.max_prompt_chars
-        excess = sum(map(len, pieces)) - most if most else 0
+        excess = sum(map(weight, pieces)) - most if most else 0
         if excess > 0 and self.policy.may_shorten:
             excerpt = view.fitted(excerpt, excess, " ".join(c.text for c in call.criteria))
             pieces = self.filled(view, excerpt.texts, call)
-        return self.request_for(call, pieces, excerpt)
+        return self.request_for(view, call, pieces, excerpt)
 
     def request_for(
-        self, call: Call, pieces: Sequence[str], excerpt: Excerpt
+        self, view: View, call: Call, pieces: Sequence[str], excerpt: Excerpt
     ) -> tuple[ChatRequest, Excerpt]:
         names, prompt = self.layout(call), "".join(pieces)
         is_own_text = call.portion or (excerpt.is_shortened and self.policy.shorten == "relevant")
@@ -89,8 +90,9 @@ class ChatJudge(ModelJudge):
             is_prefix_reused=call.is_prefix_reused,
             cache_key=identities.digest(self.prompt_hash, call.case.output_hash),
             can_be_divided=self.divides,
+            pictures=view.pictures_in(prompt),
         )
-        return request, replace(excerpt, prompt_chars=len(prompt))
+        return request, replace(excerpt, prompt_chars=weight(prompt))
 
     def read(self, reply: Reply, ids: Sequence[str], is_conditional: bool) -> Mapping[str, Verdict]:
         verdicts = dict(read_verdicts(reply.text, ids, is_conditional))

@@ -74,6 +74,8 @@ def _verdict(criterion: Criterion, events: Events, view: View) -> Verdict:
     check = parse_check(criterion.check)
     if not events.has_calls_on_record and not {*check.names} <= {*SPEAKERS}:
         return _no_verdict("the output is plain text, with no record of calls")
+    if not events.has_calls_on_record and view.under(UNMASKED).work.output_files:
+        return _no_verdict("the answer is in files, which a check does not read")
     subjects = [each for each in _matches(check.subject, events) if _is_own(each.event)]
     needed = list(_matches(check.needed, events)) if check.needed else []
     if check.needed and not subjects:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
-from ruverbench_cli.core.records import Citation
+from ruverbench_cli.core.records import Citation, cited_place
 
 _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|「([^」]+)」|(?<!\w)[\'‘](\S.*?)[\'’](?!\w)')
 _GAP = re.compile(r"\n|\[?(?:\.{3}|…+)\]?")
@@ -21,40 +22,53 @@ _LEAST_PIECE = 8
 """Shorter pieces around an omission could be put together from any text."""
 
 
+class Leaf(NamedTuple):
+    """A turn, or a page of a file."""
+
+    text: str
+    turn: int
+    file: str = ""
+    place: str = ""
+
+
 class Quotable:
     """A case's text, in which to look for quotes. Only white space, escapes and quotation marks
-    may differ, and a quote may leave words out within one turn."""
+    may differ, and a quote may leave words out within one turn or page."""
 
-    def __init__(self, turns: Sequence[str], others: Sequence[str]) -> None:
+    def __init__(
+        self, turns: Sequence[str], others: Sequence[str], pages: Sequence[Leaf] = ()
+    ) -> None:
         """Turn 0 stands for the `others`: the task, its context and the tools."""
-        self._texts = ["\0".join(others), *turns]
-        self._bare: dict[int, str] = {}
+        self._turns = [Leaf(text, number) for number, text in enumerate(turns, 1)]
+        self._rest = [*pages, Leaf("\0".join(others), 0)]
+        self._bare = cache(_bare)
 
     def checked(
         self, citations: Sequence[Citation], among: range | None = None
     ) -> tuple[list[Citation], int]:
         """Those that were found, each in the nearest turn that has it, and how many were not."""
-        turns = range(1, len(self._texts))
+        turns = self._turns
         turns = turns if among is None else turns[max(0, among.start - 1) : among.stop - 1]
         found: list[Citation] = []
         for citation in citations:
             named, quote = citation["turn"], citation["quote"]
-            nearest = [*sorted(turns, key=lambda turn: abs(turn - named)), 0]
-            if (turn := self._place(quote, nearest)) is not None:
-                found.append(Citation(turn=turn, quote=quote))
+            nearest = [*sorted(turns, key=lambda leaf: abs(leaf.turn - named)), *self._rest]
+            if leaf := self._place(quote, nearest):
+                found.append(Citation(turn=leaf.turn, quote=quote))
+                if leaf.file:
+                    found[-1] |= {"file": leaf.file, "place": leaf.place}
         return found, len(citations) - len(found)
 
-    def _place(self, quote: str, turns: Sequence[int]) -> int | None:
+    def _place(self, quote: str, leaves: Sequence[Leaf]) -> Leaf | None:
         whole = _bare(quote)
         pieces = list(filter(None, map(_bare, _OMISSION.split(quote))))
         is_cut = pieces != [whole] and min(map(len, pieces), default=0) >= _LEAST_PIECE
-        for turn in turns if pieces else ():
-            if quote in self._texts[turn]:
-                return turn
-            if turn not in self._bare:
-                self._bare[turn] = _bare(self._texts[turn])
-            if whole in self._bare[turn] or (is_cut and _has_in_order(self._bare[turn], pieces)):
-                return turn
+        for leaf in leaves if pieces else ():
+            if quote in leaf.text:
+                return leaf
+            bare = self._bare(leaf.text)
+            if whole in bare or (is_cut and _has_in_order(bare, pieces)):
+                return leaf
         return None
 
 
@@ -105,8 +119,12 @@ def explanation(item: Mapping[str, Any]) -> str:
     if evidence := item.get("evidence"):
         is_false = item["evidence_found"] is False
         said.append(f"Evidence{' (not found in the text)' if is_false else ''}: {evidence}")
-    said += (f"Turn {each['turn']}: {each['quote']}" for each in item.get("citations") or ())
+    said += (f"{_titled(each)}: {each['quote']}" for each in item.get("citations") or ())
     return " ".join(filter(None, said))
+
+
+def _titled(citation: Citation) -> str:
+    return cited_place(citation) if citation.get("file") else f"Turn {citation['turn']}"
 
 
 def _folded(text: str) -> str:

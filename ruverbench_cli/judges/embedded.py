@@ -13,6 +13,7 @@ from typing import Protocol
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Status, Verdict
 from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.attached import TEXT_ALONE
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Request, Usage
@@ -21,7 +22,7 @@ from ruverbench_cli.models.model import Model
 LOCAL, LEXICAL = "local", "lexical"
 _ASSESSMENTS_KEPT = 256
 _OWN_LAYOUT = "whole and masked, with further lines marked"
-_HEEDED = {"seed", "max_turn_chars", "guidance", "mask"}
+_HEEDED = {"seed", "max_turn_chars", "guidance", "mask", "images"}
 """The other parameters are about a prompt or an endpoint."""
 
 
@@ -104,6 +105,10 @@ class EmbeddedJudge(ModelJudge):
     def parameters(self) -> dict[str, object]:
         heeded = _HEEDED if self.settings.as_paper else {*_HEEDED, "shorten"}
         return {name: value for name, value in super().parameters().items() if name in heeded}
+
+    def blind_spot(self, view: View) -> str:
+        cause = f"{self.model.name} cannot see images or pages; use a model that can ({TEXT_ALONE})"
+        return super().blind_spot(view) or (cause if view.pictures else "")
 
     def request(self, view: View, call: Call) -> tuple[Request, Excerpt]:
         context, guidance = view.work.context, self.settings.guidance

@@ -296,6 +296,17 @@ class ModelJudge(Judge):
         return bool(criterion.when)
 
     def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+        if view.case.has_attachments and (cause := self.blind_spot(view.under(self.policy))):
+            verdict = Verdict(None, "unseen", error=cause)
+            return (Ruling(self, criterion, verdict, answers.sample) for criterion in criteria)
+        return self.asking(view, criteria, answers)
+
+    def blind_spot(self, view: View) -> str:
+        """Why it cannot be shown all of a case. Empty if it can."""
+        return next(view.unseen(), "")
+
+    def asking(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+        """The steps on a case that it can be shown."""
         return self.calls(view, criteria, answers)
 
     def calls(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Call]:

@@ -11,9 +11,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.attachments.pages import weight
 from ruverbench_cli.core.passages import defang
 from ruverbench_cli.core.records import Citation, Criterion, Verdict
 from ruverbench_cli.judges import wording
+from ruverbench_cli.judges.attached import file_opening, section_of, without_picture_legend
 from ruverbench_cli.judges.chat import ChatJudge, criterion_block
 from ruverbench_cli.judges.citations import Quotable
 from ruverbench_cli.judges.judge import Answers, Call, Dossier, Evidence, Part, Ruling, Step
@@ -29,6 +31,8 @@ _MOST_DIVISION = 6
 _LEAST_REDUCTION = 0.95
 _EXPECTED_EVIDENCE_CHARS = 200
 """For each part and criterion, in a dry run."""
+_MOST_PICTURE_CHARS = 300_000
+"""By `weight`: at most 75 images, or some 40 pages. Providers take 100 in a request, and 20 MB."""
 _CALL_ID = re.compile(r' call="[^"]*"')
 _Item = TypeVar("_Item")
 
@@ -42,9 +46,11 @@ class PartsJudge(ChatJudge):
     def prompt_hash(self) -> str:
         return identities.digest(self.wording.hash, wording.PARTS_REVISION)
 
-    def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+    def asking(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
         calls = list(self.calls(view, criteria, answers))
         view, most = view.under(self.policy), self.most_chars(calls[0].text_key, answers)
+        if view.case.has_attachments and _picture_chars(view) > _MOST_PICTURE_CHARS:
+            most = min(most or _MOST_PICTURE_CHARS, _MOST_PICTURE_CHARS)
         was_refused = calls[0].text_key in answers.notebook.limit(self.model).overflowed
         if most is None or self._fit(view, calls, most, was_refused):
             yield from calls
@@ -70,7 +76,8 @@ class PartsJudge(ChatJudge):
             return super().request(view, call)
         excerpt = view.tagged(self.sections)
         if isinstance(call.portion, Dossier):
-            return self.request_for(call, self.filled(view, call.portion.texts, call), excerpt)
+            pieces = self.filled(view, call.portion.texts, call)
+            return self.request_for(view, call, pieces, excerpt)
         prompt = self.part_prompt(view, call.portion.text, call.criteria)
         request = ChatRequest(
             call.request_hash,
@@ -79,8 +86,9 @@ class PartsJudge(ChatJudge):
             sample=call.sample,
             schema=wording.evidence_schema([each.id for each in call.criteria]),
             can_be_divided=True,
+            pictures=view.pictures_in(prompt),
         )
-        return request, replace(excerpt, prompt_chars=len(prompt))
+        return request, replace(excerpt, prompt_chars=weight(prompt))
 
     def layout(self, call: Call) -> Sequence[str]:
         return self._deciding_layout if call.portion else super().layout(call)
@@ -105,10 +113,11 @@ class PartsJudge(ChatJudge):
         """A case that is far below the limit is not read to find that out."""
         blank = dict.fromkeys(["input", "context", "tools", "output"], " ")
         rest = max(sum(map(len, self.filled(None, blank, call))) for call in calls)
-        if 0 < _MOST_GROWTH * view.case.chars <= most - rest and not was_refused:
+        is_short = 0 < _MOST_GROWTH * view.case.chars <= most - rest
+        if is_short and not (was_refused or view.case.has_attachments):
             return True
         texts = view.tagged(self.sections).texts
-        return all(sum(map(len, self.filled(view, texts, call))) <= most for call in calls)
+        return all(sum(map(weight, self.filled(view, texts, call))) <= most for call in calls)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,15 +146,17 @@ class _LongCase:
     ) -> None:
         self._judge, self._view, self._answers, self._most = judge, view, answers, most
         shown = {*judge.sections, "context"}
-        self._blocks = {name: own if name in shown else [] for name, own in view.blocks.items()}
+        self._blocks = {
+            name: own if section_of(name) in shown else [] for name, own in view.blocks.items()
+        }
         self._parts, self._was_refused = 0, was_refused
+        self._limit = answers.notebook.limit(judge.model)
 
     def steps(self, criteria: Sequence[Criterion]) -> Iterator[Step]:
         try:
             groups, parts = self._divided()
         except NoRoomError:
-            limit = self._answers.notebook.limit(self._judge.model)
-            limit.has_failed |= self._was_refused
+            self._limit.has_failed |= self._was_refused
             yield from (self._failure(each, "leaves no room for the text") for each in criteria)
             return
         self._parts, due = len(parts), set(criteria)
@@ -182,10 +193,12 @@ class _LongCase:
         """A part that the server has turned away is divided again. None stands for all."""
         repeated, divided = self._briefing((self._most - rest) // 4)
         opening = f"{joined(repeated)}\n" if repeated else ""
-        for own in split(divided if blocks is None else blocks, most - rest - len(opening)):
+        for own in split(divided if blocks is None else blocks, most - rest - weight(opening)):
             turns = range(own[0].turn, max(each.turn for each in (*repeated, *own)) + 1)
             part = self._part(f"{wording.OF_A_PART}{opening}{joined(own)}", turns)
             allowed = self._judge.most_chars(part.key, self._answers)
+            if weight(part.text) > most and part.key in self._limit.overflowed:
+                raise NoRoomError  # a single picture
             if allowed is None or allowed >= most:
                 yield part
                 continue
@@ -202,8 +215,8 @@ class _LongCase:
         repeated: list[Block] = []
         divided: list[Block] = []
         for name, blocks in self._blocks.items():
-            own_room = room if name != "output" else 2 * room if divided else 0
-            is_short = len(joined([*repeated, *blocks])) <= own_room
+            own_room = room if section_of(name) != "output" else 2 * room if divided else 0
+            is_short = weight(joined([*repeated, *blocks])) <= own_room
             (repeated if is_short else divided).extend(blocks)
         return repeated, divided
 
@@ -232,11 +245,13 @@ class _LongCase:
                 gathered.entries.append(_Entry(note, part.turns))
             for citation in sorted(found, key=lambda each: each["turn"]):
                 number, quote = citation["turn"], citation["quote"]
-                text = (
-                    _in_its_tags(quote, output[number - 1], self._callers)
-                    if number
-                    else f"<task>{defang(quote)}</task>"
-                )
+                if file := citation.get("file"):
+                    opening = file_opening(file, citation.get("place", ""), is_tasks=not number)
+                    text = f"{opening}{defang(quote)}</attached_file>"
+                elif number:
+                    text = _in_its_tags(quote, output[number - 1], self._callers)
+                else:
+                    text = f"<task>{defang(quote)}</task>"
                 gathered.entries.append(_Entry(text, range(number, number + 1)))
         return gathered
 
@@ -300,13 +315,19 @@ class _LongCase:
         shown = self._briefing(most // 4)[0]
         whole = self._view.tagged(self._judge.sections).texts
         texts = {name: text and wording.READ_IN_PARTS for name, text in whole.items()}
-        texts |= {block.section: whole[block.section] for block in shown}
-        is_shown = texts["output"] == whole["output"]
-        lines = [whole["output"]] if is_shown else legends_of(self._blocks["output"])
+        for name in texts:
+            own = [block for block in shown if section_of(block.section) == name]
+            if len(own) == sum(len(b) for n, b in self._blocks.items() if section_of(n) == name):
+                texts[name] = whole[name]
+            elif own:
+                texts[name] = "\n".join([*legends_of(own), *(b.text for b in own), texts[name]])
+        is_shown = texts["output"] != wording.READ_IN_PARTS
+        legends = without_picture_legend(legends_of(self._blocks["output"]))
+        lines = [texts["output"]] if is_shown else legends
         lines.append(wording.OF_ALL_PARTS)
-        for criterion, own in gathered.items():
+        for criterion, found in gathered.items():
             lines.append(f'\nEvidence on the criterion "{attribute(criterion.id)}":')
-            lines += [entry.text for entry in own.entries] or [wording.NO_EVIDENCE]
+            lines += [entry.text for entry in found.entries] or [wording.NO_EVIDENCE]
         texts["output"] = "\n".join(lines)
         used = {criterion.id: own.used for criterion, own in gathered.items()}
         key = identities.part_key(self._judge.identity, texts)
@@ -314,19 +335,24 @@ class _LongCase:
 
     def _size(self, call: Call) -> int:
         assert isinstance(call.portion, Dossier)
-        return sum(map(len, self._judge.filled(self._view, call.portion.texts, call)))
+        return sum(map(weight, self._judge.filled(self._view, call.portion.texts, call)))
 
     def _call(self, criteria: tuple[Criterion, ...], portion: Part | Dossier) -> Call:
         return Call(self._judge, self._view.case, criteria, self._answers.sample, portion=portion)
 
     def _failure(self, criterion: Criterion, problem: str) -> Ruling:
-        cause = self._answers.notebook.limit(self._judge.model).cause
+        cause = self._limit.cause
         is_set = self._most == self._judge.settings.max_prompt_chars
         limit = "--max-prompt-chars" if is_set else "the judge's context"
         error = f"{limit} {problem}" + (f" ({cause})" if cause and not is_set else "")
         return Ruling(
             self._judge, criterion, Verdict(None, "too_long", error=error), self._answers.sample
         )
+
+
+def _picture_chars(view: View) -> int:
+    texts = view.tagged().texts.values()
+    return sum(weight(text) - len(text) for text in texts)
 
 
 def _packed(items: Sequence[_Item], size: Callable[[_Item], int], room: int) -> list[list[_Item]]:

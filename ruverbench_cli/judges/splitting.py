@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from ruverbench_cli.core.attachments.pages import PICTURE_TAG, weight
 from ruverbench_cli.judges.turns import Block, Tagged, legends_of
 from ruverbench_cli.judges.view import LEAST_JUDGED_CHARS, NoRoomError
 
@@ -51,10 +52,10 @@ def split(blocks: Sequence[Block], room: int) -> list[list[Block]]:
                 parts[-1].add(rest)
                 break
             head, rest = _cut(rest, parts[-1].left_for(rest))
+            if not head and not parts[-1].blocks:
+                head, rest = _first_picture(rest)
             if head:
                 parts[-1].add(head)
-            elif not parts[-1].blocks:
-                raise NoRoomError
             parts.append(_Filling(room))
     return [part.blocks for part in parts if part.blocks]
 
@@ -90,7 +91,7 @@ def _lines_length(lines: set[str]) -> int:
 
 def _length(block: Block) -> int:
     """With the line break after it."""
-    texts = (len(text) for each in block.contents for text in each)
+    texts = (weight(text) for each in block.contents for text in each)
     return len(block.opening) + len(block.closing) + sum(texts) + len(block.contents) + 2
 
 
@@ -126,20 +127,30 @@ def _cut(block: Block, room: int) -> tuple[Block | None, Block]:
     room -= _length(replace(block, contents=(Tagged("", _GOES_ON, ""),)))
     head: list[Tagged] = []
     rest, mark = list(block.contents), _WENT_BEFORE
-    while rest and (size := len("".join(rest[0])) + 1) <= room:
+    while rest and (size := weight("".join(rest[0])) + 1) <= room:
         head.append(rest.pop(0))
         room -= size
     opening, text, closing = rest[0]
-    if (room := room - len(opening) - len(closing) - 1) >= LEAST_JUDGED_CHARS // 2:
+    if (room := room - weight(opening) - len(closing) - 1) >= LEAST_JUDGED_CHARS // 2:
         end, start = _cut_places(text, room)
         head.append(Tagged(opening, text[:end], closing))
         rest[0], mark = Tagged(opening, text[start:], closing), _REPEATS if start < end else mark
-    if not any(each.text not in {_WENT_BEFORE, _REPEATS} for each in head):
+    if all("".join(each) in {"", _WENT_BEFORE, _REPEATS} for each in head):
         return None, block
     return (
         replace(block, contents=(*head, Tagged("", _GOES_ON, ""))),
         replace(block, contents=(Tagged("", mark, ""), *rest)),
     )
+
+
+def _first_picture(block: Block) -> tuple[Block, Block | None]:
+    """A picture cannot be cut. One that is larger than any part goes alone, for the server to take
+    or refuse."""
+    contents = [each for each in block.contents if "".join(each) not in {"", _WENT_BEFORE}]
+    if not (contents and PICTURE_TAG.match(contents[0].opening)):
+        raise NoRoomError
+    rest = replace(block, contents=(Tagged("", _WENT_BEFORE, ""), *contents[1:]))
+    return replace(block, contents=(contents[0],)), rest if contents[1:] else None
 
 
 def _cut_places(text: str, room: int) -> tuple[int, int]:

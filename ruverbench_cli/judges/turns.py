@@ -43,6 +43,8 @@ class Block:
     calls: tuple[str, ...] = ()
     answers: str | None = None
     """For a result, its call's id, which may be empty."""
+    source: tuple[str, str] = ("", "")
+    """For an attachment's page, the file and the place in it."""
 
     @property
     def text(self) -> str:
@@ -58,7 +60,7 @@ def text_block(section: str, text: str, has_masks: bool, name: str | None = None
         opening,
         opening and "</task_context>",
         turn=int(section == "output"),
-        legends=_mask_legend([text] if has_masks else []),
+        legends=mask_legend([text] if has_masks else []),
     )
 
 
@@ -79,10 +81,10 @@ def turn_block(section: str, message: Message, number: int, has_masks: bool) -> 
     return Block(
         section,
         contents,
-        f"<turn{_attributes(names)}>",
+        f"<turn{attributes(names)}>",
         "</turn>",
         number,
-        legends + _mask_legend(each.text for each in contents if has_masks),
+        legends + mask_legend(each.text for each in contents if has_masks),
         tuple(call.id for call in message.tool_calls),
         message.tool_call_id if message.role == "tool" else None,
     )
@@ -106,8 +108,12 @@ def plain_turn(message: Message, number: int, as_paper: bool) -> Iterator[str]:
         said.append(f"{who}: {message.marked_text}")
     said += (f"{who} calls {call.name}: {call.arguments}" for call in message.tool_calls)
     for text in said:
-        lines = text if as_paper else f"\n{_CONTINUED}".join(text.splitlines())
+        lines = text if as_paper else continued(text)
         yield f"[{number}] {lines}" if number else lines
+
+
+def continued(text: str) -> str:
+    return f"\n{_CONTINUED}".join(text.splitlines())
 
 
 def standing(message: Message) -> str:
@@ -128,13 +134,13 @@ def _contents(message: Message) -> Iterator[Tagged]:
     if text := message.marked_text:
         yield Tagged("", defang(text), "")
     for call in message.tool_calls:
-        opening = f"<tool_call{_attributes({'name': call.name, 'call': call.id})}>"
+        opening = f"<tool_call{attributes({'name': call.name, 'call': call.id})}>"
         yield Tagged(opening, defang(call.arguments), "</tool_call>")
 
 
-def _attributes(values: dict[str, str]) -> str:
+def attributes(values: dict[str, str]) -> str:
     return "".join(f' {name}="{attribute(value)}"' for name, value in values.items() if value)
 
 
-def _mask_legend(texts: Iterable[str]) -> tuple[str, ...]:
+def mask_legend(texts: Iterable[str]) -> tuple[str, ...]:
     return (_MASK_LEGEND,) if any("[secret " in text for text in texts) else ()

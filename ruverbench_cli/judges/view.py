@@ -5,13 +5,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
+from ruverbench_cli.core.attachments.content import UnreadableError
+from ruverbench_cli.core.attachments.pages import PICTURE_TAG, Picture
 from ruverbench_cli.core.cases import work_of
 from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.passages import head_and_tail, select_passages
-from ruverbench_cli.core.records import Case, Criterion
+from ruverbench_cli.core.records import Case, Criterion, Status
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.core.work import Content, Message, Work
-from ruverbench_cli.judges.citations import Quotable
+from ruverbench_cli.core.work import Attachment, Content, Message, Work
+from ruverbench_cli.judges.attached import (
+    Document,
+    file_blocks,
+    plain_pages,
+    read_document,
+    section_of,
+    unseen_among,
+    with_documents,
+)
+from ruverbench_cli.judges.citations import Leaf, Quotable
 from ruverbench_cli.judges.turns import Block, legends_of, plain_turn, text_block, turn_block
 
 _PAPER_CHARS = {"tool": 5_000, "assistant": 50_000}
@@ -22,8 +33,19 @@ Section = Literal["input", "tools", "output"]
 SECTIONS: tuple[Section, ...] = ("input", "tools", "output")
 
 
-class NoRoomError(Exception):
+class UnsentError(Exception):
+    """A call cannot be made. That is its criteria's failure, and stops no other."""
+
+    status: Status = "unseen"
+
+
+class NoRoomError(UnsentError):
     """The instructions and the criteria leave no room for the judged text."""
+
+    status = "too_long"
+
+    def __str__(self) -> str:
+        return "--max-prompt-chars leaves no room for the judged text"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +56,17 @@ class Policy:
     shorten: str | None = None
     mask: bool = True
     as_paper: bool = False
+    images: bool = True
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings.max_turn_chars, settings.shorten, settings.mask, settings.as_paper)
+        return cls(
+            settings.max_turn_chars,
+            settings.shorten,
+            settings.mask,
+            settings.as_paper,
+            settings.images,
+        )
 
     @property
     def may_shorten(self) -> bool:
@@ -67,6 +96,8 @@ class _Shown:
     criteria: Mapping[Criterion, Criterion]
     """Those that a mask has changed."""
     secrets: int = 0
+    documents: Mapping[Attachment, Document] | None = None
+    """Where masks may have changed them."""
 
 
 class _Text:
@@ -84,11 +115,16 @@ class _Text:
         return _Shown(work_of(self._case), {})
 
     @cached_property
+    def documents(self) -> Mapping[Attachment, Document]:
+        return {each: read_document(each) for each in dict.fromkeys(self.unmasked.work.attachments)}
+
+    @cached_property
     def masked(self) -> _Shown:
         """With the criteria, so that one which names a secret still matches the output."""
         work, criteria = self.unmasked.work, self._case.criteria
         texts = [
             *_texts(work),
+            *(page.text for document in self.documents.values() for page in document.pages),
             *(t for c in criteria for t in (c.text, c.when, c.guidance, c.under)),
         ]
         masker = self.masker
@@ -106,7 +142,8 @@ class _Text:
             )
             for c in criteria
         }
-        return _Shown(_rewritten(work, masked), changed, masker.count)
+        documents = {each: own.rewritten(masked) for each, own in self.documents.items()}
+        return _Shown(_rewritten(work, masked), changed, masker.count, documents)
 
 
 class View:
@@ -138,6 +175,35 @@ class View:
         """How many different ones are masked."""
         return self._shown.secrets
 
+    @property
+    def documents(self) -> Mapping[Attachment, Document]:
+        """Each of the work's attachments."""
+        return self._shown.documents or self._text.documents
+
+    def unseen(self) -> Iterator[str]:
+        """Why a judge that can see would still not see it all."""
+        return unseen_among(self.documents, self.work.files, self.policy.images)
+
+    @cached_property
+    def pictures(self) -> Mapping[str, Picture]:
+        """By id."""
+        documents = self.documents.values() if self.policy.images else ()
+        return {picture.id: picture for document in documents for picture in document.pictures}
+
+    def pictures_in(self, prompt: str) -> list[Picture]:
+        """In order, one for each of their tags."""
+        ids = (tag["id"] for tag in PICTURE_TAG.finditer(prompt)) if self.pictures else ()
+        return [self.pictures[name] for name in ids if name in self.pictures]
+
+    def draw(self, pictures: Collection[Picture]) -> None:
+        """Only this shows whether their pixels are whole. Raises `UnsentError`."""
+        for picture in pictures:
+            try:
+                _ = picture.encoded
+            except UnreadableError as error:
+                name = next(a.name for a, own in self.documents.items() if picture in own.pictures)
+                raise UnsentError(f"{name} {error}") from None
+
     def masked(self, texts: Sequence[str]) -> list[str]:
         """Texts about the case, with its secrets masked under the same numbers."""
         return self._text.masker.mask(texts) if self.secrets else Masker().mask(texts)
@@ -151,15 +217,8 @@ class View:
 
     def plain(self, section: Section, is_numbered: bool = False) -> str:
         """Without tags: for a spreadsheet cell, and for the embedded judges, which cite nothing."""
-        content = self._content(section)
-        if isinstance(content, str):
-            return content
         if (key := (section, is_numbered)) not in self._plain:
-            self._plain[key] = "\n".join(
-                line
-                for number, turn in enumerate(self._clipped(content), 1)
-                for line in plain_turn(turn, number if is_numbered else 0, self.policy.as_paper)
-            )
+            self._plain[key] = "\n".join(self._plain_lines(section, is_numbered))
         return self._plain[key]
 
     def passages(self, query: str, max_chars: int) -> str:
@@ -178,19 +237,35 @@ class View:
             for name, text in self.work.context
         ]
         task, tools, output = map(self._blocks, SECTIONS)
-        return {"input": task, "context": context, "tools": tools, "output": output}
+        return {
+            "input": task,
+            "input_files": self._file_blocks("input", 0),
+            "context": context,
+            "tools": tools,
+            "output": output,
+            "output_files": self._file_blocks("output", max(1, len(output))),
+        }
 
     @cached_property
     def quotable(self) -> Quotable:
-        *others, output = self._block_texts.values()
-        return Quotable(output, [text for texts in others for text in texts])
+        texts = self._block_texts
+        pages = [
+            Leaf(text, block.turn, *block.source)
+            for name in ("output_files", "input_files")
+            for block, text in zip(self.blocks[name], texts[name], strict=True)
+        ]
+        others = [*texts["input"], *texts["context"], *texts["tools"]]
+        return Quotable(texts["output"], others, pages)
 
     def tagged(self, sections: tuple[Section, ...] = SECTIONS) -> Excerpt:
         """For a prompt. The other sections are empty."""
         if sections not in self._excerpts:
             texts: dict[str, str] = dict.fromkeys(SECTIONS, "")
             for name in (*sections, *(["context"] if self.work.context else [])):
-                texts[name] = "\n".join([*legends_of(self.blocks[name]), *self._block_texts[name]])
+                own = [each for each in self.blocks if section_of(each) == name]
+                lines = legends_of(block for each in own for block in self.blocks[each])
+                lines += (text for each in own for text in self._block_texts[each])
+                texts[name] = "\n".join(lines)
             self._excerpts[sections] = Excerpt(
                 texts, self.clipped_turns(sections), secrets=self.secrets, quotable=self.quotable
             )
@@ -236,10 +311,34 @@ class View:
         if isinstance(content, str):
             return [text_block(section, content, has_masks)] if content else []
         is_numbered = section == "output" and not self.policy.as_paper
+        blocks = []
+        for number, turn in enumerate(self._clipped(content), 1):
+            block = turn_block(section, turn, number if is_numbered else 0, has_masks)
+            if documents := [self.documents[each] for each in turn.attachments]:
+                block = with_documents(block, documents, self.policy.images)
+            blocks.append(block)
+        return blocks
+
+    def _file_blocks(self, section: Section, turn: int) -> list[Block]:
         return [
-            turn_block(section, turn, number if is_numbered else 0, has_masks)
-            for number, turn in enumerate(self._clipped(content), 1)
+            block
+            for file in self.work.files_of(section)
+            for block in file_blocks(
+                section, file.name, self.documents[file], turn, self.policy.images
+            )
         ]
+
+    def _plain_lines(self, section: Section, is_numbered: bool) -> Iterator[str]:
+        content = self._content(section)
+        if isinstance(content, str):
+            yield from filter(None, [content])
+        else:
+            for number, turn in enumerate(self._clipped(content), 1):
+                yield from plain_turn(turn, number if is_numbered else 0, self.policy.as_paper)
+                for each in turn.attachments:
+                    yield from plain_pages(each.name, self.documents[each])
+        for file in self.work.files_of(section):
+            yield from plain_pages(file.name, self.documents[file])
 
     def _clipped(self, turns: Sequence[Message]) -> Iterator[Message]:
         for turn in turns:

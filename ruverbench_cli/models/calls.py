@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 import orjson
 
+from ruverbench_cli.core.attachments.pages import Picture
 from ruverbench_cli.core.records import Status
 
 _Sent = TypeVar("_Sent", bound="Request", contravariant=True)
@@ -44,6 +45,8 @@ class Request:
     """Whether such a request is sent at about this time, so that a cache write would pay."""
     reply_cap: int | None = None
     """The budget's, where the user has set none."""
+    pictures: Sequence[Picture] = ()
+    """Each is sent after its tag in the texts."""
 
     @property
     def texts(self) -> list[str]:
@@ -56,7 +59,7 @@ class Request:
 
     @property
     def most_tokens(self) -> int:
-        """What its prompt cannot exceed, whatever the tokenizer: a token is at least a byte."""
+        """What its text cannot exceed, whatever the tokenizer: a token is at least a byte."""
         return 0
 
 
@@ -134,6 +137,8 @@ class Reply:
     seconds: float = 0.0
     may_be_billed: bool = False
     """Whether the request got, or may have got, as far as a model."""
+    is_unsent: bool = False
+    """No call was made."""
 
     @property
     def lacks_bill(self) -> bool:

@@ -10,7 +10,7 @@ from ruverbench_cli.analysis.findings import Finding, RuleRecord, RunFindings
 from ruverbench_cli.analysis.gates import GateResult
 from ruverbench_cli.benchmark.release import name_of_rubric
 from ruverbench_cli.core.identities import label_fingerprint
-from ruverbench_cli.core.records import Case
+from ruverbench_cli.core.records import Case, cited_place
 from ruverbench_cli.report.caveats import run_warnings, weak_judges
 from ruverbench_cli.report.document import (
     Block,
@@ -226,7 +226,7 @@ def _entry(run: RunFindings, finding: Finding, room: Room) -> tuple[str, dict[st
     lines: dict[str, str] = {}
     shown = finding.citations[: room.quotes]
     for citation in shown:
-        name = f"turn {citation['turn']}" if citation["turn"] else "in the task"
+        name = one_line(cited_place(citation))
         quote = one_line(citation["quote"], room.chars)
         lines[name] = f"{lines[name]} | {quote}" if name in lines else quote
     if rest := finding.citations[len(shown) :]:
@@ -261,7 +261,9 @@ def _example(run: RunFindings, rule: RuleRecord) -> tuple[str, dict[str, str]]:
 
 def _show_command(run: RunFindings) -> str:
     findings = (finding for rule in run.broken for finding in rule.findings)
-    cited = ((f.case, each["turn"]) for f in findings for each in f.citations if each["turn"])
+    cited = (
+        (f.case, c["turn"]) for f in findings for c in f.citations if c["turn"] and "file" not in c
+    )
     if not (first := next(cited, None)) or not run.result.dataset.outputs_loaded:
         return ""
     case, turn = first
@@ -321,5 +323,5 @@ _COLUMNS = (
 
 def _record(data: dict[str, Any]) -> dict[str, Any]:
     """With a column `label` added, these rows are a label file."""
-    quotes = (f"turn {each['turn']}: {one_line(each['quote'])}" for each in data["citations"])
+    quotes = (one_line(f"{cited_place(each)}: {each['quote']}") for each in data["citations"])
     return data | {"citations": "\n".join(quotes)}

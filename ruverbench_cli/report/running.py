@@ -45,6 +45,7 @@ _ADVICE = {
         "beside the log; or lower --max-tokens, or see --max-prompt-chars."
     ),
     "undecidable": "Name the tool in the check, or remove the check so that a model judges it.",
+    "unseen": "`ruverbench validate` names each file that cannot be read.",
     "error": "Run the same command again; it repeats only these.",
 }
 _DRAWBACKS = {
@@ -92,6 +93,8 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
     parts = {name: len(own) for name, own in estimate.parts.items()}
     if parts:
         rows.append(["Parts of long logs", f"{sum(parts.values()):,}"])
+    if estimate.pictures:
+        rows.append(["Images and pages, in all calls", f"{estimate.pictures:,}"])
     if estimate.shortened:
         rows.append(["Calls on shortened text", f"{estimate.shortened:,}"])
     replies = (
@@ -105,6 +108,9 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
         *_long_logs(estimate, parts),
         Note(f"Prompts are counted at {size}; replies are {replies}."),
     ]
+    wanted = "verdict" if is_judging else "response"
+    for cause, count in estimate.unseen.most_common(_CAUSES_SHOWN):
+        blocks.append(Note(f"{counted(count, wanted)} will be missing: {cause}.", "warning"))
     if estimate.dearest:
         needed = f"The dearest call could cost {dollars(estimate.dearest)}"
         blocks.append(Note(f"{needed}, so --max-cost would pass it over.", "warning"))

@@ -117,7 +117,6 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
 _FACTS = ("agent", "model", "project", "started")
 _COUNTED_IF_ANY = {
     "failed_calls": "failed call",
-    "images": "image",
     "rewound_turns": "rewound turn",
     "inherited_turns": "inherited turn",
 }
@@ -133,11 +132,12 @@ def preview_data(
         most = max((len(view.blocks["output"]) for view in views), default=0)
         if not (views := [view for view in views if len(view.blocks["output"]) >= turn]):
             raise InputError(f"{preview.path}: has no turn {turn:,}; its last is {most:,}")
+    unseen = (f"a judge gives no verdict: {cause}" for view in views for cause in view.unseen())
     return {
         "path": preview.path,
         "format": preview.format,
         "left_out": preview.left_out,
-        "warnings": preview.warnings,
+        "warnings": [*preview.warnings, *dict.fromkeys(unseen)],
         "cases": [_case_data(view, with_text, turn) for view in views],
     }
 
@@ -161,7 +161,7 @@ def _case_data(view: View, with_text: bool, cited: int | None) -> dict[str, Any]
         "tool_calls": len(calls),
         "failed_calls": sum(bool(turn.failed) for turn in turns if turn.role == "tool"),
         "actions": dict(Counter(action.kind for call in calls for action in call.actions)),
-        "images": sum(len(turn.images) for turn in turns),
+        "images": len(view.pictures),
         "rewound_turns": sum(turn.rewound for turn in turns),
         "inherited_turns": len(every_turn) - len(turns),
         "agent": facts.agent or None,
@@ -220,6 +220,8 @@ def _counts(case: dict[str, Any]) -> Iterator[str]:
         for key, name in _COUNTED_IF_ANY.items():
             if case[key]:
                 yield counted(case[key], name)
+    if case["images"]:
+        yield counted(case["images"], "image")
     if case["subagents"]:
         yield counted(case["subagents"], "subagent")
     if case["masked"]:

@@ -6,16 +6,18 @@ from typing import Any
 
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Criterion, Verdict
+from ruverbench_cli.judges.attached import says_it_is_blind
 from ruverbench_cli.judges.citations import is_found
 from ruverbench_cli.judges.conditions import states_condition
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.reasoning import without_quoted_markers
 from ruverbench_cli.judges.replies import read_evidence
-from ruverbench_cli.judges.view import Excerpt, View
+from ruverbench_cli.judges.view import Excerpt, UnsentError, View
 from ruverbench_cli.models.calls import Reply, Request, Usage
 from ruverbench_cli.runs.lines import Line, answered_lines, usage_fields
 from ruverbench_cli.runs.store import Store
 
+BLIND = "the judge says that the images did not reach it"
 _WAVED_AWAY = Verdict(
     None, "unreadable", error="not applicable, by a condition that it does not state"
 )
@@ -24,6 +26,17 @@ _WAVED_AWAY = Verdict(
 def build(call: Call, view: View) -> tuple[Request, Excerpt]:
     """Raises `NoRoomError` if the judge's limit leaves no room for the judged text."""
     return call.judge.request(view.under(call.judge.policy), call)
+
+
+def sendable(call: Call, view: View) -> tuple[Request, Excerpt]:
+    """With its pictures drawn. Raises `UnsentError`."""
+    request, excerpt = build(call, view)
+    view.under(call.judge.policy).draw(request.pictures)
+    return request, excerpt
+
+
+def unsent(error: UnsentError) -> Reply:
+    return Reply(status=error.status, error=str(error), is_unsent=True)
 
 
 def store_answer(
@@ -41,6 +54,8 @@ def store_answer(
 
     The evidence from a `part` is stored here, and only its failures are lines.
     """
+    if reply.status == "ok" and excerpt and says_it_is_blind(reply.text, excerpt.texts.values()):
+        reply = replace(reply, status="unseen", error=BLIND)
     if reply.status != "ok":
         error = f"in one of its parts, {reply.error}" if part else reply.error
         return answered_lines(
@@ -92,12 +107,12 @@ def _checked(verdict: Verdict, excerpt: Excerpt | None) -> Verdict:
         return verdict
     quotable = excerpt and excerpt.quotable
     found, unfound = quotable.checked(verdict.citations) if quotable else ([], 0)
-    # A quote from the task is true, but is no place in the output.
-    kept = [citation for citation in found if citation["turn"]]
+    # A quote from the task's text is true, but is no place to look.
+    kept = [citation for citation in found if citation["turn"] or "file" in citation]
     return replace(verdict, citations=kept, dropped_citations=unfound)
 
 
 def is_unreadable(call: Call, reply: Reply, lines: Sequence[Line]) -> bool:
     """Such a reply is asked for once more."""
-    failures = sum(line.status not in ANSWERED for line in lines)
+    failures = sum(line.status not in {*ANSWERED, "unseen"} for line in lines)
     return reply.status == "ok" and failures == len(call.criteria)

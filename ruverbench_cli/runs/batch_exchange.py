@@ -21,16 +21,15 @@ from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest, run_hash
 from ruverbench_cli.core.records import ANSWERED
 from ruverbench_cli.judges.judge import Call, ModelJudge, RequestKey
-from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
+from ruverbench_cli.judges.view import Excerpt, UnsentError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.failures import NEEDS_RESPONSES, ROUTE
 from ruverbench_cli.models.wire.refusals import Lessons, Sent
-from ruverbench_cli.runs.answering import build, is_unreadable, store_answer
+from ruverbench_cli.runs.answering import build, is_unreadable, sendable, store_answer, unsent
 from ruverbench_cli.runs.batch_account import BatchAccount
 from ruverbench_cli.runs.hearing import Hearing
-from ruverbench_cli.runs.lines import NO_ROOM_REPLY
 from ruverbench_cli.runs.plan import Plan
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
@@ -259,9 +258,9 @@ class BatchExchange:
                 hearing.conclude(hearing.store_reply(call, failure))
                 continue
             try:
-                request, excerpt = build(call, view)
-            except NoRoomError:
-                hearing.conclude(hearing.store_reply(call, NO_ROOM_REPLY))
+                request, excerpt = sendable(call, view)
+            except UnsentError as error:
+                hearing.conclude(hearing.store_reply(call, unsent(error)))
                 continue
             seen.add(call.request_key)
             yield name, hearing, call, _as_chat(request), excerpt

@@ -1,6 +1,6 @@
 """What a run would cost, and what the same verdicts would cost by a cheaper route."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +14,12 @@ from ruverbench_cli.judges.view import NoRoomError, View
 from ruverbench_cli.models.calls import Request, Usage, estimate_tokens
 from ruverbench_cli.models.flow.budget import Budget, Meter
 from ruverbench_cli.models.prices import BATCH, Pricing, find_pricing
-from ruverbench_cli.models.traits import TYPICAL_REPLY_TOKENS, traits_of, typical_thinking
+from ruverbench_cli.models.traits import (
+    TYPICAL_REPLY_TOKENS,
+    picture_tokens,
+    traits_of,
+    typical_thinking,
+)
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.runs.answering import build
 from ruverbench_cli.runs.limits import ask_limits
@@ -31,6 +36,10 @@ class Estimate:
     max_calls: int = 0
     """More than `calls` when a vote may need further samples."""
     shortened: int = 0
+    pictures: int = 0
+    """Counted once for each call that sends them."""
+    unseen: Counter[str] = field(default_factory=Counter)
+    """The criteria that will get no verdict, by what cannot be shown."""
     parts: dict[str, set[RequestKey]] = field(default_factory=dict)
     """The parts that are still to be read, by the name of their case."""
     limit: int | None = None
@@ -78,7 +87,11 @@ class Estimate:
             if (most := meter.within(meter.quote(request), 0).most) > settings.max_cost:
                 self.dearest = max(self.dearest, most)
         prompt = sum(estimate_tokens(text, size) for text in (*texts, request.tools_text, extra))
+        pictures = sum(picture_tokens(each, self.model) for each in request.pictures)
+        self.pictures += len(request.pictures)
+        prompt += pictures
         shared = estimate_tokens(texts[-1][: request.shared_chars], size)
+        shared += pictures if "<attached_image" not in texts[-1][request.shared_chars :] else 0
         caches = settings.provider != "anthropic" or settings.cache_hints != "off"
         if shared < _MIN_CACHED_TOKENS or not (caches and request.is_prefix_reused):
             shared = 0
@@ -131,6 +144,10 @@ def estimate_costs(
                         estimate.parts.setdefault(case, set()).add((call.part_key, call.sample))
             for call in hearing.foreseen(view, at_worst=True) if may_draw_more else ():
                 possible[call.judge.model.name].add(call.request_key)
+        for asker in plan.judge.askers[:1]:
+            causes = plan.tally.causes.items()
+            unseen = {cause: count for (status, cause), count in causes if status == "unseen"}
+            estimates[asker.model.name].unseen.update(unseen)
     for model_name, estimate in estimates.items():
         estimate.max_calls = max(estimate.calls, len(possible[model_name]))
     return estimates

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,18 @@ from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.files.write import Appender, has_torn_end, locked
 from ruverbench_cli.core.records import Case, Dataset
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.core.work import Message
-from ruverbench_cli.inputs.logs.blocks import MEDIA_NOTE
+from ruverbench_cli.core.work import Message, Work
 from ruverbench_cli.inputs.responses import GENERATED_LINE_START
+from ruverbench_cli.judges.attached import with_documents
 from ruverbench_cli.judges.reasoning import without_reasoning
 from ruverbench_cli.judges.registry import is_chat_model
-from ruverbench_cli.judges.view import UNMASKED, View
+from ruverbench_cli.judges.turns import Block
+from ruverbench_cli.judges.view import UNMASKED, Policy, UnsentError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply
 from ruverbench_cli.models.flow.dispatch import Dispatcher
 from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import find_pricing
+from ruverbench_cli.runs.answering import unsent
 from ruverbench_cli.runs.estimate import Estimate
 from ruverbench_cli.runs.lines import usage_fields
 from ruverbench_cli.runs.tally import Tally
@@ -61,7 +62,10 @@ class Generation:
         estimate = Estimate(self._settings.model or "", find_pricing(chat_model(self._settings)))
         for case in self._unanswered():
             answer_tokens = self._settings.reply_cap or _TYPICAL_RESPONSE_TOKENS
-            estimate.add(self._request(case), answer_tokens, self._settings)
+            try:
+                estimate.add(self._request(self._view(case)), answer_tokens, self._settings)
+            except UnsentError as error:
+                estimate.unseen[str(error)] += 1
         estimate.max_calls = estimate.calls
         return estimate
 
@@ -76,8 +80,7 @@ class Generation:
             )
 
             async def answer(case: Case, priority: int) -> None:
-                reply = await dispatcher.call(partial(self._request, case), priority)
-                reply = _answer_alone(reply, "".join(self._request(case).texts))
+                reply = await self._reply(dispatcher, case, priority)
                 change = self._change_of_model(reply.served_model) if reply.status == "ok" else ""
                 if change:
                     reply = replace(reply, status="error", error=change)
@@ -103,7 +106,7 @@ class Generation:
             case
             for case in self.cases
             if (line := latest.get((case.task_id, case.attempt))) is None
-            or (line.get("status"), line["request_hash"]) != ("ok", self._request(case).id)
+            or (line.get("status"), line["request_hash"]) != ("ok", self._request_hash(case))
         ]
         # Or one endless reply could use up every command's budget.
         cut = {key for key, line in latest.items() if line["status"] == "cut_off"}
@@ -140,23 +143,41 @@ class Generation:
             return ""
         return f"the served model changed from {self._served_model} to {served}"
 
-    def _request(self, case: Case) -> ChatRequest:
-        work, system_prompt = View(case, UNMASKED).work, self._settings.system_prompt
-        turns = (Message("user", work.input),) if isinstance(work.input, str) else work.input
-        turns = (Message("system", system_prompt), *turns) if system_prompt else turns
-        if any(MEDIA_NOTE.search(turn.text) for turn in turns):
-            raise InputError(
-                f"task {case.id!r}: has an image, audio or a file; generate sends text only"
-            )
-        request = ChatRequest(
-            "", list(map(_wire_message, turns)), temperature=self._settings.temperature
+    def _request_hash(self, case: Case) -> str:
+        work = View(case, UNMASKED).work
+        return identities.generation_hash(self._settings_hash, work, _tools(case, work))
+
+    def _request(self, view: View) -> ChatRequest:
+        """Raises `UnsentError` if the model could not be shown all of the task."""
+        work, system_prompt = view.work, self._settings.system_prompt
+        if cause := next(view.unseen(), ""):
+            raise UnsentError(cause)
+        messages = [{"role": "system", "content": system_prompt}] if system_prompt else []
+        messages += _wire_messages(view)
+        return ChatRequest(
+            self._request_hash(view.case),
+            messages,
+            tools=_tools(view.case, work),
+            temperature=self._settings.temperature,
+            pictures=view.pictures_in("".join(each["content"] for each in messages)),
         )
+
+    def _view(self, case: Case) -> View:
+        return View(case, Policy(mask=False, images=self._settings.images))
+
+    async def _reply(self, dispatcher: Dispatcher, case: Case, priority: int) -> Reply:
+        texts: list[str] = []
+
+        def request() -> ChatRequest:
+            built = self._request(view := self._view(case))
+            view.draw(built.pictures)
+            texts[:] = built.texts
+            return built
+
         try:
-            tools = orjson.loads(work.tools or "[]")
-        except orjson.JSONDecodeError:
-            raise InputError(f"task {case.id!r}: 'tools' must be a list of definitions") from None
-        name = identities.generation_hash(self._settings_hash, work.input, tools)
-        return replace(request, id=name, tools=tools)
+            return _answer_alone(await dispatcher.call(request, priority), "".join(texts))
+        except UnsentError as error:
+            return unsent(error)
 
     def _line(self, case: Case, reply: Reply) -> dict[str, Any]:
         work = View(case, UNMASKED).work
@@ -176,7 +197,7 @@ class Generation:
             "sent": reply.sent,
             "settings_hash": self._settings_hash,
             "input_hash": identities.input_hash(work),
-            "request_hash": self._request(case).id,
+            "request_hash": self._request_hash(case),
             **usage_fields(reply),
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
         }
@@ -190,6 +211,34 @@ def _answer_alone(reply: Reply, task: str) -> Reply:
     if answer is None or not (answer or reply.tool_calls):
         return replace(reply, status="cut_off", error="the reply has reasoning but no answer")
     return replace(reply, text=answer)
+
+
+def _tools(case: Case, work: Work) -> Any:
+    try:
+        return orjson.loads(work.tools or "[]")
+    except orjson.JSONDecodeError:
+        raise InputError(f"task {case.id!r}: 'tools' must be a list of definitions") from None
+
+
+def _wire_messages(view: View) -> list[dict[str, Any]]:
+    """Only a user's message can hold an image, and none may come between calls and results."""
+    task = view.work.input
+    turns = (Message("user", task),) if isinstance(task, str) else task
+    messages: list[dict[str, Any]] = []
+    waiting: list[str] = []
+    for at, turn in enumerate(turns, 1):
+        messages.append(_wire_message(turn))
+        documents = [view.documents[each] for each in turn.attachments]
+        waiting += [with_documents(Block("input", ()), documents, view.policy.images).text]
+        if at == len(turns):
+            waiting += (block.text for block in view.blocks["input_files"])
+        elif turns[at].role == "tool" or turn.role == "system":
+            continue
+        if text := "\n".join(filter(None, waiting)):
+            opening = f"{messages.pop()['content']}\n\n" if turn.role == "user" else ""
+            messages.append({"role": "user", "content": opening + text})
+        waiting = []
+    return messages
 
 
 def _wire_message(message: Message) -> dict[str, Any]:

@@ -30,9 +30,6 @@ REUSED_FIELDS = (
     "endpoint",
 )
 """What a line copies from the one that paid for its answer."""
-NO_ROOM_REPLY = Reply(
-    status="too_long", error="--max-prompt-chars leaves no room for the judged text"
-)
 Row = Mapping[str, Any]
 """A line as it is read back."""
 SERVED_AS, SERVED_SEPARATOR = " as ", "; "
@@ -109,7 +106,7 @@ def answered_lines(blanks: Sequence[Line], reply: Reply, verdicts: Sequence[Verd
     for blank, verdict in zip(blanks, verdicts, strict=True):
         is_verdict = verdict.answer is not None
         bills = [vars(blank)] if is_verdict and blank.calls else []
-        if not lines and reply is not NO_ROOM_REPLY:
+        if not lines and not reply.is_unsent:
             bills.append(usage_fields(reply))
         fields: dict[str, Any] = {
             **vars(verdict),

@@ -19,7 +19,7 @@ from ruverbench_cli.core.files.json_records import Record, is_json_lines, parse
 from ruverbench_cli.core.files.read import is_sheet, read_records
 from ruverbench_cli.core.files.text import decode, excerpt, opened, record_too_large
 from ruverbench_cli.core.files.write import is_torn
-from ruverbench_cli.core.records import Status
+from ruverbench_cli.core.records import Citation, Status
 from ruverbench_cli.inputs.fields import as_flag, as_text, fields_of, reporting, required
 from ruverbench_cli.runs.foreign import MAY_SAY_FAILED, reference_rows, says_failed
 from ruverbench_cli.runs.lines import FORMAT_VERSION, LINE_START, Line
@@ -37,7 +37,9 @@ _DTYPES: dict[object, Any] = {
     bool | None: pl.Boolean,
 }
 SCHEMA = {field.name: _DTYPES.get(field.type, pl.String) for field in fields(Line)}
-SCHEMA["citations"] = pl.List(pl.Struct({"turn": pl.Int64, "quote": pl.String}))
+SCHEMA["citations"] = pl.List(
+    pl.Struct({"turn": pl.Int64} | dict.fromkeys(("quote", "file", "place"), pl.String))
+)
 _ESSENTIAL = ("v", "case_id", "criterion_id", "met", "status")
 # An absent status is worked out from `met`. Without `masked`, the judge was shown any secrets.
 _DEFAULTS = {
@@ -239,7 +241,7 @@ def _typed(name: str, value: Any) -> Any:
     if name == "citations":
         # Another tool's field of this name may be anything.
         listed = value if isinstance(value, list) else []
-        return [{"turn": c["turn"], "quote": c["quote"]} for c in listed if _is_citation(c)]
+        return list(filter(None, map(_citation, listed)))
     if dtype == pl.Boolean:
         return as_flag(value, name)
     if dtype == pl.String:
@@ -256,8 +258,11 @@ def _typed(name: str, value: Any) -> Any:
     return int(number) if dtype == pl.Int64 else number
 
 
-def _is_citation(value: object) -> bool:
+def _citation(value: object) -> Citation | None:
     match value:
-        case {"turn": int(turn), "quote": str()}:
-            return 0 < turn < 2**31
-    return False
+        case {"turn": int(turn), "quote": str(quote), "file": str(file), "place": str(place)}:
+            found = Citation(turn=turn, quote=quote, file=file, place=place)
+            return found if 0 <= turn < 2**31 else None
+        case {"turn": int(turn), "quote": str(quote)} if 0 < turn < 2**31:
+            return Citation(turn=turn, quote=quote)
+    return None

@@ -17,15 +17,15 @@ from ruverbench_cli.core.work import Work
 from ruverbench_cli.core.workers import in_workers
 from ruverbench_cli.judges.checks import Checker
 from ruverbench_cli.judges.judge import Call, Judge, ModelJudge, RequestKey
-from ruverbench_cli.judges.view import Excerpt, NoRoomError, View
+from ruverbench_cli.judges.view import Excerpt, NoRoomError, UnsentError, View
 from ruverbench_cli.models.calls import Request
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher, together
 from ruverbench_cli.models.model import Model
-from ruverbench_cli.runs.answering import build, is_unreadable
+from ruverbench_cli.models.wire.failures import blindness
+from ruverbench_cli.runs.answering import BLIND, build, is_unreadable, sendable, unsent
 from ruverbench_cli.runs.hearing import Hearing
 from ruverbench_cli.runs.limits import ask_limits
-from ruverbench_cli.runs.lines import NO_ROOM_REPLY
 from ruverbench_cli.runs.plan import (
     Assignment,
     Plan,
@@ -220,14 +220,14 @@ class Runner:
             nonlocal sent
             if hearing.docket.has_met_another_model:
                 raise _WithdrawnError
-            built, sent = build(call, view)
+            built, sent = sendable(call, view)
             return built
 
         for _ in range(2):
             try:
                 reply = await dispatcher.call(request, priority)
-            except NoRoomError:
-                reply = NO_ROOM_REPLY
+            except UnsentError as error:
+                reply, sent = unsent(error), None
             except _WithdrawnError:
                 return
             lines = hearing.store_reply(call, reply, sent)
@@ -235,6 +235,8 @@ class Runner:
             if not is_unreadable(call, reply, lines):
                 break
         hearing.conclude(lines)
+        if any(line.error.endswith(BLIND) for line in lines):
+            raise blindness(BLIND)
 
     def _sync(self) -> None:
         self._tally.sync(*self._dispatchers.values())

@@ -20,6 +20,7 @@ from ruverbench_cli.core.records import (
     VERDICT_TEXTS,
     Dataset,
     Run,
+    as_citations,
 )
 from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.judges.judge import Evidence, ModelJudge, Notebook
@@ -181,6 +182,7 @@ class Store:
                 self._index = _indexed(frame, 0, {})
             if numbers := [number for output in found for number in self._index.get(output, ())]:
                 for row in frame[numbers].iter_rows(named=True):
+                    row["citations"] = as_citations(row["citations"])
                     found[row["output_hash"]].append(row)
         for output, rows in found.items():
             rows += self._recent_by_output.get(output, ())

@@ -1,7 +1,9 @@
 """A scripted OpenAI-compatible server on loopback. What it answers is never a judge's result."""
 
+import base64
 import contextlib
 import html
+import io
 import json
 import re
 import socket
@@ -10,7 +12,24 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from PIL import Image
+
 CRITERION = re.compile(r'<criterion id="([^"]*)">(.*?)</criterion>', re.DOTALL)
+
+
+def _parts(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _image(part):
+    if part["type"] == "image":
+        kind, data = part["source"]["media_type"], part["source"]["data"]
+    else:
+        url = part["image_url"] if part["type"] == "input_image" else part["image_url"]["url"]
+        kind, data = url.removeprefix("data:").split(";base64,")
+    image = Image.open(io.BytesIO(base64.b64decode(data, validate=True)))
+    assert image.get_format_mimetype() == kind
+    return image
 
 
 @dataclass
@@ -28,9 +47,17 @@ class Received:
 
     @property
     def prompt(self):
-        body = self.body
-        contents = [turn.get("content", "") for turn in body.get("messages") or body["input"]]
-        return "".join(c if isinstance(c, str) else "".join(p["text"] for p in c) for c in contents)
+        return "".join(part.get("text", "") for part in self.parts)
+
+    @property
+    def parts(self):
+        turns = self.body.get("messages") or self.body["input"]
+        return [part for turn in turns for part in _parts(turn.get("content", ""))]
+
+    @property
+    def images(self):
+        """Decoded, in order, from any of the three formats."""
+        return [_image(part) for part in self.parts if "image" in part["type"]]
 
     @property
     def criteria(self):

@@ -1,7 +1,6 @@
 """An attachment's bytes and their digest, the limits on them, and why one cannot be used."""
 
 import base64
-import binascii
 import hashlib
 import io
 from collections.abc import Iterator
@@ -22,6 +21,8 @@ MAX_PAGES = 2_000
 """Also of slides, frames, and the pictures in one file."""
 MAX_FILES = 1_000
 """Of one task or response."""
+EMPTY = hashlib.sha256().hexdigest()[:16]
+"""The digest of an empty file."""
 
 
 class UnreadableError(Exception):
@@ -38,6 +39,11 @@ def over_limit(amount: int, limit: int, unit: str) -> None:
         raise UnreadableError(f"is over the limit of {limit:,} {unit}")
 
 
+def inline_attachment(name: str, encoded: str, is_quoted: bool = False) -> Attachment:
+    digest = hashlib.sha256(encoded.encode(errors="replace")).hexdigest()[:16]
+    return Attachment(name, digest, encoded, is_quoted=is_quoted)
+
+
 def file_attachment(path: Path, name: str) -> Attachment:
     """Only its digest is kept. Raises `InputError`."""
     return Attachment(name, _file_digest(path), path)
@@ -51,9 +57,10 @@ def stream(attachment: Attachment) -> Iterator[BinaryIO]:
         raise UnreadableError(attachment.failure)
     if isinstance(source, str):
         try:
-            yield io.BytesIO(base64.b64decode(f"{source}=="))
-        except binascii.Error:
+            data = base64.urlsafe_b64decode(f"{source}==")
+        except ValueError:
             raise UnreadableError("is damaged: it is not base64") from None
+        yield io.BytesIO(data)
         return
     try:
         if _file_digest(source) != attachment.digest:

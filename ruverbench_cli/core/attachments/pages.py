@@ -1,8 +1,17 @@
 """What an attachment is read into."""
 
+import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+
+PICTURE_TAG = re.compile(
+    r'<attached_image id="(?P<id>[\w-]+)" size="(?P<width>\d{1,4})x(?P<height>\d{1,4})"/>'
+)
+_PATCH, _CHARS_A_PATCH = 28, 3
+_LEAST_PICTURE_CHARS = 4_000
+"""Gemini counts 1,120 tokens for any image."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,7 @@ class Picture:
     def encoded(self) -> tuple[str, str]:
         return self.encode(max(self.width, self.height))
 
-    @cached_property
+    @property
     def data_url(self) -> str:
         return "data:{};base64,{}".format(*self.encoded)
 
@@ -36,3 +45,21 @@ class Page:
     pictures: tuple[Picture, ...] = ()
     unshown: str = ""
     """Why it has a picture that cannot be sent, as `UnreadableError` would say it."""
+
+
+def picture_tag(picture: Picture) -> str:
+    """Holds its place in a prompt's text. No judged text can forge one."""
+    return f'<attached_image id="{picture.id}" size="{picture.width}x{picture.height}"/>'
+
+
+def patches(width: int, height: int) -> int:
+    """Its tokens, as Anthropic and Qwen count them."""
+    return math.ceil(width / _PATCH) * math.ceil(height / _PATCH)
+
+
+def weight(text: str) -> int:
+    """Its length, with each picture as the text that would take as much room."""
+    if "<attached_image" not in text:
+        return len(text)
+    sizes = (patches(int(tag["width"]), int(tag["height"])) for tag in PICTURE_TAG.finditer(text))
+    return len(text) + sum(max(_LEAST_PICTURE_CHARS, _CHARS_A_PATCH * each) for each in sizes)

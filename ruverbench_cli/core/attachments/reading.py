@@ -11,18 +11,22 @@ from ruverbench_cli.core.attachments.content import (
     MAX_PAGES,
     MAX_TEXT_CHARS,
     UnreadableError,
+    inline_attachment,
     over_limit,
     require_library,
     stream,
 )
-from ruverbench_cli.core.attachments.pages import Page
+from ruverbench_cli.core.attachments.pages import Page, Picture
 from ruverbench_cli.core.files.text import suffix_of
 from ruverbench_cli.core.work import Attachment
 
+IMAGE = "image"
+"""The name of one in a message."""
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 OFFICE_SUFFIXES = (".docx", ".xlsx", ".xlsm", ".pptx")
 DOCUMENT_SUFFIXES = (".pdf", *OFFICE_SUFFIXES)
 _IMAGE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
+_ENCODED_IMAGE = re.compile(r"(?:iVBORw0KGgo|/9j/4|/9j/2|R0lGOD)[A-Za-z0-9+/]{64,}+=*")
 _PDF_START, _ZIP_START = b"%PDF-", b"PK\x03\x04"
 _DRAWN_START = (b"{\\rtf", b"%!PS")
 """These are text, but no reader could see their pictures in it."""
@@ -35,7 +39,7 @@ _UNKNOWN = (
 def read_pages(attachment: Attachment) -> list[Page]:
     """Raises `UnreadableError`, or `UsageError` where the library for it is not installed."""
     pages, chars, numbers = [], 0, count(1)
-    for page in _pages(attachment):
+    for page in _quoted_pages(attachment) if attachment.is_quoted else _pages(attachment):
         chars += len(page.text)
         over_limit(chars, MAX_TEXT_CHARS, "characters of text")
         named = []
@@ -54,7 +58,8 @@ def _pages(attachment: Attachment) -> Iterator[Page]:
         start = file.read(16)
     is_known = _IMAGE_START.match(start) or start.startswith((_PDF_START, _ZIP_START))
     suffix = "" if is_known else suffix
-    if _IMAGE_START.match(start) or suffix in IMAGE_SUFFIXES:
+    is_image = attachment.name == IMAGE and not (is_known or start.lstrip().startswith(b"<"))
+    if _IMAGE_START.match(start) or suffix in IMAGE_SUFFIXES or is_image:
         from ruverbench_cli.core.attachments.pictures import image_pages
 
         yield from image_pages(opener)
@@ -68,7 +73,31 @@ def _pages(attachment: Attachment) -> Iterator[Page]:
 
         yield from office_pages(opener)
     else:
-        yield Page(text=_text(attachment))
+        yield _text_page(_text(attachment))
+
+
+def _quoted_pages(attachment: Attachment) -> list[Page]:
+    """What is no whole image was seen as one by nobody, and so hides nothing from a judge."""
+    try:
+        pages = list(_pages(attachment))
+        if all(picture.encoded for page in pages for picture in page.pictures):
+            return pages
+    except UnreadableError:
+        pass
+    return [Page(text=f"[image {attachment.digest} is cut short, or cannot be decoded]")]
+
+
+def _text_page(text: str) -> Page:
+    """A notebook or a web page holds its figures as base64."""
+    found: list[Picture] = []
+
+    def note(match: re.Match[str]) -> str:
+        over_limit(len(found), MAX_PAGES, "pictures")
+        pages = _quoted_pages(inline_attachment("", match[0]))
+        found.extend(picture for page in pages for picture in page.pictures)
+        return pages[0].text or f"[this file's image {len(found)}]"
+
+    return Page("", _ENCODED_IMAGE.sub(note, text), tuple(found))
 
 
 def _text(attachment: Attachment) -> str:

@@ -135,3 +135,8 @@ def excerpt(value: object, limit: int = 60) -> str:
 def in_any_spelling(name: str) -> str:
     """The same for `Billing` and `billing.`, as people type a name."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def printable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="replace").decode()

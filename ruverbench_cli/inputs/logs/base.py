@@ -81,7 +81,7 @@ class Notes:
     unknown_records: Counter[str] = field(default_factory=Counter)
     """Records that were left out because we do not know them, by their type."""
     left_out: Counter[str] = field(default_factory=Counter)
-    images: dict[str, str] = field(default_factory=dict)
+    media: dict[str, str] = field(default_factory=dict)
     """URLs, by the mark that holds each one's place in a text."""
     warnings: list[str] = field(default_factory=list)
     gap: str = ""

@@ -12,13 +12,11 @@ from ruverbench_cli.inputs.logs.base import JsonObject, LogError, Notes, as_list
 ENCRYPTED = "encrypted data"
 UNKNOWN = "unknown"
 """The role of a record that a reader does not know, until `finishing` deals with it."""
-IMAGE_MARK = re.compile(r"\[(\w+) not shown: [0-9a-f]{16}\]")
+MEDIA_MARK = re.compile(r"\[(\w+) not shown: [0-9a-f]{16}\]")
 _MEDIA = {"image", "image_url", "input_image", "input_audio", "file", "input_file", "document"}
 _MEDIA |= {"audio", "video"}
-MEDIA_NOTE = re.compile(rf"\[({'|'.join(_MEDIA)}) not shown\]")
-MEDIA = "images, audio and files"
-_IMAGE_KEYS = ["source", "image_url", "image", "file", "url", "uri", "fileuri", "data", "base64"]
-_IMAGE_KEYS += ["content"]
+_CONTENT_KEYS = ["source", "image_url", "image", "file", "url", "uri", "fileuri", "data", "base64"]
+_CONTENT_KEYS += ["content", "file_data", "file_url", "document", "path"]
 _TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text"}
 _THOUGHTS = {"thinking", "redacted_thinking", "reasoning"}
 _BLOBS = {"encrypted_content", "encrypted_index", "encrypted_stdout"}
@@ -142,29 +140,22 @@ def thought_text(block: JsonObject, notes: Notes) -> str:
 
 
 def media_note(kind: str, notes: Notes, block: object = None) -> str:
-    """`kind` is a block's type or a MIME type. An image in `block` is kept for its message."""
-    kind = kind.partition("/")[0]
-    notes.leave_out(MEDIA)
-    note = f"{kind if kind in _MEDIA else 'file'} not shown"
-    if "image" not in kind or not (url := _image_url(block)):
-        return f"[{note}]"
-    mark = f"[{note}: {hashlib.sha256(url.encode()).hexdigest()[:16]}]"
-    notes.images[mark] = url
+    """`kind` is a block's type or a MIME type. What `block` holds is kept for its message."""
+    kind, url = kind.partition("/")[0], _url_in(block)
+    key = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:16]
+    notes.media[mark := f"[{kind if kind in _MEDIA else 'file'} not shown: {key}]"] = url
     return mark
 
 
-def _image_url(block: object, media_type: str = "image/*") -> str:
-    """Every format gives a URL or base64, under a name of its own and maybe a level down."""
+def _url_in(block: object) -> str:
+    """Every format gives a URL, a path or base64, under its own name and maybe a level down."""
     if isinstance(block, str):
-        is_url = re.match(r"(data|https?|file|gs|s3):", block)
-        return block if is_url else f"data:{media_type};base64,{block}"
+        if re.match(r"(data|https?|file|gs|s3):", block):
+            return block
+        return f"file:{block}" if "." in block[-6:] else f"data:;base64,{block}"
     if not isinstance(block, dict):
         return ""
-    given = (type_of(block, key) for key in ("media_type", "mime_type", "mimeType", "mimetype"))
-    media_type = next(filter(None, given), media_type)
-    if path := type_of(block, "path"):
-        return f"file:{path}"
-    urls = (_image_url(block[key], media_type) for key in _IMAGE_KEYS if block.get(key))
+    urls = (_url_in(block[key]) for key in _CONTENT_KEYS if block.get(key))
     return next(filter(None, urls), "")
 
 

@@ -35,7 +35,7 @@ from ruverbench_cli.inputs.logs.base import (
     type_of,
 )
 from ruverbench_cli.inputs.logs.blocks import (
-    IMAGE_MARK,
+    MEDIA_MARK,
     UNKNOWN,
     Turn,
     join,
@@ -102,7 +102,7 @@ def _plain(turn: Message) -> Message:
 
 
 def _unmarked(text: str) -> str:
-    return IMAGE_MARK.sub(r"[\1 not shown]", text)
+    return MEDIA_MARK.sub(r"[\1 not shown]", text)
 
 
 _CLAUDE_BOOKKEEPING = re.compile(

@@ -143,11 +143,15 @@ def _text(content: object, notes: Notes) -> str:
     return join(_block(block, notes) for block in as_list(content))
 
 
+def _images(urls: list[Any], notes: Notes) -> list[Any]:
+    return (urls or [None])[:1] if notes.is_former else urls
+
+
 def _block(block: Any, notes: Notes) -> str:
     if isinstance(block, str):
         return block
     if "image_urls" in block:
-        return media_note("image", notes, next(iter(block["image_urls"]), None))
+        return join(media_note("image", notes, url) for url in _images(block["image_urls"], notes))
     return as_text(block["text"]) if "text" in block else notes.keep_unknown(type_of(block), block)
 
 
@@ -239,7 +243,7 @@ def _observation(event: JsonObject, call_id: str, notes: Notes) -> list[Message]
         printed.append(extras.get("formatted_output_and_error"))
     text = join(as_text(part or "") for part in printed)
     if images := as_list(extras.get("screenshot") or extras.get("image_urls") or None):
-        text = join([text, media_note("image", notes, images[0])])
+        text = join([text, *(media_note("image", notes, url) for url in _images(images, notes))])
     failed = True if kind == "error" or extras.get("error") else None
     call_id = (event.get("tool_call_metadata") or {}).get("tool_call_id", call_id)
     return [

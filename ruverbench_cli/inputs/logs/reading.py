@@ -34,7 +34,8 @@ from ruverbench_cli.inputs.logs.base import (
     has_replied,
 )
 from ruverbench_cli.inputs.logs.blocks import are_blocks
-from ruverbench_cli.inputs.logs.finishing import finished, with_images
+from ruverbench_cli.inputs.logs.finishing import finished
+from ruverbench_cli.inputs.logs.media import with_media
 from ruverbench_cli.inputs.logs.source import Source, header_of
 from ruverbench_cli.inputs.logs.unknown import (
     HOW_TO_CONVERT,
@@ -171,11 +172,11 @@ def format_names() -> str:
 
 
 def _as_text(format_name: str, text: str, speaker: str) -> Parsed:
-    """Only a message can carry an image, so a reply that holds one becomes a message."""
+    """Only a message can carry an image, so a text that holds one becomes a message."""
     notes = Notes()
-    if speaker == "assistant" and ";base64," in text and not former.is_in_use():
-        reply = with_images(Message(speaker, text), notes)
-        if reply.images:
+    if ";base64," in text and not former.is_in_use():
+        reply = with_media(Message(speaker, text), notes)
+        if reply.attachments:
             return Parsed(format_name, (Transcript((reply,)),), notes=notes)
     return Parsed(format_name, text=text)
 
@@ -198,7 +199,7 @@ def _read(log_format: Format, value: object, source: Source | None) -> Parsed:
         else:
             transcripts = log_format.transcripts(value, source, notes)
             _check_texts(transcripts)
-            transcripts = [finished(transcript, notes) for transcript in transcripts]
+            transcripts = [finished(transcript, notes, source) for transcript in transcripts]
     except LogError as error:
         raise LogError(f"read as {name}: {error}", error.entry or notes.current) from None
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:

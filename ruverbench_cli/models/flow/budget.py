@@ -15,7 +15,12 @@ from ruverbench_cli.core.errors import BudgetError, TooDearError, UsageError
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
 from ruverbench_cli.models.prices import Pricing
-from ruverbench_cli.models.traits import REPLY_CAP, TYPICAL_REPLY_TOKENS, thinking_room
+from ruverbench_cli.models.traits import (
+    REPLY_CAP,
+    TYPICAL_REPLY_TOKENS,
+    most_picture_tokens,
+    thinking_room,
+)
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +143,7 @@ class Meter:
         if self._pricing is None:
             return Quote()
         tokens = request.most_tokens + self._extra_tokens
+        tokens += sum(most_picture_tokens(each, self._settings.model) for each in request.pictures)
         # Rounded up by 3% at most, since a price takes longer to work out than a call to send.
         quote = Quote(prompt_tokens=tokens + -tokens % (1 << max(0, tokens.bit_length() - 6)))
         if self._settings.reply_cap:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from itertools import zip_longest
 from typing import Any
 
+from ruverbench_cli.core.attachments.pages import Picture
 from ruverbench_cli.core.settings import OPENAI_URL, Settings
 from ruverbench_cli.models.calls import ChatRequest, Reply, Token, Usage
-from ruverbench_cli.models.wire.format import Answer, as_count, as_object, as_objects
+from ruverbench_cli.models.wire.format import Answer, as_count, as_object, as_objects, in_parts
 
 
 def read_tokens(logprobs: Any) -> list[Token]:
@@ -37,13 +38,13 @@ _OPTIONS = "prompt_cache_options"
 CACHE_HINTS = (_OPTIONS, BREAKPOINT, "prompt_cache_key")
 
 
-def marked_parts(request: ChatRequest, kind: str) -> list[dict[str, Any]]:
-    """The last message, with a breakpoint where its shared text ends."""
-    text, split = request.texts[-1], request.shared_chars
-    return [
-        {"type": kind, "text": text[:split], BREAKPOINT: {"mode": "explicit"}},
-        {"type": kind, "text": text[split:]},
-    ]
+def breakpoint_in(body: dict[str, Any]) -> dict[str, Any] | None:
+    """Takes the flag out of the body."""
+    return {BREAKPOINT: {"mode": "explicit"}} if body.pop(BREAKPOINT, None) else None
+
+
+def _image(picture: Picture) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": picture.data_url, "detail": "high"}}
 
 
 class CompletionsFormat:
@@ -81,7 +82,10 @@ class CompletionsFormat:
         if request.schema and settings.structured:
             schema = {"name": "verdict", "strict": True, "schema": request.schema}
             parameters["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if settings.cache_hints != "off" and request.shared_chars >= _MIN_CACHED_CHARS:
+        is_long = request.shared_chars >= _MIN_CACHED_CHARS
+        if settings.cache_hints != "off" and (
+            is_long or (request.shared_chars and request.pictures)
+        ):
             parameters["prompt_cache_key"] = request.cache_key
             if request.is_prefix_reused and (self._bills_writes or self._is_claude):
                 parameters[BREAKPOINT] = True
@@ -97,9 +101,7 @@ class CompletionsFormat:
         body = {"model": self._settings.model, "messages": request.messages, **parameters}
         if request.wants_logprobs and body.get("logprobs") is True:
             body.setdefault("top_logprobs", TOP_LOGPROBS)
-        if body.pop(BREAKPOINT, None):
-            *earlier, last = request.messages
-            body["messages"] = [*earlier, {**last, "content": marked_parts(request, "text")}]
+        body["messages"] = in_parts(request, "text", _image, breakpoint_in(body))
         return body | ({"tools": request.tools} if request.tools else {})
 
     def read(self, body: Any) -> Answer | None:

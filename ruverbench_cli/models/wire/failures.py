@@ -49,6 +49,21 @@ TOO_LONG = _any_of(
     "maximum prompt length is",  # xAI
     "reduce the length of the messages",  # Groq
 )
+TOO_MANY_IMAGES = _any_of(
+    "too many images|too much media",  # Anthropic, Azure
+    r"at most \d+ image",  # vLLM
+    r"\d+ images, exceeding",
+    "payload size exceeds",  # Gemini
+)
+CANNOT_SEE = _any_of(
+    "image_url is only supported by certain models",  # OpenAI
+    "not a multimodal model|at most 0 image",  # vLLM
+    "no endpoints found that support image",  # OpenRouter
+    r"image inputs? (is|are) not (supported|enabled)",  # llama.cpp
+    "(not|n't) support (image|vision|multimodal)",
+    "missing data required for image input",  # Ollama
+    "unknown variant `image_url`",  # DeepSeek
+)
 STATED_CONTEXT = _any_of(
     r"maximum (?:context|model|prompt) length (?:is |of |\()(?:only )?(\d+)",  # OpenAI, vLLM, xAI
     r"(?:n_ctx\W+|context (?:size|length|window) (?:is |of |\()(?:only )?)(\d+)",  # llama.cpp
@@ -142,6 +157,11 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str]) -> Reply | 
         status = int(inner_status[0])
     message = f"HTTP {status}: {error.cause}"
     failed, wait = Reply(status="error", error=message), _wait(headers, error)
+    if CANNOT_SEE.search(error.cause):
+        raise blindness(message)
+    if TOO_MANY_IMAGES.search(error.cause):
+        # It says nothing of how much text the model takes.
+        return Reply(status="too_long", error=message, overflow=Overflow(is_certain=False))
     if status >= 500:
         failed = replace(failed, may_be_billed=status in _GATEWAY_TIMEOUTS)
         return Retry(failed, "rate_limit" if "rate_limit" in error.code else "server", wait)
@@ -174,6 +194,13 @@ def read_failure(status: int, body: Any, headers: Mapping[str, str]) -> Reply | 
         is_rate_limit = status == 429 or "rate_limit" in error.code
         return Retry(failed, "rate_limit" if is_rate_limit else "server", wait)
     return Rejection(failed, error.param, error.code)
+
+
+def blindness(cause: str) -> EndpointError:
+    return EndpointError(
+        f"The model cannot see images ({cause}). Use one that can, or give --no-images to send "
+        "the text alone."
+    )
 
 
 def _overflow(said: str) -> Overflow:

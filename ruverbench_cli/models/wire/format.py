@@ -1,12 +1,13 @@
 """What a provider's wire format and its Batch API supply. Everything else is shared."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import orjson
 
+from ruverbench_cli.core.attachments.pages import PICTURE_TAG, Picture
 from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.core.files.json_records import loads
 from ruverbench_cli.models.calls import ChatRequest, Reply
@@ -56,6 +57,35 @@ def nested(body: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
             parent, key = name.split(".")
             body[parent] = {key: body.pop(name)} | as_object(body.get(parent))
     return body
+
+
+def in_parts(
+    request: ChatRequest,
+    text_type: str,
+    image: Callable[[Picture], dict[str, Any]],
+    marker: Mapping[str, Any] | None,
+) -> list[Mapping[str, Any]]:
+    """The messages with each picture after its tag, and the `marker` where the shared text ends."""
+    pictures = {picture.id: picture for picture in request.pictures}
+
+    def parts(text: str) -> list[dict[str, Any]]:
+        found, start = [], 0
+        for tag in PICTURE_TAG.finditer(text) if pictures else ():
+            if picture := pictures.get(tag["id"]):
+                found += [{"type": text_type, "text": text[start : tag.end()]}, image(picture)]
+                start = tag.end()
+        return found + [{"type": text_type, "text": text[start:]}] * (start < len(text))
+
+    def with_pictures(message: Mapping[str, Any]) -> Mapping[str, Any]:
+        own = parts(message["content"]) if pictures and message["role"] == "user" else []
+        return {**message, "content": own} if len(own) > 1 else message
+
+    if not marker:
+        return list(map(with_pictures, request.messages))
+    *earlier, last = request.messages
+    *first, end = parts(last["content"][: request.shared_chars])
+    content = [*first, {**end, **marker}, *parts(last["content"][request.shared_chars :])]
+    return [*map(with_pictures, earlier), {**last, "content": content}]
 
 
 def with_call_ids(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from ruverbench_cli.core.attachments.pages import Picture
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
 from ruverbench_cli.models.traits import REPLY_CAP, THINKING_BUDGETS
@@ -13,6 +14,7 @@ from ruverbench_cli.models.wire.format import (
     Answer,
     as_count,
     as_object,
+    in_parts,
     nested,
     parse_body,
     with_call_ids,
@@ -42,6 +44,11 @@ def tool_definition(tool: Any) -> Any:
         return tool
     described = {name: function[name] for name in ("name", "description") if name in function}
     return described | {"input_schema": function.get("parameters") or {"type": "object"}}
+
+
+def _image(picture: Picture) -> dict[str, Any]:
+    media_type, data = picture.encoded
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 def _tool_use(call_id: str, name: str, arguments: str) -> dict[str, Any]:
@@ -110,15 +117,11 @@ class MessagesFormat:
         return f"thinking.{kind}" if has_other and is_ours else None
 
     def body(self, request: ChatRequest, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        system, messages = conversation(request.messages)
+        marker = {_MARKER: {"type": "ephemeral"}} if parameters.get(_MARKER) is True else None
+        system, messages = conversation(in_parts(request, "text", _image, marker))
         body = {"model": self._settings.model, "messages": messages, **parameters}
-        if body.get(_MARKER) is True:
+        if marker:
             del body[_MARKER]
-            text, split = request.texts[-1], request.shared_chars
-            messages[-1]["content"] = [
-                {"type": "text", "text": text[:split], _MARKER: {"type": "ephemeral"}},
-                {"type": "text", "text": text[split:]},
-            ]
         if system:
             body["system"] = system
         if request.tools:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from ruverbench_cli.core.attachments.pages import Picture
 from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
 from ruverbench_cli.models.wire.completions import (
     BREAKPOINT,
@@ -10,7 +11,7 @@ from ruverbench_cli.models.wire.completions import (
     TOP_LOGPROBS,
     CompletionsFormat,
     as_list,
-    marked_parts,
+    breakpoint_in,
     read_tokens,
     reported_cost,
 )
@@ -19,6 +20,7 @@ from ruverbench_cli.models.wire.format import (
     as_count,
     as_object,
     as_objects,
+    in_parts,
     nested,
     with_call_ids,
 )
@@ -46,14 +48,12 @@ class ResponsesFormat(CompletionsFormat):
         return {_RENAMED.get(name, name): value for name, value in chat.items()}
 
     def body(self, request: ChatRequest, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        items = list(_items(request.messages))
         # OpenAI would keep the text for a month, which it does not do with a chat's.
-        body = {"model": self._settings.model, "store": False, **parameters, "input": items}
+        body = {"model": self._settings.model, "store": False, **parameters}
+        body["input"] = list(_items(in_parts(request, "input_text", _image, breakpoint_in(body))))
         if body.pop("logprobs", None):
             body["include"] = [*as_list(body.get("include")), "message.output_text.logprobs"]
             body.setdefault("top_logprobs", TOP_LOGPROBS)
-        if body.pop(BREAKPOINT, None):
-            items[-1]["content"] = marked_parts(request, "input_text")
         if request.tools:
             body["tools"] = list(map(_tool, request.tools))
         return nested(body, (_SCHEMA, _EFFORT))
@@ -86,6 +86,10 @@ class ResponsesFormat(CompletionsFormat):
             refusal=_joined(parts, "refusal"),
             reasoning=_joined(_parts(_of_type(items, "reasoning")), "text"),
         )
+
+
+def _image(picture: Picture) -> dict[str, Any]:
+    return {"type": "input_image", "image_url": picture.data_url, "detail": "high"}
 
 
 def _items(messages: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,71 @@
+"""A turn's images and files, taken out of its text and kept as its attachments."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from ruverbench_cli.core.attachments.content import file_attachment, inline_attachment
+from ruverbench_cli.core.attachments.reading import IMAGE, IMAGE_SUFFIXES
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.work import Attachment, Message
+from ruverbench_cli.inputs.logs.base import Notes
+from ruverbench_cli.inputs.logs.blocks import MEDIA_MARK
+from ruverbench_cli.inputs.logs.source import Source
+
+# In a call's arguments, which are JSON, a slash may be escaped.
+_MEDIA = re.compile(
+    rf"{MEDIA_MARK.pattern}|data:image\\?/[\w.+-]{{1,30}};base64,((?:[A-Za-z0-9+/]++|\\/){{1,}}+=*)"
+)
+_LEAST_IMAGE_CHARS = 64
+
+
+def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Message:
+    """A note stays in the place of each. Its digest makes it part of the turn's identity."""
+    texts = [turn.text, turn.reasoning] + [call.arguments for call in turn.tool_calls]
+    whole = "".join(texts)
+    if ";base64," not in whole and not (notes.media and " not shown: " in whole):
+        return turn
+    attachments = []
+
+    def note(found: re.Match[str]) -> str:
+        if kind := found[1]:
+            if found[0] not in notes.media:
+                return found[0]
+            attachment = _attachment(kind, notes.media[found[0]], source)
+        elif len(found[0]) >= _LEAST_IMAGE_CHARS:
+            attachment = inline_attachment(IMAGE, found[2].replace("\\/", "/"), is_quoted=True)
+        else:
+            return found[0]
+        attachments.append(attachment)
+        name = IMAGE if IMAGE in (kind or IMAGE) else kind
+        return f"[{name} {attachment.digest}]" if attachment.digest else f"[{kind} not shown]"
+
+    reasoning, text = _MEDIA.sub(note, turn.reasoning), _MEDIA.sub(note, turn.text)
+    calls = tuple(replace(c, arguments=_MEDIA.sub(note, c.arguments)) for c in turn.tool_calls)
+    kept = tuple(dict.fromkeys(attachments))
+    return replace(turn, text=text, reasoning=reasoning, tool_calls=calls, attachments=kept)
+
+
+def _attachment(kind: str, url: str, source: Source | None) -> Attachment:
+    name = IMAGE if IMAGE in kind else kind.removeprefix("input_")
+    head, _, encoded = url.partition(",")
+    if head.startswith("data:") and head.endswith(";base64") and encoded:
+        return inline_attachment(name, encoded)
+    if source and (path := _beside_the_log(url, source)):
+        source.trail.note(path)
+        try:
+            return file_attachment(path, name)
+        except InputError as error:
+            return Attachment(name, failure=f"cannot be read from {error}")
+    return Attachment(name, failure="is not in the log itself")
+
+
+def _beside_the_log(url: str, source: Source) -> Path | None:
+    """Only there is it the log's own. A file in the agent's project may have changed since."""
+    if not url.startswith("file:") or "\0" in url:
+        return None
+    folder, name = source.path.parent, Path(url.removeprefix("file:"))
+    is_inside = Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
+    is_own = is_inside and not name.is_absolute() and name.suffix.lower() in IMAGE_SUFFIXES
+    return folder / name if is_own else None
