@@ -10,6 +10,7 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.results.sources import Selection
 from ruverbench_cli.benchmark.release import manifest
 from ruverbench_cli.core.errors import InputError, Problem, UsageError
+from ruverbench_cli.core.files.sheets import is_workbook
 from ruverbench_cli.core.files.text import MB, opened, suffix_of
 from ruverbench_cli.core.records import Criterion, Dataset
 from ruverbench_cli.core.settings import Settings
@@ -36,6 +37,8 @@ class FileCheck:
 
 def holds_predictions(path: Path) -> bool:
     """Told from the field names at the start of the file."""
+    if is_workbook(path):
+        return False
     with opened(path, 2**63) as file:
         start = file.read(MB).lower()
     first = min(

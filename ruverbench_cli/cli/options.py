@@ -50,7 +50,8 @@ Domain = Annotated[
 ]
 Subset = Annotated[bool, option("Data", "The domain's fixed 20% subset.", "--subset")]
 Tasks = Annotated[
-    Path | None, option("Data", "A task file: JSON, JSONL, YAML, Parquet or CSV.", metavar="FILE")
+    Path | None,
+    option("Data", "A task file: JSON, JSONL, YAML, Parquet, CSV, xlsx.", metavar="FILE"),
 ]
 Responses = Annotated[
     list[Path] | None,

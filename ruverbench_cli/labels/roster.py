@@ -11,6 +11,7 @@ from typing import Self
 import orjson
 
 from ruverbench_cli.core.errors import expecting_shape
+from ruverbench_cli.core.files.sheets import is_workbook
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, opened
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.records import Dataset
@@ -40,9 +41,9 @@ class Roster:
     def beside(cls, sheets: Sequence[Path]) -> Self:
         """Of the first that has one, or else of the sheet that they may be people's copies of."""
         sheets = [sheet for sheet in sheets if sheet.exists()]
-        paths = map(
-            roster_path, [*sheets, *(each.with_name(DEFAULT_SHEET.name) for each in sheets)]
-        )
+        saved_from = [each.with_suffix(".csv") for each in sheets if is_workbook(each)]
+        copied_from = [each.with_name(DEFAULT_SHEET.name) for each in sheets]
+        paths = map(roster_path, [*sheets, *saved_from, *copied_from])
         if (path := next(filter(Path.exists, paths), None)) is None:
             return cls()
         with opened(path, MAX_STREAMED_BYTES) as file, expecting_shape(path, "a label sample"):

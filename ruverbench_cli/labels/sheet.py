@@ -14,7 +14,14 @@ from typing import Self
 
 from ruverbench_cli.core.errors import Problem, StorageError, UsageError, raise_fatal
 from ruverbench_cli.core.files.read import is_sheet
-from ruverbench_cli.core.files.sheets import count_rows, find_header, guard, guard_id, to_csv
+from ruverbench_cli.core.files.sheets import (
+    count_rows,
+    find_header,
+    guard,
+    guard_id,
+    is_workbook,
+    to_csv,
+)
 from ruverbench_cli.core.files.text import field_name, read_text, stamp
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.judges.view import Policy
@@ -217,6 +224,11 @@ class _Grid:
 
 
 def _read(path: Path, sampling: Sampling) -> tuple[list[LabelRow], _Grid]:
+    if is_workbook(path):
+        raise UsageError(
+            f"{path}: `review` writes CSV, and never changes a workbook; to go on labelling, save "
+            "it as CSV (UTF-8) and name that. `score --labels` reads it as it is"
+        )
     if not is_sheet(path):
         raise UsageError(f"{path}: the label sheet must be a .csv or .tsv file")
     if not (path.exists() and path.stat().st_size):

@@ -120,7 +120,7 @@ BAD = [
     ("r.md", "- a\n  - id: r2\n- b\n", "r.md:3: criterion 2: duplicate id 'r2'"),
     ("r.json", '[{"desc": "x", "label": true}]', "cannot hold a label"),
     ("r.csv", "Runs the tests\nLints\n", "no header row"),
-    ("r.xlsx", "PK", "save the sheet as CSV"),
+    ("r.xls", "PK", "save it as .xlsx or CSV"),
 ]
 
 

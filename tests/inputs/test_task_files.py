@@ -192,7 +192,7 @@ BAD = [
     ("t.csv", "id,input,note\n1,q,x\n", "missing: desc"),
     ("t.csv", "id,input,desc\n1,café,x\n".encode("cp1252"), "t.csv:2: is not UTF-8"),
     ("t.csv", "id,input,desc\n1,q,x\n".encode("utf-16"), "is not UTF-8"),
-    ("t.xlsx", "PK", "save the sheet as CSV"),
+    ("t.ods", "PK", "save it as .xlsx or CSV"),
 ]
 
 

@@ -154,7 +154,7 @@ BAD = [
     ("t.jsonl.gz", gzip.compress(json.dumps(TASK).encode())[:-12], "damaged or incomplete gzip"),
     ("t.parquet", "PAR1", "cannot be read as Parquet"),
     ("t.eval", b"PK\x03\x04\xff", "is an Inspect log; give it as --responses"),
-    ("t.xlsx", b"PK\x03\x04\xff", "is a workbook"),
+    ("t.xlsx", b"PK\x03\x04\xff", "is damaged, or is not an .xlsx workbook"),
 ]
 
 

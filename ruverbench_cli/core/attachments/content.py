@@ -6,7 +6,6 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,11 +26,6 @@ EMPTY = hashlib.sha256().hexdigest()[:16]
 
 class UnreadableError(Exception):
     """Its message follows the file's name, as in `is encrypted`."""
-
-
-def require_library(module: str, purpose: str) -> None:
-    if not find_spec(module):
-        raise UsageError(f"To read {purpose}: pip install 'ruverbench[documents]'")
 
 
 def over_limit(amount: int, limit: int, unit: str) -> None:

@@ -13,10 +13,10 @@ from ruverbench_cli.core.attachments.content import (
     UnreadableError,
     inline_attachment,
     over_limit,
-    require_library,
     stream,
 )
 from ruverbench_cli.core.attachments.pages import Page, Picture
+from ruverbench_cli.core.files.libraries import require_library
 from ruverbench_cli.core.files.text import suffix_of
 from ruverbench_cli.core.work import Attachment
 

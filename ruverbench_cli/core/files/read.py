@@ -6,7 +6,7 @@ from pathlib import Path
 from ruverbench_cli.core.errors import InputError, Problem
 from ruverbench_cli.core.files import text as limits
 from ruverbench_cli.core.files.json_records import Record, parse, read_json_records
-from ruverbench_cli.core.files.sheets import read_sheet
+from ruverbench_cli.core.files.sheets import is_workbook, read_sheet
 from ruverbench_cli.core.files.text import opened, suffix_of
 
 # Few, so that a file which unpacks to far more than the limit is refused before it fills memory.
@@ -37,9 +37,10 @@ def read_parquet_records(path: Path) -> Iterator[Record]:
 
 
 _NOT_READ = {
+    **dict.fromkeys([".xlsx", ".xlsm"], "is a workbook, not text; save the sheet as CSV (UTF-8)"),
     **dict.fromkeys(
-        [".xlsx", ".xlsm", ".xls", ".ods", ".numbers"],
-        "is a workbook; save the sheet as CSV (UTF-8)",
+        [".xls", ".xlsb", ".ods", ".numbers"],
+        "is a kind of workbook that is not read; save it as .xlsx or CSV (UTF-8)",
     ),
     **dict.fromkeys(
         [".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz"],
@@ -52,7 +53,7 @@ _NOT_READ = {
 
 
 def is_sheet(path: Path) -> bool:
-    return suffix_of(path) in {".csv", ".tsv", ".txt"}
+    return suffix_of(path) in {".csv", ".tsv", ".txt"} or is_workbook(path)
 
 
 def is_yaml(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""CSV and TSV as spreadsheets save them, and cells that a spreadsheet leaves alone."""
+"""CSV, TSV and workbooks as spreadsheets save them, and cells that they leave alone."""
 
 import csv
 import io
@@ -10,10 +10,13 @@ from pathlib import Path
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files import text as limits
 from ruverbench_cli.core.files.json_records import Record
-from ruverbench_cli.core.files.text import field_name, read_text, record_too_large
+from ruverbench_cli.core.files.libraries import require_library
+from ruverbench_cli.core.files.text import field_name, read_text, record_too_large, suffix_of
 
 Meaning = Callable[[str], str | None]
 """The standard name of a column, or None for one that is not known."""
+_Header = tuple[int, str, list[str]]
+"""Its line, its delimiter or else its sheet in a workbook, and its names."""
 
 _LONGEST_NAME = 200
 _DELIMITERS = ",;\t|"
@@ -47,6 +50,10 @@ def to_csv(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
     return buffer.getvalue()
 
 
+def is_workbook(path: Path) -> bool:
+    return suffix_of(path) in {".xlsx", ".xlsm"}
+
+
 def read_sheet(
     path: Path, required: Collection[str], aliases: Mapping[str, str]
 ) -> Iterator[Record]:
@@ -67,6 +74,9 @@ def read_table(
     path: Path, required: Collection[str], meaning: Meaning, by_row: bool = False
 ) -> Iterator[Record]:
     """Each row as a dict of the header's columns, in which a blank cell is None."""
+    if is_workbook(path):
+        yield from _workbook_table(path, required, meaning)
+        return
     text = read_text(path)
     csv.field_size_limit(limits.MAX_RECORD_BYTES)
     header_line, delimiter, header = find_header(io.StringIO(text), path, required, meaning)
@@ -94,6 +104,34 @@ def read_table(
             yield Record(named_cells(header, cells), path, number if by_row else line)
 
 
+def _workbook_table(path: Path, required: Collection[str], meaning: Meaning) -> Iterator[Record]:
+    require_library("openpyxl", f"the workbook {path}")
+    from ruverbench_cli.core.files.workbooks import read_workbook
+
+    sheets = read_workbook(path)
+    tops = (
+        (row.number, sheet, list(row.cells.values()))
+        for sheet, rows in sheets.items()
+        for row in rows[:_HEADER_SEARCH_LINES]
+    )
+    found = _headers_among(tops, path, required, meaning)
+    if len(holders := dict.fromkeys(repr(sheet) for _, sheet, _ in found)) > 1:
+        raise InputError(
+            f"{path}: the sheets {', '.join(holders)} each have the columns {', '.join(required)}; "
+            "join them, or save the one that you mean as a file of its own"
+        )
+    start, sheet, header = _best_header(found, path, meaning)
+    rows = [row for row in sheets[sheet] if row.number >= start]
+    names = dict(zip(rows[0].cells, header, strict=True))
+    meanings = [meaning(name) or name for name in header]
+    for number, cells, fault in rows:
+        if fault:
+            raise InputError(f"{path}:{number}: in the sheet {sheet!r}, {fault}")
+        if not _repeats_header(list(cells.values()), meanings, meaning):
+            named = {names.get(at, f"column_{at}"): cell for at, cell in cells.items()}
+            yield Record(dict.fromkeys(header) | named, path, number)
+
+
 def count_rows(lines: Iterable[str], delimiter: str) -> int:
     """As a spreadsheet does, in which a cell may have several lines."""
     return sum(1 for _ in csv.reader(lines, delimiter=delimiter))
@@ -112,28 +150,38 @@ def _repeats_header(cells: Sequence[str], meanings: Sequence[str], meaning: Mean
 
 def find_header(
     lines: Iterator[str], path: Path, required: Collection[str], meaning: Meaning
-) -> tuple[int, str, list[str]]:
-    """Of the first rows that have `required`, the one that names the most known columns.
+) -> _Header:
+    rows = [
+        (number, mark, next(csv.reader([line[:10_000]], delimiter=mark, skipinitialspace=True)))
+        for number, line in enumerate(islice(lines, _HEADER_SEARCH_LINES), 1)
+        for mark in _DELIMITERS
+    ]
+    return _best_header(_headers_among(rows, path, required, meaning), path, meaning)
 
-    A title such as "Rubric" can name a column too.
-    """
+
+def _headers_among(
+    rows: Iterable[_Header], path: Path, required: Collection[str], meaning: Meaning
+) -> list[_Header]:
+    """The rows that have `required`."""
     closest = set(required)
     found = []
-    for number, line in enumerate(islice(lines, _HEADER_SEARCH_LINES), 1):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            header = [field_name(cell) for cell in cells]
-            known = {meant for name in header if (meant := meaning(name))}
-            missing = set(required) - known
-            closest = min(closest, missing, key=len)
-            if not missing:
-                found.append((len(known), number, delimiter, header))
+    for number, source, cells in rows:
+        header = [field_name(cell) for cell in cells]
+        missing = set(required) - set(map(meaning, header))
+        closest = min(closest, missing, key=len)
+        if not missing:
+            found.append((number, source, header))
     if not found:
         raise InputError(
             f"{path}:1: no header row has the columns {', '.join(required)} "
             f"(missing: {', '.join(sorted(closest))})"
         )
-    _, number, delimiter, header = max(found, key=lambda candidate: candidate[0])
+    return found
+
+
+def _best_header(found: Iterable[_Header], path: Path, meaning: Meaning) -> _Header:
+    """The one that names the most known columns. A title such as "Rubric" can name one too."""
+    number, source, header = max(found, key=lambda row: len(set(map(meaning, row[2])) - {None}))
     if repeated := next((name for name in header if name and header.count(name) > 1), ""):
         raise InputError(f"{path}:{number}: the header has two {repeated!r} columns")
-    return number, delimiter, header
+    return number, source, header

@@ -1,0 +1,134 @@
+"""A workbook's cells, as the text that a CSV of it would hold. The library is slow to import.
+
+This drives the parser of openpyxl's read-only mode itself. The rows of that mode end at a false
+dimension, are padded out to a far cell, and show a formula without a result as a blank.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import iterparse
+
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.xml.constants import SHARED_STRINGS
+
+from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.files import text as limits
+
+_NO_RESULT = "a formula with no stored result; recalculate it in a spreadsheet, and save"
+
+
+class SheetRow(NamedTuple):
+    number: int
+    cells: dict[int, str]
+    """By column, from 1, without the blank ones."""
+    fault: str
+    """Why a cell has no value. That matters only if the row is in the table."""
+
+
+def read_workbook(path: Path) -> dict[str, list[SheetRow]]:
+    """Each sheet's rows, hidden or not, without the empty ones."""
+    with limits.opened(path, limits.MAX_DOCUMENT_BYTES) as file:
+        if file.read(4) == b"\xd0\xcf\x11\xe0":
+            raise InputError(f"{path}: is encrypted, or an old .xls; save as .xlsx, no password")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return dict(_sheets(ExcelReader(file, read_only=True, keep_links=False), path))
+        except InputError:
+            raise
+        except Exception:  # A library that meets a damaged file can raise anything.
+            raise InputError(f"{path}: is damaged, or is not an .xlsx workbook") from None
+
+
+def _sheets(reader: Any, path: Path) -> Iterator[tuple[str, list[SheetRow]]]:
+    # A picture counts for next to nothing, since it is no larger unpacked.
+    size = sum(
+        part.file_size - (0 if part.filename.endswith(".xml") else part.compress_size)
+        for part in reader.archive.infolist()
+    )
+    _check_size(path, size, limits.MAX_WORKBOOK_BYTES)
+    reader.read_manifest()
+    reader.read_workbook()
+    apply_stylesheet(reader.archive, reader.wb)
+    strings, size = list(_shared_strings(reader)), 0
+    for sheet, part in reader.parser.find_sheets():
+        rows = []
+        for row in _Parser(reader, part.target, strings).rows():
+            # One stored text can fill any number of cells.
+            size += sum(map(len, row.cells.values()))
+            _check_size(path, size, limits.MAX_DOCUMENT_BYTES)
+            rows.append(row)
+        yield sheet.name, sorted(rows, key=lambda row: row.number)
+
+
+def _check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(
+            f"{path}: unpacked, it is over the limit of {limit // limits.MB} MB; split it"
+        )
+
+
+def _shared_strings(reader: Any) -> Iterator[str]:
+    """The library's own reader drops the mark that tells a typed `_x000D_` from a line end."""
+    if part := reader.package.find(SHARED_STRINGS):
+        for _, node in iterparse(reader.archive.open(part.PartName[1:])):
+            if node.tag.endswith("}si"):
+                yield Text.from_tree(node).content  # type: ignore[arg-type, union-attr]
+                node.clear()
+
+
+class _Parser(WorkSheetParser):
+    def __init__(self, reader: Any, part: str, strings: list[str]) -> None:
+        book, source = reader.wb, reader.archive.open(part)
+        dates, spans = book._date_formats, book._timedelta_formats  # noqa: SLF001
+        super().__init__(source, strings, True, book.epoch, dates, spans)
+        self._sheet: Any = SimpleNamespace(parent=book)  # where a cell looks up its format
+        # A program that cannot calculate stores 0, and asks the spreadsheet to.
+        settings = reader.archive.read(reader.parser.workbook_part_name)
+        self._is_uncalculated = bool(re.search(b'fullCalcOnLoad="(1|true)"', settings))
+
+    def parse_cell(self, element: Any) -> Any:
+        cell = super().parse_cell(element)
+        if element.find(FORMULA_TAG) is not None:
+            stored = element.findtext(VALUE_TAG)
+            is_blank = stored is None or not (stored or element.get("t") == "str")
+            if is_blank or (stored == "0" and self._is_uncalculated):
+                cell |= {"data_type": "e", "value": _NO_RESULT}
+        return cell
+
+    def rows(self) -> Iterator[SheetRow]:
+        for number, found in self.parse():
+            cells = [ReadOnlyCell(self._sheet, **c) for c in found if c["value"] is not None]
+            faults = (f"{c.coordinate} holds {c.value}" for c in cells if c.data_type == "e")
+            if texts := {cell.column: text for cell in cells if (text := _text(cell))}:
+                yield SheetRow(number, texts, next(faults, ""))
+
+
+def _text(cell: Any) -> str:
+    """A number keeps every digit that its format would round away."""
+    value = cell.value
+    if isinstance(value, str):
+        # An emoji may be escaped as two halves.
+        text = unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return re.sub(r"\r\n?", "\n", text).strip()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+        if "%" in re.sub(r'"[^"]*"|[\\_].', "", style := cell.number_format):
+            return f"{number.scaleb(2):f}%"
+        return f"{number:f}".zfill(0 if style.strip("0") else len(style))
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value).removesuffix(" 00:00:00")
