@@ -273,6 +273,7 @@ def test_other_and_damaged_files_are_refused(path):
     assert "docx, xlsx or pptx" in refusal(write_zip(path, {"a.txt": "a"}))
     assert "not one that is read" in refusal(write_zip(path, {"a": "a"}, zipfile.ZIP_BZIP2))
     assert "damaged" in refusal(rewrite(write_xlsx(path, {"S": [[1]]}), SHEET, lambda _: None))
+    assert "damaged" in refusal(write_docx(path, paragraph("a") + "<w:p>"))
     path.write_bytes(write_docx(path, paragraph("a")).read_bytes()[:-40])
     assert "damaged" in refusal(path)
 

@@ -151,7 +151,8 @@ def is_deleted(element: Element) -> bool:
 def text_of(element: Element, known: Mapping[Element, str] = {}) -> str:
     """Of shapes, tables, comments and equations. `known` has paragraphs that are already read."""
     name = name_of(element)
-    if name in {"Fallback", "rPh", "pPr"} or is_deleted(element):
+    is_number = name == "fld" and element.get("type") == "slidenum"
+    if name in {"Fallback", "rPh", "pPr"} or is_number or is_deleted(element):
         return ""
     if name in {"t", "text"} and not len(element):
         return _FORMS.get(name, "{}").format(element.text or "")
@@ -172,9 +173,8 @@ def text_of(element: Element, known: Mapping[Element, str] = {}) -> str:
             skipped = int(attribute(element.find("{*}trPr/{*}gridBefore"), "val", "0"))
             return "|" + " |" * min(skipped, 63) + text + "\n"
         case "comment" | "threadedComment":
-            label = (attribute(element, key) for key in ("ref", "author"))
-            number = attribute(element, "id") if attribute(element, "author") else ""
-            return f"{' '.join(filter(None, (number, *label)))}: {text.strip()}\n"
+            label = " ".join(attribute(element, key) for key in ("id", "author"))
+            return f"{element.get('ref', label.strip())}: {text.strip()}\n"
         case "d":
             start, end, between = (
                 attribute(element.find(f"{{*}}dPr/{{*}}{key}Chr"), "val", default)

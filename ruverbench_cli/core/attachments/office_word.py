@@ -1,9 +1,10 @@
 """A Word file as one page, as it reads with its tracked changes accepted."""
 
+from contextlib import closing
+from copy import deepcopy
 from io import BytesIO
 from posixpath import basename
 from typing import BinaryIO, cast
-from xml.etree.ElementTree import fromstring
 
 from docx2python.docx_reader import DocxReader
 from docx2python.iterators import iter_at_depth
@@ -27,12 +28,12 @@ _UNREAD = ("Fallback", "tabs", "commentRangeStart", "commentRangeEnd")
 def word_page(file: BinaryIO, package: Package, main: str) -> Page:
     around = [link for link in package.links(main).values() if link.kind in _AROUND]
     parser = etree.XMLParser(resolve_entities="internal", remove_comments=True, remove_pis=True)
-    with DocxReader(cast(BytesIO, file), duplicate_merged_cells=False) as reader:
+    # The reader's own `with` swallows every exception.
+    with closing(DocxReader(cast(BytesIO, file), duplicate_merged_cells=False)) as reader:
         files = {each.path: each for each in reader.content_files()}
         for title, part in [("", main), *((link.kind.title(), link.target) for link in around)]:
-            # The first parser refuses an external entity; the second would drop it in silence.
-            xml = package.archive.read(part)
-            whole, root = fromstring(xml), etree.fromstring(xml, parser)
+            whole = etree.fromstring(package.archive.read(part), parser)
+            root = deepcopy(whole)
             _prepare(root, {key: link.target for key, link in package.links(part).items()})
             # The library's own tables lose their shape around a nested table or a text box.
             spans = [(each, each.getparent()) for each in root.findall(".//{*}gridSpan")]
@@ -65,3 +66,4 @@ def _prepare(root: etree.ElementBase, targets: dict[str, str]) -> None:
             }.get(name, " ")
             element.clear()
             element.tag, element.text = root.tag.replace(f"}}{name_of(root)}", "}t"), text
+    etree.strip_elements(root, "{*}rPr")  # most of a file, and of the library's time
