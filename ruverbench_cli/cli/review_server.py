@@ -8,12 +8,14 @@ import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from urllib.parse import urlencode
 
 import pydantic
 import typer
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -30,7 +32,7 @@ from ruverbench_cli.labels.rows import RULING, Opinion, as_annotator
 from ruverbench_cli.labels.sample import ReviewItem
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.pages.review import review_page, state_data
-from ruverbench_cli.report.pages.transcript import work_data
+from ruverbench_cli.report.pages.transcript import picture_data, work_data
 
 _HOST = "127.0.0.1"
 _HEADERS = {
@@ -75,12 +77,15 @@ class _Site:
     def __init__(self, session: ReviewSession, results_page: ResultsPage) -> None:
         self._session, self._results_page = session, results_page
         self.token = secrets.token_urlsafe(24)
+        self._view = lru_cache(maxsize=2)(View)
+        """So that a PDF is not read again for each of its pages."""
 
     def app(self) -> Starlette:
         routes = [
             Route("/", self._page),
             Route("/state", self._state),
             Route("/items/{index:int}/output", self._output),
+            Route("/items/{index:int}/pictures/{id}", self._picture),
             Route("/labels/{index:int}", self._label, methods=["PUT"]),
             Route("/undo/{entry}", self._undo, methods=["POST"]),
             Route("/claim", self._claim, methods=["POST"]),
@@ -114,7 +119,15 @@ class _Site:
         return JSONResponse(state_data(self._session, self._person(request), self._ruler(request)))
 
     async def _output(self, request: Request) -> Response:
-        return JSONResponse(work_data(View(self._item(request).case, self._session.policy)))
+        self._view.cache_clear()  # a file may have been moved or put back
+        return JSONResponse(work_data(self._view(self._item(request).case, self._session.policy)))
+
+    async def _picture(self, request: Request) -> Response:
+        view = self._view(self._item(request).case, self._session.policy)
+        if not (picture := view.pictures.get(request.path_params["id"])):
+            raise HTTPException(404, "Not shown: its file has changed on disk.")
+        side = max(picture.width, picture.height)
+        return JSONResponse(await run_in_threadpool(picture_data, picture, side))
 
     async def _label(self, request: Request) -> Response:
         edit, seen = _edit_in(await request.body())

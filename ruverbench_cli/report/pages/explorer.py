@@ -143,10 +143,8 @@ def _rows(
     criteria = [(case, criterion) for case in first.dataset.cases for criterion in case.criteria]
     disputes = disputes_in(first.labelling, first.dataset) if first.labelling else []
     disputed = {(dispute.case_id, dispute.criterion_id) for dispute in disputes}
-    # A citation is the judged text itself, so without that only its turn is given.
-    quotes = reasons and bool(text)
     verdicts = zip(
-        *(_verdicts(each, numbers[each], reasons, quotes) for each in group), strict=True
+        *(_verdicts(each, numbers[each], reasons, bool(text)) for each in group), strict=True
     )
     for (case, criterion), own in zip(criteria, verdicts, strict=True):
         key = case.id, criterion.id
@@ -204,7 +202,7 @@ def _labels(result: RunResult, key: ItemKey, reasons: bool) -> dict[str, Any]:
     return {"label": label.met if label else None, "labelReason": "", "people": people}
 
 
-def _verdicts(result: RunResult, run: int, reasons: bool, quotes: bool) -> Iterator[dict[str, Any]]:
+def _verdicts(result: RunResult, run: int, reasons: bool, text: bool) -> Iterator[dict[str, Any]]:
     causes = causes_of(result, reasons)
     for item in result.items.select(_VERDICT).iter_rows(named=True):
         votes = item["yes"], item["no"], item["na"]
@@ -218,12 +216,20 @@ def _verdicts(result: RunResult, run: int, reasons: bool, quotes: bool) -> Itera
             "reason": _words(item["reason"] or item["error"], reasons),
             "evidence": _words(item["evidence"], reasons),
             "isMisquoted": item["evidence_found"] is False,
-            "citations": [
-                {"turn": each["turn"], "quote": _words(each["quote"], quotes)}
-                for each in item["citations"] or ()
-            ],
+            "citations": [_citation(each, reasons, text) for each in item["citations"] or ()],
             "dropped": item["dropped_citations"],
         }
+
+
+def _citation(citation: Mapping[str, Any], reasons: bool, text: bool) -> dict[str, Any]:
+    """Its quote and its file's and sheet's names are the judged text itself, and go with that."""
+    file = citation.get("file")
+    return {
+        "turn": citation["turn"],
+        "quote": _words(citation["quote"], reasons and text),
+        "file": "Attached file" if file and not text else _words(file, text),
+        "place": _words(citation.get("place"), text),
+    }
 
 
 def _remarks(item: Mapping[str, Any]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from ruverbench_cli.analysis.results.latest import in_baseline_order
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.trends import rule_trends
-from ruverbench_cli.judges.view import Policy, View
+from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.report.caveats import board_caveats
 from ruverbench_cli.report.conclusion import MEASURES, Opening, openings
 from ruverbench_cli.report.document import NextSteps, counted, percent, span
@@ -28,7 +28,7 @@ from ruverbench_cli.report.history import evaluations_text
 from ruverbench_cli.report.pages import sections
 from ruverbench_cli.report.pages.explorer import Addresses, explorer_data
 from ruverbench_cli.report.pages.shell import READER_SCRIPTS, packed, render
-from ruverbench_cli.report.pages.transcript import work_data
+from ruverbench_cli.report.pages.stored import stored_works
 from ruverbench_cli.report.tuning import tuned_judge_blocks
 
 _SCRIPTS = ("items.js", "opinions.js", "detail.js", "address.js", "explorer.js", "tables.js")
@@ -75,7 +75,6 @@ def report_page(
         results, flipped, addresses, text or {}, reasons=reasons, labelled_only=not has_all_items
     )
     cases = {case.output_hash: case for own in (text or {}).values() for case in own.values()}
-    shown = dict.fromkeys(row["work"] for row in data["rows"] if row["work"])
     return render(
         "report.html",
         [*READER_SCRIPTS, *_SCRIPTS],
@@ -85,7 +84,7 @@ def report_page(
         warnings=[note for note in caveats if note.tone == "warning"],
         sections={title: found for title, each in parts.items() if (found := list(each))},
         explorer=Markup(packed(data)),
-        works=((key, Markup(packed(work_data(View(cases[key], policy))))) for key in shown),
+        stored=stored_works(data["rows"], cases, policy),
         has_outputs=text is not None,
         has_reasons=reasons,
         review_url=review_url,

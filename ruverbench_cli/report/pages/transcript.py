@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from ruverbench_cli.core.work import Content, Message, ToolCall
+from ruverbench_cli.core.attachments.content import UnreadableError
+from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.work import Attachment, Content, Message, ToolCall
 from ruverbench_cli.judges.turns import standing
 from ruverbench_cli.judges.view import View
 from ruverbench_cli.report.document import one_line
 from ruverbench_cli.report.pages.shell import readable
 
+FIRST_PAGES = 3
+"""Of a file. The others are folded."""
 _GIST_CHARS = 120
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\[\s*\]|\{\s*\}|[\[\]{},:]|[^\s"\[\]{},:]+')
 _ONE_LINE_CHARS = 80
@@ -29,18 +33,43 @@ class _NumberedCall:
 def work_data(view: View) -> dict[str, Any]:
     work = view.work
     return {
-        "input": _content(work.input),
-        "output": _content(work.output or ""),
+        "input": _content(work.input, view),
+        "output": _content(work.output or "", view),
         "tools": readable(laid_out(work.tools)),
         "context": [(readable(name), readable(text)) for name, text in work.context],
+        "inputFiles": [_file(each, view) for each in work.input_files],
+        "outputFiles": [_file(each, view) for each in work.output_files],
+        "firstPages": FIRST_PAGES,
     }
 
 
-def _content(content: Content) -> str | list[dict[str, Any]]:
-    return readable(content) if isinstance(content, str) else list(_turns(content))
+def picture_data(picture: Picture, side: int) -> dict[str, str]:
+    try:
+        return {"url": "data:{};base64,{}".format(*picture.encode(side))}
+    except UnreadableError as error:
+        return {"failure": readable(f"Not shown: it {error}.")}
 
 
-def _turns(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+def _file(attachment: Attachment, view: View) -> dict[str, Any]:
+    document = view.documents[attachment]
+    pages = [
+        {
+            "place": readable(page.place),
+            "text": readable(page.text),
+            "pictures": [{"id": p.id, "width": p.width, "height": p.height} for p in page.pictures],
+            "unshown": readable(page.unshown),
+        }
+        for page in document.pages
+    ]
+    failure = readable(document.failure)
+    return {"name": readable(attachment.name), "failure": failure, "pages": pages}
+
+
+def _content(content: Content, view: View) -> str | list[dict[str, Any]]:
+    return readable(content) if isinstance(content, str) else list(_turns(content, view))
+
+
+def _turns(messages: Sequence[Message], view: View) -> Iterator[dict[str, Any]]:
     numbers = count(1)
     unanswered: dict[str, list[_NumberedCall]] = {}
     last_role: dict[str, str] = {}
@@ -56,7 +85,8 @@ def _turns(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
         has_neighbours = len(message.tool_calls) > 1 or bool(waiting)
         calls = [_NumberedCall(next(numbers), call, has_neighbours) for call in message.tool_calls]
         waiting += calls
-        yield _turn(message, calls, answered)
+        files = [_file(each, view) for each in message.attachments]
+        yield _turn(message, calls, answered) | {"files": files}
 
 
 def _answered_call(result: Message, waiting: Sequence[_NumberedCall]) -> _NumberedCall | None:

@@ -14,8 +14,9 @@ const asHash = (parameters) => `#${parameters.toString().replaceAll("%40", "@")}
 const citationsOf = (row) => row.verdicts.flatMap((verdict) => verdict.citations);
 
 /** A quote is named by its place among those from its turn, so that a link holds no judged text. */
-function citationParameters(row, { turn, quote }) {
-  const at = citationsOf(row).filter((each) => each.turn === turn).findIndex((each) => each.quote === quote);
+function citationParameters(row, { turn, quote, file, place }) {
+  const isSame = (each) => each.quote === quote && each.file === file && each.place === place;
+  const at = citationsOf(row).filter((each) => each.turn === turn).findIndex(isSame);
   return at > 0 ? { turn, quote: at + 1 } : { turn };
 }
 

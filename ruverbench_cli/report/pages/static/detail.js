@@ -40,9 +40,9 @@ class Side {
     if (query) this.#find(query);
   }
 
-  goTo({ turn, quote }) {
+  goTo(citation) {
     this.#hasOwnSearch = true;
-    return this.#reader.goTo(turn, quote);
+    return this.#reader.goTo(citation);
   }
 
   #part(name) {

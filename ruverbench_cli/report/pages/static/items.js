@@ -10,7 +10,14 @@ async function unpack(id) {
 }
 
 const { sources, runs, pairs, rows } = await unpack("explorer-data");
-const loadWork = (key) => unpack(`work-${key}`);
+const LEFT_OUT = "Left out, to keep this report small. A report on fewer tasks has room for it.";
+const loadPicture = async (id) => (byId(`picture-${id}`) ? unpack(`picture-${id}`) : { failure: LEFT_OUT });
+
+async function loadWork(key) {
+  const work = await unpack(`work-${key}`);
+  for (const side of ["inputFiles", "outputFiles"]) work[side] = await Promise.all(work[side].map(unpack));
+  return { ...work, loadPicture };
+}
 
 const sourceOf = (row) => sources.find((source) => source.id === row.source);
 const judgeOf = (verdict) => runs[verdict.run].judge;

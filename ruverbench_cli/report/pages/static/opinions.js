@@ -61,17 +61,20 @@ function evidence({ evidence, isMisquoted }, output) {
 
 /** `output.cite(citation)` goes to one, and `output.linkTo(citation)` gives its address. */
 function citations(verdict, row, output) {
-  const entry = ({ turn, quote }) => {
-    const place = el(row.work ? "a" : "span", "cited-turn", `Turn ${turn}`);
+  const entry = (citation) => {
+    const { turn, quote, file } = citation;
+    const name = placeName(file, citation.place) || (turn ? `Turn ${turn}` : "Task");
+    const place = el(row.work ? "a" : "span", "cited-turn", name);
     if (row.work) {
-      place.href = output.linkTo({ turn, quote });
+      place.href = output.linkTo(citation);
       place.addEventListener("click", (event) => {
         if (event.ctrlKey || event.metaKey) return;
         event.preventDefault();
-        output.cite({ turn, quote });
+        output.cite(citation);
       });
     }
-    return el("li", "", place, quote && el("q", "text", quote));
+    const isPicture = byId(`picture-${quote}`);
+    return el("li", "", place, isPicture ? el("span", "quiet", "the picture") : quote && el("q", "text", quote));
   };
   return verdict.citations.length > 0 && el("ul", "citations", ...verdict.citations.map(entry));
 }

@@ -2,6 +2,10 @@
 
 const QUOTE_BREAK = /\n|\\n|\[?(?:\.{3}|…)\]?|<\/?(?:turn|tool_call|reasoning)\b[^>]*>/;
 
+function unfoldTo(node) {
+  for (let fold = node; (fold = fold.parentNode.closest("details")); ) fold.open = true;
+}
+
 /** Works the markup of the `reader` macro, which was given the same `prefix`. */
 class Reader {
   #pane;
@@ -58,11 +62,17 @@ class Reader {
     return this.#matches.length > 0;
   }
 
-  /** Unfolds the turn and marks the quote in it, wherever else that stands. False if there is none. */
-  goTo(turn, quote = "") {
+  /** Unfolds the turn or page, and marks the quote or picture in it. False if there is none. */
+  goTo({ turn, quote = "", file, place: pageName }) {
     this.find("");
-    const node = this.#pane.querySelector(`[data-turn="${Number(turn)}"]`);
-    if (!node) return false;
+    const pages = [...this.#pane.querySelectorAll(`.of-${turn ? "output" : "task"} .page`)];
+    const within = file
+      ? pages.find(({ dataset }) => dataset.file === file && dataset.place === pageName)
+      : this.#pane.querySelector(`[data-turn="${Number(turn)}"]`);
+    if (!within) return false;
+    const words = quote.split(/[^\w-]+/);
+    const node = [...within.querySelectorAll(".picture")].find((each) => words.includes(each.dataset.picture)) ?? within;
+    unfoldTo(node);
     for (const details of node.querySelectorAll("details")) details.open = true;
     node.classList.add("cited");
     const marked = (text) => (text.trim() ? markMatches(node, text.replace(/\s+/g, " ")) : []);
@@ -109,6 +119,7 @@ class Reader {
 
   #replace(elements) {
     [this.#matches, this.#cited] = [[], []];
+    for (const node of this.#pane.querySelectorAll(".picture")) pictureWatcher.unobserve(node);
     this.#pane.replaceChildren(...elements);
     this.#pane.scrollTop = 0;
     this.#foldAsChosen();
@@ -145,7 +156,7 @@ class Reader {
     this.#at = this.#at < 0 ? 0 : (this.#at + by + count) % count;
     for (const mark of this.#matches[this.#at]) {
       mark.classList.add("current");
-      mark.closest("details")?.toggleAttribute("open", true);
+      unfoldTo(mark);
     }
     const [first] = this.#matches[this.#at];
     reveal(this.#pane, first);

@@ -29,7 +29,10 @@ const server = {
     return response.status === 204 ? null : response.json();
   },
 
-  output: async (item) => (await ask("GET", `items/${item}/output`)).json(),
+  async output(item) {
+    const get = async (path) => (await ask("GET", `items/${item}/${path}`)).json();
+    return { ...(await get("output")), loadPicture: (id) => get(`pictures/${id}`) };
+  },
 
   /** Gives the id of the journal's new entry. `seen` is the one that the person was going by. */
   async save(item, change, seen) {

@@ -16,6 +16,7 @@ function foldIfLong(title, text, body) {
 }
 
 const code = (text) => el("pre", "text", text);
+const empty = () => el("p", "aside quiet", "Empty.");
 
 /** Markdown keeps every character; its headings, tables and code only get a fitting type. */
 function prose(text) {
@@ -53,7 +54,7 @@ function turnText({ role, text }) {
 }
 
 /** `position` is what a citation calls it. The turns of a task have none. */
-function turn(message, position) {
+function turn(message, position, work) {
   const { role, speaker, subagent, remarks, tool, answers, reasoning, text, calls } = message;
   const who = [role, speaker, subagent && `subagent ${subagent}`].filter(Boolean).join(", ");
   const notes = remarks.map((remark) => el("span", `aside remark ${remark.split(" ")[0]}`, remark));
@@ -68,39 +69,45 @@ function turn(message, position) {
   );
   if (position) node.dataset.turn = position;
   for (const call of calls) node.append(toolCall(call));
+  if (message.files.length) node.append(fileElements(message.files, work));
   return node;
 }
 
-function content(value, isOutput = false) {
-  if (!value.length) return el("p", "aside quiet", "Empty.");
+function content(value, work, isOutput = false) {
+  if (!value.length) return !(isOutput ? work.outputFiles : work.inputFiles).length && empty();
   if (typeof value === "string") {
     const node = prose(value);
     if (isOutput) node.dataset.turn = 1;
     return node;
   }
   const turns = el("div", "turns");
-  value.forEach((message, index) => turns.append(turn(message, isOutput && index + 1)));
+  value.forEach((message, index) => turns.append(turn(message, isOutput && index + 1, work)));
   return turns;
 }
 
-function workElements({ input, context, tools, output, outputTitle = "Output" }) {
+function workElements(work) {
+  const { input, inputFiles, context, tools, output, outputFiles, outputTitle = "Output" } = work;
+  // The files are first, or a long task would hide its figures.
+  const task = el("div", "task", fileElements(inputFiles, work, "of-task"), content(input, work));
+  task.dataset.turn = 0;
   const title = (text) => el("h3", "aside", text);
   return [
     title("Task"),
-    el("div", "task", content(input)),
+    task,
     ...context.map(([name, text]) => fold(name, text, prose(text))),
     el("h3", "aside output-title", outputTitle),
-    content(output, true),
+    content(output, work, true),
+    fileElements(outputFiles, work, "of-output"),
     // Last, or a search would have to step through every tool's description first.
     ...(tools ? [title("Tools"), fold("Definitions", tools, code(tools))] : []),
-  ];
+  ].filter(Boolean);
 }
 
 /** The text that a search of `workElements(work)` goes through, without making the elements. */
-function workText({ input, context, tools, output }) {
+function workText({ input, inputFiles, context, tools, output, outputFiles }) {
   const ofCall = (call) => [call.name, call.arguments];
-  const ofTurn = ({ tool, reasoning, text, calls }) => [tool, reasoning, text, calls.map(ofCall)];
+  const ofTurn = ({ tool, reasoning, text, calls, files }) => [tool, reasoning, text, calls.map(ofCall), files.map(pagesText)];
   const ofContent = (value) => (typeof value === "string" ? value : value.map(ofTurn));
   const texts = [ofContent(input), context.map(([, text]) => text), ofContent(output), tools];
-  return texts.flat(Infinity).join("\n");
+  return [texts, [...inputFiles, ...outputFiles].map(pagesText)].flat(Infinity).join("\n");
 }
