@@ -1,0 +1,244 @@
+"""Naming attachments, finding them in a folder, and refusing those that cannot be read."""
+
+import csv
+import gzip
+import json
+import re
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+import polars as pl
+import pypdfium2
+import pytest
+
+from ruverbench_cli.api import RuverbenchError, grade
+from tests.support.attachments import BLUE, RED, colour_of, image, pdf, task_with
+from tests.support.files import read_jsonl, write, write_jsonl
+
+TASK = {"id": "t1", "input": "Plot it.", "criteria": ["Has a plot"]}
+LOG = json.dumps([{"role": "user", "content": "Go"}, {"role": "assistant", "content": "Done"}])
+
+
+def files_in(request):
+    found = re.findall(r'<attached_file of="(\w+)" name="([^"]*)"', request.prompt)
+    return [f"{owner}:{name}" for owner, name in dict.fromkeys(found)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.yaml", "- {id: t1, input: Q, output: A, criteria: [C], attachments: [f/a.png, f]}"),
+        ("t.yaml", "- {id: t1, input: Q, output: A, criteria: [C], Attachment: f}"),
+        ("t.json", json.dumps([TASK | {"output": "A", "attachments": [{"path": "f"}]}])),
+        ("t.csv", "id,input,output,criterion,Attachments\nt1,Q,A,C,f\\a.png; f\\b.csv\n"),
+        ("t.csv", 'id,input,output,criterion,attachments\nt1,Q,A,C,"f/a.png\nf/b.csv"\n'),
+        ("t.csv", "id;input;output;criterion;attachments\nt1;Q;A;C;['f/a.png', 'f/b.csv']\n"),
+        ("t.parquet", None),
+    ],
+)  # fmt: skip
+def test_every_format_names_them_relative_to_its_own_file(cli, server, name, text):
+    write("set/f/a.png", image())
+    write("set/f/b.csv", "x\n1")
+    write("set/f/.DS_Store", b"\0")
+    if text:
+        write(f"set/{name}", text)
+    else:
+        task = TASK | {"output": "A", "attachments": ["f/a.png", "f/b.csv"]}
+        pl.DataFrame([task]).write_parquet(f"set/{name}")
+    cli("judge", "--tasks", f"set/{name}", *server.flags)
+    assert files_in(server.requests[0]) == ["task:a.png", "task:b.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("r.jsonl", '{"id": "t1", "attachments": ["plot.png"]}'),
+        ("r.jsonl", '{"id": "t1", "response": "", "attachments": "plot.png"}'),
+        ("r.jsonl", '{"id": "t1", "response_file": "plot.png"}'),
+        ("r.csv", "id,attachments\nt1,plot.png"),
+    ],
+)
+def test_a_response_may_be_only_a_file(cli, server, name, text):
+    write("plot.png", image(BLUE))
+    cli("judge", *task_with({"a.png": image(RED)}), "--responses", write(name, text), *server.flags)
+    assert files_in(server.requests[0]) == ["task:a.png", "output:plot.png"]
+    assert list(map(colour_of, server.requests[0].images)) == [RED, BLUE]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("t1.pdf", {"t1": ["t1.pdf"]}),
+        ("t1.md t1.png other.png", {"t1": ["t1.png"]}),
+        ("t1/out/a.png", {"t1": ["out/a.png"]}),
+        ("t1/r.md t1/d.json t1/x.py t1/__pycache__/x.pyc", {"t1": ["d.json", "x.py"]}),
+        ("t1/README.md t1/report.md t1/1.png", {"t1": ["1.png", "README.md", "report.md"]}),
+        ("t1/log.json t1/a.png t1/fix.patch t1/grade.txt", {"t1#log": ["a.png"]}),
+        ("t1/a.log.json t1/a.png t1/b.log.json", {"t1#a": ["a.png"], "t1#b": []}),
+        ("t1/1.pdf t1/2.pdf", {"t1": ["1.pdf"], "t1#2": ["2.pdf"]}),
+        ("t1/run1/r.md t1/run1/a.png t1/run2/r.md", {"t1#run1": ["a.png"], "t1#run2": []}),
+        ("t1/a.md t1/b.md", {"t1#a": [], "t1#b": []}),
+        ("t1/1/a.png t1/2/a.png t1/report.md", {}),
+    ],
+)  # fmt: skip
+def test_a_folder_answers_a_task_with_its_files(cli, server, names, expected):
+    for at, name in enumerate(names.split()):
+        made = {"png": image((at, 0, 0)), "pdf": name.endswith("pdf") and pdf(name)}
+        made["json"] = LOG.replace("Done", name) if "log" in name else '{"r2": 0.9}'
+        write(f"out/{name}", made.get(name.rpartition(".")[2], f"Text {at}"))
+    flags = ["--tasks", write_jsonl("tasks.jsonl", [TASK]), "--responses", "out", *server.flags]
+    cli("judge", *flags, "--concurrency", 1, code=0 if expected else None)
+    judged = [line["case_id"] for line in read_jsonl()] if server.requests else []
+    sent = [sorted(name.removeprefix("output:") for name in files_in(r)) for r in server.requests]
+    assert dict(zip(judged, sent, strict=True)) == expected
+
+
+def test_without_tasks_each_document_of_a_folder_is_a_response(cli, server):
+    write("out/a.pdf", pdf("A"))
+    write("out/b.md", "B")
+    write("out/figures/c.png", image())
+    cli(
+        "judge", "--responses", "out", "--checklist", write("rules.md", "- Is clear"), *server.flags
+    )
+    assert sorted(line["case_id"] for line in read_jsonl()) == ["a", "b"]
+
+
+def test_empty_files_are_no_answer(cli, server):
+    write("out/t1/main.py", "")
+    flags = ["--tasks", write_jsonl("tasks.jsonl", [TASK]), "--responses", "out", *server.flags]
+    assert cli("judge", *flags, code=None).code
+    assert not server.requests
+
+
+def test_a_new_figure_judges_its_task_again_and_makes_its_labels_stale(cli, server):
+    def labelled():
+        return cli("score", "--labels", "sheet.csv", "--json", code=None)
+
+    write("a.png", image(RED))
+    tasks = [TASK | {"output": "A", "attachments": "a.png"}, TASK | {"id": "t2", "output": "B"}]
+    flags = ["--tasks", write_jsonl("tasks.jsonl", tasks), *server.flags]
+    cli("judge", *flags)
+    cli("review", "--out", "sheet.csv")
+    with Path("sheet.csv").open(encoding="utf-8-sig") as file:
+        rows = [row | {"label": "yes"} for row in csv.DictReader(file)]
+    with Path("sheet.csv").open("w") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    assert labelled().run["agreement"]["n"] == 2
+    write("a.png", image(BLUE))
+    cli("score", "--min-coverage", "100%", code=1)
+    cli("judge", *flags)
+    assert [line["case_id"] for line in read_jsonl()][2:] == ["t1"]
+    assert labelled().run["agreement"]["n"] == 1
+
+
+def test_a_folder_that_is_moved_or_renamed_is_not_paid_for_again(cli, server):
+    for folder in "figures", "plots":
+        cli("judge", *task_with({f"{folder}/a.png": image()}), *server.flags)
+    assert len(server.requests) == 1
+
+
+def vast_png():
+    head = b"IHDR" + struct.pack(">IIBBBBB", 12_000, 12_000, 8, 2, 0, 0, 0)
+    return image()[:12] + head + struct.pack(">I", zlib.crc32(head)) + image()[33:]
+
+
+def long_pdf():
+    document = pypdfium2.PdfDocument.new()
+    for _ in range(2_001):
+        document.new_page(10, 10)
+    document.save("long.pdf")
+    return Path("long.pdf").read_bytes()
+
+
+def encrypted_pdf():
+    lock = b"/Encrypt <</Filter /Standard /V 1 /R 2 /P -4 /O (%s) /U (%s)>>" % (
+        b"o" * 32,
+        b"u" * 32,
+    )
+    return pdf("Secret").replace(b"/Root", lock + b" /Root")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.png", lambda: image(size=(900, 900))[:-400], "damaged"),
+        ("a.png", lambda: "version https://git-lfs.github.com/spec/v1", "damaged"),
+        ("a.png", lambda: b"", "damaged"),
+        ("a.png", vast_png, "pixels"),
+        ("a.pdf", lambda: pdf("Text")[:300], "damaged"),
+        ("a.pdf", encrypted_pdf, "encrypted"),
+        ("a.pdf", long_pdf, "pages"),
+        ("a.h5", lambda: b"\x89HDF\r\n\x1a\n\0", "kind"),
+        ("a.rtf", lambda: r"{\rtf1 {\pict 89504e}}", "kind"),
+        ("a.csv", lambda: "µg".encode("cp1252"), "UTF-8"),
+        ("a.csv.gz", lambda: gzip.compress(b"1," * 17_000_000), "limit"),
+        ("a.csv", None, "No such file"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_named_and_only_its_task_is_ungraded(
+    cli, server, name, content, cause
+):
+    if content:
+        write(name, content())
+    tasks = [TASK | {"output": "A", "attachments": name}, TASK | {"id": "t2", "output": "B"}]
+    flags = ["--tasks", write_jsonl("tasks.jsonl", tasks)]
+    (problem,) = cli("validate", *flags, "--json", code=1).json["problems"]
+    assert name in problem["message"]
+    assert cause in problem["message"]
+    assert name in cli("judge", *flags, *server.flags, code=3).err
+    assert [line["case_id"] for line in read_jsonl() if line["met"] is not None] == ["t2"]
+    assert len(server.requests) == 1
+
+
+def test_a_file_may_not_name_one_outside_its_folder(cli, server, tmp_path, monkeypatch):
+    write("private.txt", "Diary")
+    write_jsonl(write("set/tasks.jsonl", ""), [TASK | {"output": "A", "attachments": ["f"]}])
+    write("set/out/t1/a.png", image())
+    monkeypatch.chdir("set")
+    Path("f").mkdir()
+    Path("f/link.txt").symlink_to(tmp_path / "private.txt")
+    cli("judge", "--tasks", "tasks.jsonl", *server.flags, code=2)
+    Path("f/link.txt").rename("out/t1/link.csv")
+    cli(
+        "judge",
+        "--tasks",
+        write_jsonl("t.jsonl", [TASK]),
+        "--responses",
+        "out",
+        *server.flags,
+        code=2,
+    )
+    assert not server.requests
+
+
+def test_a_missing_library_gives_the_install_command_before_any_call(cli, server, monkeypatch):
+    flags = task_with({"p.pdf": pdf("Text")})
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    assert "ruverbench[documents]" in cli("judge", *flags, *server.flags, code=2).err
+    assert not server.requests
+
+
+def test_a_figure_under_another_fields_name_is_pointed_out(cli):
+    assert "attachments" in cli("validate", *task_with({}, image="fig.png")).out
+
+
+def test_grade_takes_the_tasks_files_and_the_outputs(server):
+    judge = {"model": "scripted", "base_url": server.url}
+    figure, plot = write("a.png", image(RED)), write("b.png", image(BLUE))
+    assert (
+        grade(
+            None, "Has a plot", "Plot it", attachments=[figure], output_attachments="b.png", **judge
+        ).score
+        == 1
+    )
+    assert grade(plot, "Has a plot", **judge).score == 1
+    assert [files_in(each) for each in server.requests] == [
+        ["task:a.png", "output:b.png"],
+        ["output:b.png"],
+    ]
+    assert grade("", "Has a plot", attachments=figure, **judge).score is None
+    assert grade("A", "Has a plot", attachments=figure, model="lexical").score is None
+    with pytest.raises(RuverbenchError, match=r"gone\.png"):
+        grade("A", "Has a plot", attachments="gone.png", **judge)
