@@ -34,6 +34,7 @@ class Script:
 @dataclass
 class Counts:
     calls: int = 0
+    images: int = 0
     refused: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
@@ -61,7 +62,9 @@ class Endpoint:
             return self._refuse("rate_limit_exceeded")
         if script.drips:
             return await _drip(request)
-        prompt = "".join(message["content"] for message in body["messages"])
+        parts = [part for message in body["messages"] for part in _parts(message["content"])]
+        prompt = "".join(part.get("text", "") for part in parts)
+        counts.images += sum("image_url" in part for part in parts)
         prefixes = _prefixes(prompt)
         cached = BLOCK_CHARS * len(self._cache.intersection(prefixes))
         cached_tokens = cached // CHARS_PER_TOKEN if cached >= LEAST_CACHED_CHARS else 0
@@ -80,6 +83,10 @@ class Endpoint:
         if self._script.retry_after:
             response.headers["Retry-After"] = "1"
         return response
+
+
+def _parts(content: str | list[dict[str, str]]) -> list[dict[str, str]]:
+    return [{"text": content}] if isinstance(content, str) else content
 
 
 def _prefixes(prompt: str) -> list[int]:

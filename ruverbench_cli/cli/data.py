@@ -43,7 +43,8 @@ def example(
 ) -> None:
     """Copy the tutorial's eval into a folder: tasks, two systems' responses, and labels.
 
-    With it come eight model-written agent logs in logs/, and their checklist, rules.md.
+    With it come eight model-written agent logs in logs/, and their checklist, rules.md;
+    and in science/, five tasks with a figure, a table or a PDF.
     """
     source = EXAMPLE_PATH
     files = {

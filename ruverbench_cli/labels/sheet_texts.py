@@ -1,4 +1,4 @@
-"""What a sheet shows of an item. Pictures, and texts too long for a cell, are in files beside it."""
+"""What a sheet shows of an item. Pictures and texts too long for a cell are in files beside it."""
 
 import base64
 import re

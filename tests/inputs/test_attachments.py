@@ -125,12 +125,12 @@ def test_a_new_figure_judges_its_task_again_and_makes_its_labels_stale(cli, serv
         rows = [row | {"label": "yes"} for row in csv.DictReader(file)]
     with Path("sheet.csv").open("w") as file:
         csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
-    assert labelled().run["agreement"]["n"] == 2
+    assert labelled().run["agreement"]["total"] == 2
     write("a.png", image(BLUE))
     cli("score", "--min-coverage", "100%", code=1)
     cli("judge", *flags)
     assert [line["case_id"] for line in read_jsonl()][2:] == ["t1"]
-    assert labelled().run["agreement"]["n"] == 1
+    assert labelled().run["agreement"]["total"] == 1
 
 
 def test_a_folder_that_is_moved_or_renamed_is_not_paid_for_again(cli, server):

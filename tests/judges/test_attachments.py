@@ -319,3 +319,17 @@ def test_generate_puts_a_tools_image_after_the_results_and_skips_a_damaged_task(
         "a": "ok",
         "b": "unseen",
     }
+
+
+def test_the_science_example_is_scored_by_workflow_and_by_domain(cli, server):
+    server.respond = lambda request: verdicts(request, lambda *_: len(request.images) > 0)
+    cli("data", "example")
+    files = ["example/science/tasks.yaml", "--responses", "example/science/responses.jsonl"]
+    cli("validate", *files)
+    cli("judge", "--tasks", *files, *server.flags)
+    for field in "workflow", "domain":
+        scores = [
+            each["score"] for each in cli("score", "--by", field, "--json").run[f"by_{field}"]
+        ]
+        assert len(scores) == 2
+        assert min(scores) < max(scores) == 1, "only t2 has no figure and no PDF"
