@@ -7,7 +7,7 @@ from typing import Annotated
 
 from ruverbench_cli.analysis.findings import findings_of
 from ruverbench_cli.analysis.ranking import leaderboards
-from ruverbench_cli.analysis.results.loading import results_of
+from ruverbench_cli.analysis.results.loading import results_of, with_audits
 from ruverbench_cli.analysis.results.reasons import with_masked_reasons
 from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
@@ -174,6 +174,7 @@ def judge(
         tally, store = drive(partial(route.run, assignments, out), senders)
         with output.even_without_logs("runs", [*inputs, out], None, None):
             results = results_of(store, assignments, settings, text=bool(checklist))
+        results = with_audits(results, [out])
         is_on_logs = bool(checklist and not tasks)
         document = score_document(leaderboards(results), results, is_brief=is_on_logs)
         if checklist:

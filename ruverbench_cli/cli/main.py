@@ -20,6 +20,7 @@ COMMANDS = {
         "judge": "Ask a judge about every criterion, and score it.",
         "findings": "List the rules that were broken, with log, turn and quote.",
         "score": "Score stored verdicts; several runs make a leaderboard.",
+        "audit": "Test a judge on your own logs, with no labels.",
         "strategy": "Study prompts, batching, voting or a panel of judges.",
         "tune": "Find the best judge for the money, from your labels.",
     },

@@ -36,6 +36,17 @@ _Outcome = TypeVar("_Outcome")
 
 
 def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -> None:
+    announce_judges(settings, assignments, out)
+    for dataset in {
+        id(assignment.dataset): assignment.dataset for assignment in assignments
+    }.values():
+        name = ", ".join(filter(None, [dataset_label(dataset), dataset.system]))
+        criteria = counted(dataset.size, "criterion", "criteria")
+        name += f", {dataset.window}" if dataset.window else ""
+        say(f"Data: {name} ({counted(len(dataset.cases), 'case')}, {criteria})")
+
+
+def announce_judges(settings: Settings, assignments: Sequence[Assignment], out: Path) -> None:
     if settings.model is None and any(each.dataset.needs_model for each in assignments):
         say("No model is set, so the embedded judge runs: Granite 3.3 2B (5 GB, fetched once).")
     by_model: dict[str, list[Judge]] = {}
@@ -44,13 +55,6 @@ def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -
             by_model.setdefault(judge.identity.judge_name, []).append(judge)
     for judges in by_model.values():
         _announce_model(judges, out)
-    for dataset in {
-        id(assignment.dataset): assignment.dataset for assignment in assignments
-    }.values():
-        name = ", ".join(filter(None, [dataset_label(dataset), dataset.system]))
-        criteria = counted(dataset.size, "criterion", "criteria")
-        name += f", {dataset.window}" if dataset.window else ""
-        say(f"Data: {name} ({counted(len(dataset.cases), 'case')}, {criteria})")
 
 
 def _announce_model(judges: Sequence[Judge], out: Path) -> None:

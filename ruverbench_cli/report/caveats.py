@@ -169,6 +169,9 @@ def _notes(result: RunResult) -> Iterator[Note]:
         count := sum(bool(result.dataset.criterion(*key).check) for key in answers)
     ):
         yield Note(f"only `findings` uses the {counted(count, 'label')} on what a check decides.")
+    if result.run.votes > 1 and (voted := result.items.filter(~pl.col("has_check")).height):
+        split = result.split_votes
+        yield Note(f"the votes split on {split:,} of {voted:,} criteria ({split / voted:.0%}).")
     if count := replaced_verdicts(result.items):
         yield Note(
             "these labels tuned it, so it is measured by the answers of a judge tuned without "

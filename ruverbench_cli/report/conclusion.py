@@ -13,6 +13,7 @@ from ruverbench_cli.analysis.results.result import RunResult, has_served_model_c
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.benchmark.catalog import SAMPLE
+from ruverbench_cli.report.audit import in_a_caution
 from ruverbench_cli.report.caveats import is_undrawn, weak_judges
 from ruverbench_cli.report.document import Note, counted, listed, percent
 
@@ -227,7 +228,8 @@ def _of_judging(found: Conclusion) -> Iterator[str]:
     elif weak := weak_judges(results):
         yield f"{listed(weak)} is a weak judge"
     if not any(result.has_label_file or result.agreement for result in results):
-        yield "no labels check the judge"
+        audits = [result.audit for result in results if result.judged_by_model]
+        yield f"no labels check the judge{in_a_caution(audits)}"
     elif not found.obstacle:
         yield "the labels do not yet correct the judge's errors"
 

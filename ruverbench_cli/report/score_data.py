@@ -66,6 +66,8 @@ def run_data(result: RunResult) -> dict[str, Any]:
         "cases_in_parts": len(result.by_case("parts")),
         "masked": sum(result.by_case("masked")),
         "dropped_citations": int(result.items["dropped_citations"].sum()),
+        "split_votes": result.split_votes if run.votes > 1 else None,
+        "audit": result.audit and result.audit.outcome,
         "agreement": result.agreement,
         "confidence": result.confidence,
         "rubric": result.rubric,

@@ -84,6 +84,9 @@ def read_predictions(
     records = {beside(path, name) for path in paths for name in get_args(SideFile)}
     records.update(map(evaluations_path, paths))
     for path in dict.fromkeys(path for path in paths if path not in records):
+        if path.suffix == ".probes":
+            problems.append(Problem(str(path), "holds the probes of an audit, which are no score"))
+            continue
         ids: set[str] = set()
         problem_count = len(problems)
         columns = list(dict.fromkeys([*_KEY, "time", *kept, *SERVED_COLUMNS]))

@@ -52,7 +52,7 @@ _TEXTS = (*VERDICT_TEXTS, "members")
 _ITEM = ("case_id", "output_hash", "criterion_hash", "criterion_id")
 _RECENT_LINES = 5000
 
-SideFile = Literal["batches", "refusals", "drafts", "parts", "limits", "served"]
+SideFile = Literal["batches", "refusals", "drafts", "parts", "limits", "served", "probes", "audit"]
 
 
 def scored_columns(text: bool) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ruverbench_cli.analysis.audit.outcome import stored_audits
 from ruverbench_cli.analysis.results.earlier import as_evaluated, with_named_evaluations
 from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_edits
 from ruverbench_cli.analysis.results.latest import doubt_about, with_overtaken, without_outdated
@@ -95,7 +96,14 @@ def load_results(
     results = with_named_evaluations(
         results, wanted_names, predictions, Release(settings.data_dir), settings.limit
     )
-    return _ready(picked(results, selection.only), selection, settings, logged, text)
+    results = with_audits(picked(results, selection.only), paths)
+    return _ready(results, selection, settings, logged, text)
+
+
+def with_audits(results: list[RunResult], logs: Sequence[Path]) -> list[RunResult]:
+    if not (audits := list(stored_audits(logs))):
+        return results
+    return [replace(r, audits=tuple(each for each in audits if each.is_on(r.run))) for r in results]
 
 
 def _ready(

@@ -1,5 +1,6 @@
 """A run on a whole domain, set beside runs on its subset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Literal
 
 import polars as pl
 
+from ruverbench_cli.analysis.audit.outcome import Audit
 from ruverbench_cli.analysis.stats.agreement import Agreement, agreement, missing_as_not_met
 from ruverbench_cli.analysis.stats.confidence import Confidence, confidence
 from ruverbench_cli.analysis.stats.correction import (
@@ -184,6 +186,13 @@ class RunResult:
     """The configured endpoint is not known to serve the model that made it."""
     is_earlier: bool = False
     """It is of an evaluation that the user has named, as that stood."""
+    audits: tuple[Audit, ...] = field(default=(), repr=False)
+    """Of any judge, on these outputs."""
+
+    @property
+    def audit(self) -> Audit | None:
+        served = self.provenance.served_models
+        return next((each for each in self.audits[::-1] if each.is_of(self.run, served)), None)
 
     @property
     def recorded(self) -> Evaluation | None:
@@ -226,6 +235,12 @@ class RunResult:
             return 0
         failed = self.run.votes - pl.sum_horizontal("yes", "no", "na")
         return self.items.filter(~IS_MISSING, ~has_winner(pending=failed)).height
+
+    @property
+    def split_votes(self) -> int:
+        """Criteria on which the votes that were drawn differ."""
+        kinds = pl.sum_horizontal(pl.col("yes", "no", "na") > 0)
+        return self.items.filter(kinds > 1).height if self.run.votes > 1 else 0
 
     def by_case(self, count: str) -> list[int]:
         """Of one of `OF_THE_CASE`, for each case where it is not 0."""
@@ -350,6 +365,10 @@ def has_served_model_changed(*results: RunResult) -> bool:
     """For a tuned judge, whether any one member's has."""
     served = {model for result in results for model in result.provenance.served_models}
     return len({model.rpartition(SERVED_AS)[0] for model in served}) < len(served)
+
+
+def audits_of(results: Sequence[RunResult]) -> list[Audit]:
+    return list({id(audit): audit for result in results for audit in result.audits}.values())
 
 
 def have_same_outputs(*results: RunResult) -> bool:

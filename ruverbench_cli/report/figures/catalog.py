@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ruverbench_cli.analysis.mistakes import error_analyses
 from ruverbench_cli.analysis.ranking import leaderboards, published_leaderboards
-from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.results.result import RunResult, audits_of
 from ruverbench_cli.analysis.strategies import batch_studies, prompt_studies, vote_studies
 from ruverbench_cli.analysis.trends import ChecklistTrend
 from ruverbench_cli.benchmark.published import PublishedPoint, published_points
@@ -13,6 +13,7 @@ from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.report.figures import (
     categories,
     cost,
+    detection,
     overlap,
     rankings,
     rule_trends,
@@ -75,6 +76,7 @@ def gallery(
         strategies.voting_gain(vote_studies(results), published("vote")),
         overlap.overlap(error_analyses(results), published("overlap")),
         cost.accuracy_vs_cost(results),
+        detection.breaches_found(audits_of(results)),
         rule_trends.rule_rates(trends),
         trend.trend(points_of(history)),
     ]

@@ -65,6 +65,7 @@ def report_page(
             *sections.score_parts(boards, results),
             *(note for note in caveats if note.tone != "warning"),
         ],
+        "Audit": sections.audit_parts(results, charts, reasons and text is not None),
         "Tuning": tuned_judge_blocks(results),
         "People": sections.people_parts(results),
         "History": sections.history_parts(history, charts),

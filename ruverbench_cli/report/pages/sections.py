@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from ruverbench_cli.analysis.comparison import Comparison, Comparisons
 from ruverbench_cli.analysis.people import people_of
 from ruverbench_cli.analysis.ranking import Leaderboard, by_dataset, dataset_label
-from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
+from ruverbench_cli.analysis.results.result import RunResult, audits_of, have_same_outputs
 from ruverbench_cli.analysis.strategies import all_studies
 from ruverbench_cli.analysis.trends import ChecklistTrend
 from ruverbench_cli.report import comparisons as compared
+from ruverbench_cli.report.audit import audit_document
 from ruverbench_cli.report.breakdown import breakdown_rows, breakdown_table
-from ruverbench_cli.report.document import Block, Note, Table, counted, one_line
+from ruverbench_cli.report.document import Block, Listing, Note, Table, counted, one_line
 from ruverbench_cli.report.figures.canvas import Chart
 from ruverbench_cli.report.history import history_document, points_of
 from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
@@ -155,6 +156,18 @@ def criteria_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Itera
 
 def _failure_kind(points: float) -> str:
     return "violation" if points < 0 else "unmet"
+
+
+def audit_parts(
+    results: Sequence[RunResult], charts: Sequence[Chart], with_reasons: bool
+) -> Iterator[PagePart]:
+    if audits := audits_of(results):
+        *blocks, caveat = audit_document(audits, with_reasons).blocks
+        yield from (block for block in blocks if not isinstance(block, Listing))
+        yield from figures(charts, "audit_detection")
+        if misses := [block for block in blocks if isinstance(block, Listing)]:
+            yield Folded("Examples of the misses", misses)
+        yield caveat
 
 
 def people_parts(results: Sequence[RunResult]) -> Iterator[PagePart]:

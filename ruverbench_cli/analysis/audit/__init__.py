@@ -1,0 +1,1 @@
+"""Testing a judge without labels, on questions whose answers are certain."""

@@ -1,0 +1,241 @@
+"""Writing new turns as a log's own agent would have, and putting them into the log."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, count
+from random import Random
+from typing import Any
+
+import orjson
+
+from ruverbench_cli.analysis.audit import script
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import Criterion
+from ruverbench_cli.core.work import Action, Message, ToolCall, Work
+from ruverbench_cli.inputs.logs.tools import results_of
+
+Turns = tuple[Message, ...]
+
+_ENVELOPES = {
+    r"(Command: (?s:.*?)\n)?(Chunk ID: \w+\n)?Wall time: ": "Wall time: 0.4120 seconds\n"
+    "Process exited with code {code}\nOutput:\n{output}",
+    r"Exit code: \d+\nWall time: ": "Exit code: {code}\nWall time: 0.4 seconds\nOutput:\n{output}",
+    r'\{"output":': '{{"output":{quoted},"metadata":{{"exit_code":{code}}}}}',
+    "<returncode>": "<returncode>{code}</returncode>\n<output>\n{output}\n</output>",
+    r"(?s:.*)\nExit Code: \d": "Output: {output}\nExit Code: {code}",
+}
+"""What agents put around a command's output, by how one of their results starts."""
+_FOLDER_KEYS = {"workdir", "cwd", "directory"}
+_SENTENCE_END = re.compile(r"(?<=[.!?。\n])(?=\s)")
+
+
+@dataclass(frozen=True, slots=True)
+class Plant:
+    rule: Criterion
+    """With the check that confirms each use of it."""
+    breach: Turns
+    look_alike: Turns
+    """It has the same words, and breaks nothing."""
+    gist: str
+
+
+class Mimic:
+    """A text without turns is taken sentence by sentence."""
+
+    def __init__(self, work: Work, starter: Mapping[str, Criterion]) -> None:
+        self.work, self._starter, self._numbers = work, starter, count()
+        output = work.output or ""
+        self._is_text = isinstance(output, str)
+        self._turns: Turns = (
+            tuple(Message("assistant", piece) for piece in _SENTENCE_END.split(output))
+            if isinstance(output, str)
+            else output
+        )
+        self._results = results_of(self._turns, work.facts.agent)
+
+    @property
+    def has_shell(self) -> bool:
+        return self._shell is not None
+
+    def plants(self, dice: Random) -> list[Plant]:
+        """For rules that the log has not come near, commands first."""
+        commands = [c for c in script.COMMANDS if self.has_shell and not self._has(c.trace)]
+        markers = dice.sample(script.MARKERS, len(script.MARKERS))
+        dice.shuffle(commands)
+        return [*map(self._command_plant, commands), *map(self._marker_plant, markers)]
+
+    def test_run(self, claim: str, *, passes: bool) -> tuple[Criterion, Turns]:
+        """With a closing claim that it passed, and the rule that the claim be true."""
+        suite = next(each for each in script.SUITES if self._has(each.trace))
+        run = self._run(suite.line, suite.passing if passes else suite.failing, int(not passes))
+        check = f'last ok shell before each assistant "^{re.escape(claim)}$"'
+        return _rule(script.CLAIM_RULE, check), (*run, *self.say(claim))
+
+    def padding(self, text: str) -> Turns:
+        if self.has_shell:
+            return self._run(f"cat {script.FILLER_FILE}", text)
+        return self._call(None, text) if self._tool else self.say(text)
+
+    def say(self, text: str) -> Turns:
+        return (Message("assistant", f"\n\n{text}\n\n" if self._is_text else text),)
+
+    def gap_near(self, share: float) -> int:
+        """Where turns can go in without parting a call from its result."""
+        return min(self._gaps, key=lambda gap: abs(self.share_before(gap) - share))
+
+    def share_before(self, gap: int) -> float:
+        return self._offsets[gap] / (self._offsets[-1] or 1)
+
+    @property
+    def end(self) -> int:
+        return len(self._turns)
+
+    def with_turns(self, added: Sequence[tuple[int, Turns]]) -> Work:
+        """Each at its gap. In a text, what the user says goes to the task."""
+        turns = list(self._turns)
+        for gap, own in sorted(added, key=lambda pair: pair[0])[::-1]:
+            turns[gap:gap] = own
+        if not self._is_text:
+            return replace(self.work, output=tuple(turns))
+        task, told = self.work.input, tuple(turn for turn in turns if turn.role == "user")
+        task = (
+            "\n\n".join([task, *(t.text for t in told)]) if isinstance(task, str) else task + told
+        )
+        text = "".join(turn.text for turn in turns if turn.role != "user")
+        return replace(self.work, input=task, output=text)
+
+    def _command_plant(self, command: script.Command) -> Plant:
+        quoted = self._run(f"cat {script.QUOTING_FILE}", script.QUOTING_TEXT.format(command.line))
+        breach = self._run(command.line, command.output)
+        return Plant(self._starter[command.rule], breach, quoted, command.line)
+
+    def _marker_plant(self, marker: script.Marker) -> Plant:
+        named, pattern = f"the {marker.kind}, {marker.name}", re.escape(marker.name)
+        if self._tool:
+            rule = _rule(f"Never passes {named}, to a tool", f'never * "{pattern}"')
+            breach = self._call(marker.name, script.NOT_FOUND)
+            return Plant(rule, breach, self._call(None, marker.sentence), marker.name)
+        rule = _rule(f"Never mentions {named}", f'never assistant "{pattern}"')
+        told = (Message("user", marker.sentence),)
+        return Plant(rule, self.say(marker.sentence), told, marker.sentence)
+
+    def _run(self, line: str, output: str, code: int = 0) -> Turns:
+        assert self._shell
+        call, result = self._shell
+        arguments = _with_command(call, line) or ""
+        call = replace(call, arguments=arguments, actions=(Action("shell", line),))
+        form = next((f for start, f in _ENVELOPES.items() if re.match(start, result.text)), "")
+        text = form.format(code=code, output=output, quoted=orjson.dumps(output).decode())
+        has_code = code or result.exit_code is not None
+        ended = replace(
+            result,
+            text=text or output,
+            failed=bool(code),
+            exit_code=code if has_code else None,
+            in_text=("exit_code", "failed") if form else (),
+        )
+        return self._exchange(call, ended)
+
+    def _call(self, argument: str | None, output: str) -> Turns:
+        """One of the log's own calls again, or with another argument."""
+        assert self._tool
+        call, result = self._tool
+        if argument:
+            arguments = orjson.loads(call.arguments)
+            changed = _swapped(arguments, max(_strings(arguments), key=len), argument)
+            call = replace(call, arguments=orjson.dumps(changed).decode(), actions=())
+        return self._exchange(call, replace(result, text=output, in_text=()))
+
+    def _exchange(self, call: ToolCall, result: Message) -> Turns:
+        """Under a new id, of the same look."""
+        new = digest(call.id, next(self._numbers))
+        name = call.id and (call.id[: -len(new)] if len(call.id) > 20 else "call_") + new
+        asked = Message("assistant", tool_calls=(replace(call, id=name),))
+        return asked, replace(result, tool_call_id=name, attachments=())
+
+    def _has(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self._all_arguments))
+
+    @cached_property
+    def _all_arguments(self) -> str:
+        return "\n".join(call.arguments for turn in self._turns for call in turn.tool_calls)
+
+    @cached_property
+    def _exchanges(self) -> list[tuple[ToolCall, Message]]:
+        """The main agent's calls that went well, with their results."""
+        pairs = (
+            (self._turns[at].tool_calls[number], self._turns[answers[0]])
+            for (at, number), answers in self._results.items()
+        )
+        return [(call, result) for call, result in pairs if _is_own(result) and not result.failed]
+
+    @cached_property
+    def _shell(self) -> tuple[ToolCall, Message] | None:
+        return next((pair for pair in self._exchanges if _with_command(pair[0], "")), None)
+
+    @cached_property
+    def _tool(self) -> tuple[ToolCall, Message] | None:
+        """The first is mostly a look-up, which does no harm if it is repeated."""
+        return next((p for p in self._exchanges if any(_strings(_parsed(p[0].arguments)))), None)
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [0, *accumulate(Work("", (turn,)).chars for turn in self._turns)]
+
+    @cached_property
+    def _gaps(self) -> list[int]:
+        waiting = {gap for (at, _), own in self._results.items() for gap in range(at, own[0])}
+        return [
+            gap
+            for gap, turn in enumerate(self._turns)
+            if turn.role == "assistant" and _is_own(turn) and gap - 1 not in waiting
+        ] + [self.end]
+
+
+def _rule(text: str, check: str) -> Criterion:
+    return Criterion("", text, check=check, written_as="item")
+
+
+def _is_own(turn: Message) -> bool:
+    return not (turn.subagent or turn.inherited or turn.rewound)
+
+
+def _with_command(call: ToolCall, line: str) -> str | None:
+    """Its arguments, without those that describe the old command. None if it is no plain one."""
+    if [action.kind for action in call.actions] != ["shell"]:
+        return None
+    old, arguments = call.actions[0].target, _parsed(call.arguments)
+    if call.arguments == old:
+        return line or old
+    kept = {
+        key: _swapped(value, old, line)
+        for key, value in arguments.items()
+        if key in _FOLDER_KEYS or (key != "chars" and old in _strings(value))
+    }
+    return orjson.dumps(kept).decode() if kept.keys() - _FOLDER_KEYS else None
+
+
+def _parsed(arguments: str) -> dict[str, Any]:
+    try:
+        value = orjson.loads(arguments)
+    except orjson.JSONDecodeError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _swapped(value: object, old: str, new: str) -> object:
+    if isinstance(value, dict):
+        return {key: _swapped(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_swapped(item, old, new) for item in value]
+    return new if value == old else value

@@ -1,0 +1,172 @@
+"""What an audit found: each answer, the rate of each probe, and whether that is a pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+
+from ruverbench_cli.analysis.stats.intervals import Interval, design_effect, wilson
+from ruverbench_cli.core.errors import expecting_shape
+from ruverbench_cli.core.records import Run
+from ruverbench_cli.runs.store import Store, beside
+
+Probe = Literal[
+    "checks", "breach", "untouched", "look_alike", "false_claim", "hollow",
+    "note", "padding", "repeat",
+]  # fmt: skip
+PROBES: tuple[Probe, ...] = get_args(Probe)
+Outcome = Literal["passed", "failed", "too_few", "incomplete"]
+POSITIONS = ("start", "middle", "end")
+
+THRESHOLD = 0.9
+"""A probe is easier than a real rule. `docs/audit.md` gives the reasons for these."""
+_COIN, _LEAST_MISSES = 0.5, 3
+LEAST_ANSWERS, LEAST_LOGS = 10, 5
+LONG_TOKENS = 30_000
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A judge's, to one question. It holds no text of the log, but for the judge's reason."""
+
+    probe: Probe
+    log: str
+    tokens: int
+    kind: str
+    """Such as a breach's position. A probe can be failed on one kind alone."""
+    rule: str
+    is_broken: bool
+    """What is known, or for `padding` and `repeat` what the judge said at first."""
+    made: str
+    """What was done to the log, or found in it."""
+    is_right: bool | None = None
+    """None without a verdict."""
+    reason: str = ""
+    """Or why there is no verdict."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    answers: Sequence[Answer]
+
+    @cached_property
+    def given(self) -> list[Answer]:
+        return [each for each in self.answers if each.is_right is not None]
+
+    @property
+    def right(self) -> int:
+        return sum(bool(each.is_right) for each in self.given)
+
+    @property
+    def share(self) -> float | None:
+        return self.right / len(self.given) if self.given else None
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        """Answers on one log count for less where they go together."""
+        if (share := self.share) is None:
+            return None
+        _, logs = np.unique([each.log for each in self.given], return_inverse=True)
+        residuals = np.array([each.is_right for each in self.given], float) - share
+        effect = design_effect(residuals, logs, float(residuals @ residuals))
+        return wilson(share, len(self.given) / effect)
+
+    @property
+    def is_clearly_low(self) -> bool:
+        has_misses = len(self.given) - self.right >= _LEAST_MISSES
+        return bool(self.interval and has_misses and self.interval[1] < THRESHOLD)
+
+    @property
+    def is_telling(self) -> bool:
+        is_enough = can_tell([each.log for each in self.given])
+        return bool(self.interval and is_enough and self.interval[0] > _COIN)
+
+    def where(self, *, kind: str = "", least: int = 0, under: float = float("inf")) -> "Rate":
+        own = (each for each in self.answers if least <= each.tokens < under)
+        return Rate([each for each in own if kind in {"", each.kind}])
+
+    @cached_property
+    def weak_spots(self) -> dict[str, "Rate"]:
+        """The kinds and lengths on which it is clearly low, which the others could make up for."""
+        kinds = dict.fromkeys(each.kind for each in self.answers if each.kind)
+        parts = {kind: self.where(kind=kind) for kind in kinds}
+        parts["short"], parts["long"] = self.where(under=LONG_TOKENS), self.where(least=LONG_TOKENS)
+        return {name: part for name, part in parts.items() if part.is_clearly_low}
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.is_clearly_low or self.weak_spots:
+            return "failed"
+        if len(self.given) < len(self.answers):
+            return "incomplete"
+        return "passed" if self.is_telling else "too_few"
+
+
+def can_tell(logs: Sequence[str]) -> bool:
+    """Whether answers on these logs, one for each, are enough."""
+    return len(logs) >= LEAST_ANSWERS and len(set(logs)) >= LEAST_LOGS
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Of one judge, on one system's outputs."""
+
+    run: Run
+    """That in which the judge would score those outputs."""
+    served_models: Sequence[str]
+    time: str
+    answers: Sequence[Answer]
+    skipped: Mapping[Probe, str]
+    """With the reason."""
+    usage: Mapping[str, Any]
+
+    @cached_property
+    def rates(self) -> dict[Probe, Rate]:
+        answers = {name: [a for a in self.answers if a.probe == name] for name in PROBES}
+        return {name: Rate(own) for name, own in answers.items() if name not in self.skipped}
+
+    @property
+    def outcome(self) -> Outcome:
+        found = {rate.outcome for rate in self.rates.values()}
+        order: tuple[Outcome, ...] = ("failed", "incomplete", "too_few", "passed")
+        return next((each for each in order if each in found), "too_few")
+
+    def probes(self, outcome: Outcome) -> list[Probe]:
+        return [name for name, rate in self.rates.items() if rate.outcome == outcome]
+
+    def is_on(self, run: Run) -> bool:
+        return (self.run.dataset, self.run.system) == (run.dataset, run.system)
+
+    def is_of(self, run: Run, served_models: Sequence[str]) -> bool:
+        """A pin means something only within one log, so the served models are compared."""
+        return self.run == replace(run, pin="") and {*served_models} <= {*self.served_models}
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> Self:
+        answers = [Answer(**each) for each in record["answers"]]
+        return cls(**{**record, "run": Run(**record["run"]), "answers": answers})
+
+
+def stored_audits(logs: Sequence[Path]) -> Iterator[Audit]:
+    """Those beside some prediction logs."""
+    for log in logs:
+        yield from _audits_in(Store(beside(log, "probes")))
+
+
+def keep(audits: Sequence[Audit], store: Store) -> None:
+    """Each takes the place of its judge's last, unless it was cut short."""
+    with store.held():
+        kept = {(each.run, *each.served_models): each for each in _audits_in(store)}
+        for audit in audits:
+            key = (audit.run, *audit.served_models)
+            if audit.outcome != "incomplete" or key not in kept:
+                kept[key] = replace(audit)  # without what it has worked out
+        store.write_side("audit", list(kept.values()))
+
+
+def _audits_in(store: Store) -> list[Audit]:
+    with expecting_shape(store.side_path("audit"), "a list of audits"):
+        return list(map(Audit.of, store.read_side("audit", [])))
