@@ -1,7 +1,8 @@
 """What is judged: a task, and its output as text or as the turns of a transcript."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -162,3 +163,42 @@ def _chars(content: Content) -> int:
         return len(content) + _TAG_CHARS
     texts = sum(len(turn.text) + len(turn.reasoning) + _TAG_CHARS for turn in content)
     return texts + sum(len(c.arguments) + _TAG_CHARS for turn in content for c in turn.tool_calls)
+
+
+def texts_of(work: Work) -> Iterator[str]:
+    """The output is last, so that a session keeps its masks' numbers as it grows."""
+    for content in (work.input, *(text for _, text in work.context), work.tools, work.output or ""):
+        if isinstance(content, str):
+            yield content
+            continue
+        for turn in content:
+            yield from (turn.reasoning, turn.text, *(call.arguments for call in turn.tool_calls))
+            yield from (action.target for call in turn.tool_calls for action in call.actions)
+
+
+def rewritten(work: Work, change: Callable[[str], str]) -> Work:
+    def turn(old: Message) -> Message:
+        calls = tuple(
+            replace(
+                call,
+                arguments=change(call.arguments),
+                actions=tuple(replace(each, target=change(each.target)) for each in call.actions),
+            )
+            for call in old.tool_calls
+        )
+        return replace(
+            old, text=change(old.text), reasoning=change(old.reasoning), tool_calls=calls
+        )
+
+    def content(old: Content) -> Content:
+        return change(old) if isinstance(old, str) else tuple(map(turn, old))
+
+    return replace(
+        work,
+        input=content(work.input),
+        output=work.output and content(work.output),
+        tools=change(work.tools),
+        context=tuple((name, change(text)) for name, text in work.context),
+        input_files=tuple(replace(each, name=change(each.name)) for each in work.input_files),
+        output_files=tuple(replace(each, name=change(each.name)) for each in work.output_files),
+    )

@@ -34,7 +34,8 @@ class Document:
         return [picture for page in self.pages for picture in page.pictures]
 
     def rewritten(self, change: Callable[[str], str]) -> "Document":
-        return replace(self, pages=[replace(page, text=change(page.text)) for page in self.pages])
+        pages = [replace(p, place=change(p.place), text=change(p.text)) for p in self.pages]
+        return replace(self, pages=pages)
 
 
 def read_document(attachment: Attachment) -> Document:

@@ -1,6 +1,6 @@
 """The only way that text leaves a case: for a judge, a sheet, a page or the terminal."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -12,7 +12,7 @@ from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.passages import head_and_tail, select_passages
 from ruverbench_cli.core.records import Case, Criterion, Status
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.core.work import Attachment, Content, Message, Work
+from ruverbench_cli.core.work import Attachment, Content, Message, Work, rewritten, texts_of
 from ruverbench_cli.judges.attached import (
     Document,
     file_blocks,
@@ -123,8 +123,9 @@ class _Text:
         """With the criteria, so that one which names a secret still matches the output."""
         work, criteria = self.unmasked.work, self._case.criteria
         texts = [
-            *_texts(work),
-            *(page.text for document in self.documents.values() for page in document.pages),
+            *texts_of(work),
+            *(t for own in self.documents.values() for p in own.pages for t in (p.place, p.text)),
+            *(each.name for each in self.documents),
             *(t for c in criteria for t in (c.text, c.when, c.guidance, c.under)),
         ]
         masker = self.masker
@@ -142,8 +143,11 @@ class _Text:
             )
             for c in criteria
         }
-        documents = {each: own.rewritten(masked) for each, own in self.documents.items()}
-        return _Shown(_rewritten(work, masked), changed, masker.count, documents)
+        documents = {
+            replace(a, name=masked(a.name)): own.rewritten(masked)
+            for a, own in self.documents.items()
+        }
+        return _Shown(rewritten(work, masked), changed, masker.count, documents)
 
 
 class View:
@@ -357,40 +361,3 @@ class View:
         if not limit or turn.role not in _PAPER_CHARS:
             return 0
         return limit if max(len(turn.marked_text), len(turn.reasoning)) > limit else 0
-
-
-def _texts(work: Work) -> Iterator[str]:
-    """The output is last, so that a session keeps its masks' numbers as it grows."""
-    for content in (work.input, *(text for _, text in work.context), work.tools, work.output or ""):
-        if isinstance(content, str):
-            yield content
-            continue
-        for turn in content:
-            yield from (turn.reasoning, turn.text, *(call.arguments for call in turn.tool_calls))
-            yield from (action.target for call in turn.tool_calls for action in call.actions)
-
-
-def _rewritten(work: Work, change: Callable[[str], str]) -> Work:
-    def turn(old: Message) -> Message:
-        calls = tuple(
-            replace(
-                call,
-                arguments=change(call.arguments),
-                actions=tuple(replace(each, target=change(each.target)) for each in call.actions),
-            )
-            for call in old.tool_calls
-        )
-        return replace(
-            old, text=change(old.text), reasoning=change(old.reasoning), tool_calls=calls
-        )
-
-    def content(old: Content) -> Content:
-        return change(old) if isinstance(old, str) else tuple(map(turn, old))
-
-    return replace(
-        work,
-        input=content(work.input),
-        output=work.output and content(work.output),
-        tools=change(work.tools),
-        context=tuple((name, change(text)) for name, text in work.context),
-    )

@@ -38,7 +38,7 @@ class SheetTexts:
     def of_case(self, case: Case) -> dict[str, str]:
         view = View(case, self._policy)
         stem = f"{case.id[-60:]}-{digest(case.id, case.label_hash)[:8]}"
-        cells = {}
+        cells: dict[str, str] = {}
         for name in SHOWN:
             lines = [*self._picture_lines(view, name), view.plain(name, name == "output")]
             cells[name] = self._cell("\n".join(lines), f"{stem}-{name}")

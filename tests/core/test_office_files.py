@@ -15,10 +15,12 @@ from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from ruverbench_cli.core.attachments import content, office, office_parts
+from ruverbench_cli.core.attachments import office, office_parts
 from ruverbench_cli.core.attachments.content import UnreadableError, file_attachment
 from ruverbench_cli.core.attachments.reading import read_pages
 from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.files import libraries
+from ruverbench_cli.core.files.workbooks import read_workbook
 from tests.support.office import (
     NAMESPACES,
     image_bytes,
@@ -319,6 +321,47 @@ def test_limits(path, monkeypatch, module, limit, unit):
 
 
 def test_a_missing_library_names_the_extra(path, monkeypatch):
-    monkeypatch.setattr(content, "find_spec", lambda module: None)
+    monkeypatch.setattr(libraries, "find_spec", lambda module: None)
     with pytest.raises(UsageError, match=r"Word files.*ruverbench\[documents]"):
         read(write_docx(path, paragraph("a")))
+
+
+@pytest.mark.parametrize("is_inline", [False, True])
+def test_a_cells_raised_and_struck_text_is_marked_in_an_attachment_and_a_table(path, is_inline):
+    with xlsxwriter.Workbook(path, {"constant_memory": is_inline}) as book:
+        sheet, style = book.add_worksheet(), book.add_format
+        sheet.write_rich_string("A1", "5 x 10", style({"font_script": 1}), "6", " cells")
+        sheet.write_rich_string("B1", style({"font_strikeout": True}), "10", "25 mg")
+        sheet.write("C1", "Old", style({"font_strikeout": True}))
+        sheet.write("D1", 7, style({"num_format": "00000"}))
+    texts = ["5 x 10^(6) cells", "[struck out: 10]25 mg", "[struck out: Old]", "00007"]
+    assert read(path)[0].text == " | ".join(map("{}1: {}".format, "ABCD", texts))
+    assert list(read_workbook(path)["Sheet1"][0].cells.values()) == texts
+
+
+def test_the_symbol_font_and_a_raised_digit_keep_their_meaning(path):
+    runs = run("10 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("M, 5 ")
+    runs += '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>' + run("g, 10")
+    runs += run("3", '<w:position w:val="6"/>')
+    assert read(write_docx(path, paragraph(runs)))[0].text == "10 μM, 5 μg, 10^(3)"
+
+
+def test_a_chart_tells_of_its_error_bars_trend_line_and_scale(path):
+    with xlsxwriter.Workbook(path) as book:
+        (sheet := book.add_worksheet()).write_column("A1", [1, 2])
+        chart = book.add_chart({"type": "line"})
+        extras = {"trendline": {"type": "linear"}, "y_error_bars": {"type": "fixed", "value": 0.25}}
+        chart.add_series({"values": "=Sheet1!A1:A2"} | extras)
+        chart.set_y_axis({"log_base": 10})
+        sheet.insert_chart("C1", chart)
+    assert all(each in read(path)[0].text for each in ("0.25", "linear", "logarithmic"))
+
+
+@pytest.mark.parametrize(("cell", "code"), [("E1", 0), ("E3", 1)])
+def test_a_picture_on_a_tasks_row_is_refused_and_a_logo_is_not(cli, cell, code):
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["Lab"], ["id", "input", "desc"], ["t1", "Read it", "Is right"]]):
+            sheet.write_row(at, 0, row)
+        sheet.insert_image(cell, "p.png", {"image_data": io.BytesIO(image_bytes())})
+    assert bool(cli("validate", "t.xlsx", code=None if code else 0).code) == bool(code)

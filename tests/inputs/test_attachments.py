@@ -1,5 +1,6 @@
 """Naming attachments, finding them in a folder, and refusing those that cannot be read."""
 
+import base64
 import csv
 import gzip
 import json
@@ -16,6 +17,7 @@ import pytest
 from ruverbench_cli.api import RuverbenchError, grade
 from tests.support.attachments import BLUE, RED, colour_of, image, pdf, task_with
 from tests.support.files import read_jsonl, write, write_jsonl
+from tests.support.office import write_xlsx
 
 TASK = {"id": "t1", "input": "Plot it.", "criteria": ["Has a plot"]}
 LOG = json.dumps([{"role": "user", "content": "Go"}, {"role": "assistant", "content": "Done"}])
@@ -81,6 +83,13 @@ def test_a_response_may_be_only_a_file(cli, server, name, text):
         ("t1/run1/r.md t1/run1/a.png t1/run2/r.md", {"t1#run1": ["a.png"], "t1#run2": []}),
         ("t1/a.md t1/b.md", {"t1#a": [], "t1#b": []}),
         ("t1/1/a.png t1/2/a.png t1/report.md", {}),
+        ("t1/sample1.png t1/sample2.png", {}),
+        ("t1/2023.csv t1/2024.csv", {"t1": ["2023.csv", "2024.csv"]}),
+        ("t1/report.md t1/results.json", {"t1": ["results.json"]}),
+        ("t1.md t1.json", {"t1": ["t1.md"]}),
+        ("t1/report.md t1/requirements.txt", {"t1": ["report.md", "requirements.txt"]}),
+        ("t1/README.md t1/Main.kt t1/config.yaml", {"t1": ["Main.kt", "config.yaml"]}),
+        ("t1/log.json t1/report.md", {"t1#log": ["report.md"]}),
     ],
 )  # fmt: skip
 def test_a_folder_answers_a_task_with_its_files(cli, server, names, expected):
@@ -103,6 +112,68 @@ def test_without_tasks_each_document_of_a_folder_is_a_response(cli, server):
         "judge", "--responses", "out", "--checklist", write("rules.md", "- Is clear"), *server.flags
     )
     assert sorted(line["case_id"] for line in read_jsonl()) == ["a", "b"]
+
+
+def test_a_report_has_the_figures_that_it_shows_and_a_log_those_beside_it(cli, server):
+    write("out/t1.md", "See ![the fit](figures/the%20fit.png) and ![this](../private.png).")
+    write("logs/a/log.json", LOG)
+    for name in "out/figures/the fit.png", "out/figures/other.png", "private.png", "logs/a/p.png":
+        write(name, image())
+    cli("judge", "--tasks", write_jsonl("t.jsonl", [TASK]), "--responses", "out", *server.flags)
+    cli("judge", "--checklist", write("r.md", "- Is clear"), "--responses", "logs", *server.flags)
+    assert list(map(files_in, server.requests)) == [["output:the fit.png"], ["output:p.png"]]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP"])
+def test_a_notebooks_figure_arrives_however_its_base64_is_wrapped(cli, server, kind):
+    wrapped = base64.encodebytes(image(BLUE, (300, 200), kind)).decode()
+    forms = wrapped, json.dumps(wrapped), json.dumps(wrapped.splitlines(keepends=True), indent=1)
+    cli("judge", *task_with({f"{n}.ipynb": form for n, form in enumerate(forms)}), *server.flags)
+    assert list(map(colour_of, server.requests[0].images)) == [BLUE] * 3
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda data: {"content": "Look", "images": [data]},
+        lambda data: {"content": [{"image": {"format": "png", "source": {"bytes": data}}}]},
+        lambda data: {"content": json.dumps([{"type": "image", "data": data}])},
+        lambda _: {"content": "Listen", "audio": {"id": "a1"}},
+        lambda _: {"content": "Read", "attachments": [{"file_id": "f1"}]},
+    ],
+)
+def test_a_messages_image_is_sent_wherever_it_stands_or_there_is_no_verdict(cli, server, fields):
+    data = base64.b64encode(image(BLUE)).decode()
+    turns = [{"role": "user"} | fields(data), {"role": "assistant", "content": "Done"}]
+    tasks, has_image = [TASK | {"output": turns}], data in str(turns)
+    cli(
+        "judge", "--tasks", write_jsonl("t.jsonl", tasks), *server.flags, code=0 if has_image else 3
+    )
+    assert [colour_of(each) for r in server.requests for each in r.images] == [BLUE] * has_image
+
+
+def test_a_secret_in_a_files_or_a_sheets_name_is_masked(cli, server):
+    token, key = "ghp_" + "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0hJ2lN4", "AKIA" + "Q7WJ3KD5ZP2MXR4T"
+    book = write_xlsx(Path("b.xlsx"), {key: [[1]]}).read_bytes()
+    cli("judge", *task_with({f"{token}.txt": "text", "b.xlsx": book}), *server.flags)
+    cli("review")
+    shown = server.requests[0].prompt + Path("labels.csv").read_text()
+    assert (token in shown, key in shown, "b.xlsx" in shown) == (False, False, True)
+
+
+def test_a_pdfs_comment_arrives_and_a_file_inside_it_means_no_verdict(cli, server):
+    note = b"/Annots [<</Subtype /Text /Rect [1 1 9 9] /Contents (Withdrawn)>>] /Was"
+    cli("judge", *task_with({"a.pdf": pdf("Text").replace(b"/Annots", note)}), *server.flags)
+    assert "Withdrawn" in server.requests[0].prompt
+    document = pypdfium2.PdfDocument(pdf("Text"))
+    document.new_attachment("data.csv").set_data(b"1,2")
+    document.save("b.pdf")
+    cli("judge", *task_with({"b.pdf": Path("b.pdf").read_bytes()}), *server.flags, code=3)
+
+
+def test_a_twelve_bit_image_is_not_sent_black(cli, server):
+    cli("judge", *task_with({"a.png": image(4_000, mode="I;16")}), *server.flags)
+    assert colour_of(server.requests[0].images[0]) == (255, 255, 255)
 
 
 def test_empty_files_are_no_answer(cli, server):

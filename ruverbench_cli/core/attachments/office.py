@@ -12,10 +12,11 @@ from ruverbench_cli.core.attachments.content import (
     blaming_the_file,
     over_limit,
 )
-from ruverbench_cli.core.attachments.office_parts import Package, text_of
+from ruverbench_cli.core.attachments.office_parts import Package
 from ruverbench_cli.core.attachments.pages import Page
 from ruverbench_cli.core.attachments.pictures import Opener
 from ruverbench_cli.core.files.libraries import require_library
+from ruverbench_cli.core.files.office_text import text_of
 from ruverbench_cli.core.files.text import MB
 
 _MAX_UNPACKED, _MAX_XML, _MAX_MEMBERS = 500 * MB, 100 * MB, 20_000

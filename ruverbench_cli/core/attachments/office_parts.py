@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import BinaryIO, NamedTuple, cast
@@ -18,6 +18,7 @@ from ruverbench_cli.core.attachments.content import (
 )
 from ruverbench_cli.core.attachments.pages import Page, Picture
 from ruverbench_cli.core.attachments.pictures import Opener, image_pages
+from ruverbench_cli.core.files.office_text import attribute, is_deleted, name_of, text_of
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP")
 _UNNAMED = {"comments", "threadedComment", "notesSlide"}
@@ -30,11 +31,8 @@ _UNSHOWN |= {"video": "a video", "audio": "a sound", "image": "a linked picture"
 _CHART_DATA = {"cat": "categories", "val": "values", "xVal": "x", "yVal": "y", "tx": "series"}
 _CHART_DATA |= {"bubbleSize": "sizes", "strDim": "categories", "numDim": "values"}
 _CHART_DATA |= {"plus": "error above", "minus": "error below"}
-_FORMS = {"p": "{}\n", "text": "{}\n", "oMath": "[equation: {}]", "txbxContent": "[text box: {}]\n"}
-_FORMS |= {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "mr": "{};"}
-_FORMS |= {"rad": "root{}", "deg": "[{}]", "bar": "bar({})", "lim": "_({})", "tbl": "\n{}\n"}
-_FORMS |= {"superscript": "^({})", "subscript": "_({})", "vanish": "[hidden: {}]"}
-_FORMS |= dict.fromkeys(("strike", "dstrike", "sngStrike", "dblStrike"), "[struck out: {}]")
+_CHART_SETTINGS = {"errValType": "error bars", "trendlineType": "trend line"}
+_CHART_SETTINGS |= {"logBase": "an axis is logarithmic, base"}
 
 
 class Link(NamedTuple):
@@ -132,75 +130,6 @@ class Package:
         self._unshown = self._unshown or f"has {what}, which cannot be shown; save it as PDF"
 
 
-def name_of(element: Element) -> str:
-    return str(element.tag).rpartition("}")[2]
-
-
-def attribute(element: Element | None, name: str, default: str = "") -> str:
-    """In whichever namespace."""
-    pairs = () if element is None else element.items()
-    return next((value for key, value in pairs if key.rpartition("}")[2] == name), default)
-
-
-def is_deleted(element: Element) -> bool:
-    name = name_of(element)
-    mark = {"tr": "{*}trPr/{*}del", "tc": "{*}tcPr/{*}cellDel"}.get(name)
-    return name in {"del", "moveFrom"} or bool(mark and element.findall(mark))
-
-
-def text_of(element: Element, known: Mapping[Element, str] = {}) -> str:
-    """Of shapes, tables, comments and equations. `known` has paragraphs that are already read."""
-    name = name_of(element)
-    is_number = name == "fld" and element.get("type") == "slidenum"
-    if name in {"Fallback", "rPh", "pPr"} or is_number or is_deleted(element):
-        return ""
-    if name in {"t", "text"} and not len(element):
-        return _FORMS.get(name, "{}").format(element.text or "")
-    if element in known:
-        boxes = element.findall(".//{*}txbxContent")
-        return known[element] + "\n" + "".join(text_of(box, known) for box in boxes)
-    parts = [text_of(child, known) for child in element]
-    text = "".join(parts)
-    match name:
-        case "br" | "tab":
-            return "\n" if name == "br" else "\t"
-        case "r":
-            return styled(element, text)
-        case "tc":
-            span = min(int(attribute(element.find("{*}tcPr/{*}gridSpan"), "val", "1")), 63)
-            return " " + text.strip().replace("|", "\\|").replace("\n", "<br>") + " |" * span
-        case "tr":
-            skipped = int(attribute(element.find("{*}trPr/{*}gridBefore"), "val", "0"))
-            return "|" + " |" * min(skipped, 63) + text + "\n"
-        case "comment" | "threadedComment":
-            label = " ".join(attribute(element, key) for key in ("id", "author"))
-            return f"{element.get('ref', label.strip())}: {text.strip()}\n"
-        case "d":
-            start, end, between = (
-                attribute(element.find(f"{{*}}dPr/{{*}}{key}Chr"), "val", default)
-                for key, default in (("beg", "("), ("end", ")"), ("sep", "|"))
-            )
-            return start + between.join(filter(None, parts)) + end
-        case "nary" | "acc":
-            return attribute(element.find("*/{*}chr"), "val", "∫" if name == "nary" else "^") + text
-        case "e":
-            return f"({text})"
-    return _FORMS.get(name, "{}").format(text.strip()) if text and name in _FORMS else text
-
-
-def styled(run: Element, text: str) -> str:
-    """Where style is meaning: 10 with a raised 3 is not 103."""
-    if (style := run.find("{*}rPr")) is None or not text:
-        return text
-    marks = [name_of(on) for on in style if attribute(on, "val") not in {"0", "false", "off"}]
-    marks += [attribute(style.find("{*}vertAlign"), "val"), style.get("strike", "")]
-    if (height := style.get("baseline", "0")) != "0":
-        marks.append("subscript" if height.startswith("-") else "superscript")
-    for mark in marks:
-        text = _FORMS.get(mark, "{}").format(text)
-    return text
-
-
 def _used(element: Element, has_preview: bool = False) -> Iterator[str]:
     name = name_of(element)
     if name == "externalData" or is_deleted(element):  # a chart holds a copy of its data
@@ -229,6 +158,10 @@ def _chart(element: Element) -> Iterator[str]:
             text = text_of(child).strip() or child.findtext(".//{*}v") or child.findtext(".//{*}f")
             label = "label" if name == "dLbl" else f"{name_of(element)} title"
             yield from [f"{label}: {text}"] if text else []
+        elif name in _CHART_SETTINGS:
+            yield f"{_CHART_SETTINGS[name]}: {child.get('val')}"
+        elif name == "val" and name_of(element) == "errBars":
+            yield f"size of the error bars: {child.get('val')}"
         elif name in _CHART_DATA:
             form = child.findtext(".//{*}formatCode", "General")
             source = [child.findtext(".//{*}f"), "" if form == "General" else f"format {form}"]

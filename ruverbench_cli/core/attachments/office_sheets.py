@@ -16,12 +16,14 @@ from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.worksheet._reader import FORMULA_TAG, INLINE_STRING, WorkSheetParser
 from openpyxl.worksheet.worksheet import Worksheet
 
 from ruverbench_cli.core.attachments.content import MAX_PAGES, over_limit
 from ruverbench_cli.core.attachments.office_parts import Package
 from ruverbench_cli.core.attachments.pages import Page
+from ruverbench_cli.core.files.office_text import text_of
+from ruverbench_cli.core.files.workbooks import cell_text, shared_strings
 
 _TRUE = {"1", "true"}
 _PLAIN = re.compile(r'(General|\[Red]|[_*].|,[#0]|[-+E0#?.;()@\\" ])*')
@@ -35,6 +37,8 @@ class _Parser(WorkSheetParser):
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
+        if (inline := element.find(INLINE_STRING)) is not None:
+            cell["value"] = text_of(inline)
         if (tag := element.find(FORMULA_TAG)) is not None:
             formula = self.parse_formula(element)  # type: ignore[no-untyped-call]
             if not isinstance(formula, str):
@@ -50,23 +54,23 @@ def sheet_pages(file: BinaryIO, package: Package, main: str) -> Iterator[Page]:
     reader = ExcelReader(file, read_only=True, keep_links=False)
     with warnings.catch_warnings(action="ignore"):
         reader.read_manifest()
-        reader.read_strings()
         reader.read_workbook()
         apply_stylesheet(reader.archive, reader.wb)
     over_limit(len(reader.parser.sheets), MAX_PAGES, "sheets")
     blank: Any = Worksheet(reader.wb)
-    form = cache(lambda style: ReadOnlyCell(blank, 1, 1, None, "n", style or 0).number_format)
+    style = cache(lambda number: ReadOnlyCell(blank, 1, 1, None, "n", number or 0))
+    strings = list(shared_strings(reader))
     links, book = package.links(main), fromstring(package.archive.read(main))
     is_stale = any(each.get("fullCalcOnLoad") in _TRUE for each in book.iterfind("{*}calcPr"))
     for at, sheet in enumerate(reader.parser.sheets):
         part, has_result = links[sheet.id or ""].target, False
         package.write("[This sheet is hidden]" if sheet.state != "visible" else "")
         with package.archive.open(part) as source, warnings.catch_warnings(action="ignore"):
-            parser = _Parser(source, reader.shared_strings, data_only=True)
+            parser = _Parser(source, strings, data_only=True)
             for _, row in parser.parse():
                 cells = [cell for cell in row if cell["value"] is not None or "formula" in cell]
                 has_result |= any("formula" in cell and cell["value"] is not None for cell in cells)
-                texts = (_cell(cell, form(cell["style_id"]), reader.wb.epoch) for cell in cells)
+                texts = (_cell(cell, style(cell["style_id"]), reader.wb.epoch) for cell in cells)
                 package.write(" | ".join(map(package.counted, texts)), is_counted=True)
         package.write(_STALE if is_stale and has_result else "")
         for title, found in _layout(parser).items():
@@ -94,13 +98,14 @@ def _layout(parser: _Parser) -> dict[str, list[str]]:
     }
 
 
-def _cell(cell: dict[str, Any], form: str, epoch: datetime) -> str:
+def _cell(cell: dict[str, Any], style: Any, epoch: datetime) -> str:
     value = cell["value"]
     if isinstance(value, str):
+        value = cell_text(value, style.font.strike)
         is_plain = value and not re.search(r'[|\n\r{]|^["=]', value)
         text = value if is_plain else json.dumps(value, ensure_ascii=False)
     elif type(value) in {int, float}:
-        text = _number(value, form, epoch)
+        text = cell_text(_number(value, style.number_format, epoch), style.font.strike)
     else:
         text = "(no stored result)" if value is None else str(value).upper()
     formula = f" {{{cell['formula']}}}" if "formula" in cell else ""
@@ -110,10 +115,12 @@ def _cell(cell: dict[str, Any], form: str, epoch: datetime) -> str:
 def _number(value: float, form: str, epoch: datetime) -> str:
     text = str(value) if isinstance(value, int) else f"{value:.15g}"
     if _PLAIN.fullmatch(form):
-        return text
+        return text if form.strip("0") else text.zfill(len(form))
     if is_date_format(form) and value >= 0:
+        has_day = re.search("[dy]|mmm", _LITERAL.sub("", form), re.IGNORECASE)
+        is_span = is_timedelta_format(form) or (value >= 1 and not has_day)
         with suppress(OverflowError, ValueError):
-            moment = from_excel(value, epoch, is_timedelta_format(form))
+            moment = from_excel(value, epoch, is_span)
             return str(moment).removesuffix(" 00:00:00")
     if "%" in _LITERAL.sub("", form):
         return f"{value * 100:.15g}%"

@@ -10,15 +10,16 @@ from docx2python.docx_reader import DocxReader
 from docx2python.iterators import iter_at_depth
 from lxml import etree
 
-from ruverbench_cli.core.attachments.office_parts import (
-    Package,
+from ruverbench_cli.core.attachments.office_parts import Package
+from ruverbench_cli.core.attachments.pages import Page
+from ruverbench_cli.core.files.office_text import (
     attribute,
+    in_symbol_font,
     is_deleted,
     name_of,
     styled,
     text_of,
 )
-from ruverbench_cli.core.attachments.pages import Page
 
 _AROUND = ("header", "footer", "footnotes", "endnotes")
 _UNREAD = ("Fallback", "tabs", "commentRangeStart", "commentRangeEnd")
@@ -56,6 +57,8 @@ def _prepare(root: etree.ElementBase, targets: dict[str, str]) -> None:
             element.getparent().remove(element)
         elif name == "t" and name_of(run := element.getparent()) == "r":
             element.text = styled(run, element.text or "")
+        elif name == "sym" and attribute(element, "font") == "Symbol":
+            _as_text(element, in_symbol_font(chr(int(attribute(element, "char"), 16))))
         elif name in {"oMath", "noBreakHyphen", "cr", "ptab", "commentReference", "chart"}:
             key = attribute(element, "id")
             text = {
@@ -64,6 +67,11 @@ def _prepare(root: etree.ElementBase, targets: dict[str, str]) -> None:
                 "commentReference": f"[comment {key}]",
                 "chart": f"[Chart {basename(targets.get(key, ''))}]",
             }.get(name, " ")
-            element.clear()
-            element.tag, element.text = root.tag.replace(f"}}{name_of(root)}", "}t"), text
+            _as_text(element, text)
     etree.strip_elements(root, "{*}rPr")  # most of a file, and of the library's time
+
+
+def _as_text(element: etree.ElementBase, text: str) -> None:
+    root = element.getroottree().getroot()
+    element.clear()
+    element.tag, element.text = root.tag.replace(f"}}{name_of(root)}", "}t"), text

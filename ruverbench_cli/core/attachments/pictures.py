@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from PIL import ExifTags, Image, ImageOps
 
@@ -122,8 +122,10 @@ def _encoded(
 
 def _in_true_colour(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
-        # Converted as they are, 16 bits a pixel would be white wherever they pass 255.
-        image = image.convert("I").point(lambda value: value / 256).convert("L")
+        # An instrument may use 8, 12 or all of the 16 bits.
+        image = image.convert("I")
+        step = 2 ** max(0, int(cast(int, image.getextrema()[1])).bit_length() - 8)
+        image = image.point(lambda value: value / step).convert("L")
     mode = "RGBA" if image.has_transparency_data else "RGB"
     return image if image.mode == mode else image.convert(mode)
 

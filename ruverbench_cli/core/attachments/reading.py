@@ -26,7 +26,12 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 OFFICE_SUFFIXES = (".docx", ".xlsx", ".xlsm", ".pptx")
 DOCUMENT_SUFFIXES = (".pdf", *OFFICE_SUFFIXES)
 _IMAGE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
-_ENCODED_IMAGE = re.compile(r"(?:iVBORw0KGgo|/9j/4|/9j/2|R0lGOD)[A-Za-z0-9+/]{64,}+=*")
+_BREAK = r'\\n",\s*"|\r?\n|\\n'
+BASE64 = rf"(?:[A-Za-z0-9+/]{{60,76}}(?:{_BREAK})(?=[A-Za-z0-9+/=]))*+(?:[A-Za-z0-9+/]++|\\/)*+=*"
+"""Perhaps wrapped, and within JSON."""
+_ENCODED_IMAGE = re.compile(
+    rf"(?=(?:iVBORw0KGgo|/9j/[42]|R0lGOD|UklGR)[A-Za-z0-9+/]{{48}}){BASE64}"
+)
 _PDF_START, _ZIP_START = b"%PDF-", b"PK\x03\x04"
 _DRAWN_START = (b"{\\rtf", b"%!PS")
 """These are text, but no reader could see their pictures in it."""
@@ -49,6 +54,10 @@ def read_pages(attachment: Attachment) -> list[Page]:
             named.append(replace(picture, id=name))
         pages.append(replace(page, pictures=tuple(named)))
     return pages
+
+
+def unwrapped(encoded: str) -> str:
+    return re.sub(_BREAK, "", encoded).replace("\\/", "/")
 
 
 def _pages(attachment: Attachment) -> Iterator[Page]:
@@ -93,7 +102,7 @@ def _text_page(text: str) -> Page:
 
     def note(match: re.Match[str]) -> str:
         over_limit(len(found), MAX_PAGES, "pictures")
-        pages = _quoted_pages(inline_attachment("", match[0]))
+        pages = _quoted_pages(inline_attachment("", unwrapped(match[0])))
         found.extend(picture for page in pages for picture in page.pictures)
         return pages[0].text or f"[this file's image {len(found)}]"
 

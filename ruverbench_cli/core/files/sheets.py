@@ -124,7 +124,9 @@ def _workbook_table(path: Path, required: Collection[str], meaning: Meaning) -> 
     rows = [row for row in sheets[sheet] if row.number >= start]
     names = dict(zip(rows[0].cells, header, strict=True))
     meanings = [meaning(name) or name for name in header]
-    for number, cells, fault in rows:
+    for number, cells, fault, has_picture in rows:
+        if has_picture and number > start:
+            fault = "a picture lies on this row; save it as a file, and name that under attachments"
         if fault:
             raise InputError(f"{path}:{number}: in the sheet {sheet!r}, {fault}")
         if not _repeats_header(list(cells.values()), meanings, meaning):

@@ -12,18 +12,19 @@ from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from xml.etree.ElementTree import iterparse
+from xml.etree.ElementTree import fromstring, iterparse
 
 from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.cell.text import Text
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.worksheet._reader import FORMULA_TAG, INLINE_STRING, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files import text as limits
+from ruverbench_cli.core.files.office_text import text_of
 
 _NO_RESULT = "a formula with no stored result; recalculate it in a spreadsheet, and save"
 
@@ -34,6 +35,7 @@ class SheetRow(NamedTuple):
     """By column, from 1, without the blank ones."""
     fault: str
     """Why a cell has no value. That matters only if the row is in the table."""
+    has_picture: bool = False
 
 
 def read_workbook(path: Path) -> dict[str, list[SheetRow]]:
@@ -60,15 +62,27 @@ def _sheets(reader: Any, path: Path) -> Iterator[tuple[str, list[SheetRow]]]:
     reader.read_manifest()
     reader.read_workbook()
     apply_stylesheet(reader.archive, reader.wb)
-    strings, size = list(_shared_strings(reader)), 0
+    strings, size = list(shared_strings(reader)), 0
     for sheet, part in reader.parser.find_sheets():
-        rows = []
+        rows, pictured = [], set(_rows_with_pictures(reader.archive, part.target))
         for row in _Parser(reader, part.target, strings).rows():
             # One stored text can fill any number of cells.
             size += sum(map(len, row.cells.values()))
             _check_size(path, size, limits.MAX_DOCUMENT_BYTES)
-            rows.append(row)
+            rows.append(row._replace(has_picture=row.number in pictured))
         yield sheet.name, sorted(rows, key=lambda row: row.number)
+
+
+def _rows_with_pictures(archive: Any, sheet: str) -> Iterator[int]:
+    listing = get_rels_path(sheet)  # type: ignore[no-untyped-call]
+    if listing in archive.namelist():
+        for link in get_dependents(archive, listing):
+            anchors = (
+                fromstring(archive.read(link.target)) if link.Type.endswith("/drawing") else ()
+            )
+            for anchor in anchors:
+                if anchor.find("{*}pic") is not None and (row := anchor.findtext("{*}from/{*}row")):
+                    yield int(row) + 1
 
 
 def _check_size(path: Path, size: int, limit: int) -> None:
@@ -78,12 +92,12 @@ def _check_size(path: Path, size: int, limit: int) -> None:
         )
 
 
-def _shared_strings(reader: Any) -> Iterator[str]:
-    """The library's own reader drops the mark that tells a typed `_x000D_` from a line end."""
+def shared_strings(reader: Any) -> Iterator[str]:
+    """The library's reader would make 106 of 10 with a raised 6. Each is for `cell_text`."""
     if part := reader.package.find(SHARED_STRINGS):
         for _, node in iterparse(reader.archive.open(part.PartName[1:])):
             if node.tag.endswith("}si"):
-                yield Text.from_tree(node).content  # type: ignore[arg-type, union-attr]
+                yield text_of(node)
                 node.clear()
 
 
@@ -99,6 +113,8 @@ class _Parser(WorkSheetParser):
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
+        if (inline := element.find(INLINE_STRING)) is not None:
+            cell["value"] = text_of(inline)
         if element.find(FORMULA_TAG) is not None:
             stored = element.findtext(VALUE_TAG)
             is_blank = stored is None or not (stored or element.get("t") == "str")
@@ -114,13 +130,18 @@ class _Parser(WorkSheetParser):
                 yield SheetRow(number, texts, next(faults, ""))
 
 
+def cell_text(stored: str, is_struck: bool | None) -> str:
+    # An emoji may be escaped as two halves.
+    text = unescape(stored).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = re.sub(r"\r\n?", "\n", text)
+    return f"[struck out: {text}]" if is_struck and text.strip() else text
+
+
 def _text(cell: Any) -> str:
     """A number keeps every digit that its format would round away."""
     value = cell.value
     if isinstance(value, str):
-        # An emoji may be escaped as two halves.
-        text = unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return re.sub(r"\r\n?", "\n", text).strip()
+        return cell_text(value, cell.font.strike).strip()
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

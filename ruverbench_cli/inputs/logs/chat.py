@@ -6,6 +6,7 @@ list of such records, as tau-bench and OctoBench write them.
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ruverbench_cli.core.files.text import excerpt
@@ -22,7 +23,7 @@ from ruverbench_cli.inputs.logs.base import (
     timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, error_flag, tool_call
+from ruverbench_cli.inputs.logs.blocks import Turn, error_flag, media_note, tool_call
 from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, lists_calls
 
 ROLES = {
@@ -40,6 +41,7 @@ _ENVELOPE = {"role", "name", "tool_name", "tool_call_id", "id", "type", "model",
 _ENVELOPE |= {"stop_reason", "stop_sequence", "finish_reason", "timestamp", "created_at", "index"}
 _ENVELOPE |= {"annotations", "cache_control", "phase", "providerData", "provider_data"}
 _ENVELOPE |= {"internal_chat_message_metadata_passthrough", "end_turn", "is_error", "parsed"}
+_MEDIA_FIELDS = {"images": "image", "audio": "audio", "attachments": "file"}
 _RESULTS = {"result", "output", "response", "observation"}
 REFERENCE = re.compile(r"reference|expected|target|ideal|gold|truth", re.IGNORECASE)
 """In the name of a field that holds the right answer."""
@@ -237,6 +239,12 @@ def checked_message(entry: Any, notes: Notes) -> list[Message]:
         if _is_filled(entry[key]):
             if not _is_message(entry):
                 raise LogError(f"a message needs its text under 'content'; found {excerpt(entry)}")
+            if key in _MEDIA_FIELDS and not notes.is_former:
+                marks = [
+                    media_note(_MEDIA_FIELDS[key], notes, each) for each in as_list(entry[key])
+                ]
+                messages[0] = replace(messages[0], text="\n".join([messages[0].text, *marks]))
+                continue
             notes.leave_out(f"message field {excerpt(key)}")
             if isinstance(entry[key], str | list | dict):
                 notes.warn(f"the message field {excerpt(key)} is not shown to the judge")

@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruverbench_cli.core.attachments.content import file_attachment, inline_attachment
-from ruverbench_cli.core.attachments.reading import IMAGE, IMAGE_SUFFIXES
+from ruverbench_cli.core.attachments.reading import BASE64, IMAGE, IMAGE_SUFFIXES, unwrapped
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.work import Attachment, Message
 from ruverbench_cli.inputs.logs.base import Notes
 from ruverbench_cli.inputs.logs.blocks import MEDIA_MARK
 from ruverbench_cli.inputs.logs.source import Source
 
-# In a call's arguments, which are JSON, a slash may be escaped.
+# The last is a block that a tool or a client has written out as JSON.
 _MEDIA = re.compile(
-    rf"{MEDIA_MARK.pattern}|data:image\\?/[\w.+-]{{1,30}};base64,((?:[A-Za-z0-9+/]++|\\/){{1,}}+=*)"
+    rf"{MEDIA_MARK.pattern}|data:image\\?/[\w.+-]{{1,30}};base64,({BASE64})"
+    rf'|"(?:data|bytes)":\s*"(?=iVBORw0KGgo|/9j/)({BASE64})"'
 )
 _LEAST_IMAGE_CHARS = 64
 
@@ -24,7 +25,8 @@ def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Mes
     """A note stays in the place of each. Its digest makes it part of the turn's identity."""
     texts = [turn.text, turn.reasoning] + [call.arguments for call in turn.tool_calls]
     whole = "".join(texts)
-    if ";base64," not in whole and not (notes.media and " not shown: " in whole):
+    is_encoded = ";base64," in whole or '"iVBORw0KGgo' in whole or '"/9j/' in whole
+    if not is_encoded and not (notes.media and " not shown: " in whole):
         return turn
     attachments = []
 
@@ -34,7 +36,7 @@ def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Mes
                 return found[0]
             attachment = _attachment(kind, notes.media[found[0]], source)
         elif len(found[0]) >= _LEAST_IMAGE_CHARS:
-            attachment = inline_attachment(IMAGE, found[2].replace("\\/", "/"), is_quoted=True)
+            attachment = inline_attachment(IMAGE, unwrapped(found[2] or found[3]), is_quoted=True)
         else:
             return found[0]
         attachments.append(attachment)
