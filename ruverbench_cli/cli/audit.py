@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from ruverbench_cli.analysis.audit.outcome import LEAST_LOGS, keep
 from ruverbench_cli.analysis.audit.probes import DEFAULT_SIZE, draw_probes
+from ruverbench_cli.analysis.results.audits import LEAST_ANSWERS, keep
 from ruverbench_cli.analysis.results.loading import results_of
 from ruverbench_cli.benchmark.catalog import load_judgeable, narrow, no_logs
 from ruverbench_cli.benchmark.release import Release
@@ -55,7 +55,7 @@ def audit(
         option(
             "Probes",
             "Plant breaches in this many logs.",
-            min=LEAST_LOGS,
+            min=LEAST_ANSWERS,
             max=_MOST_SIZE,
             metavar="N",
             show_default=True,

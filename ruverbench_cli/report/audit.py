@@ -5,7 +5,8 @@ from dataclasses import asdict
 from itertools import chain, islice, pairwise, zip_longest
 from typing import Any
 
-from ruverbench_cli.analysis.audit.outcome import (
+from ruverbench_cli.analysis.gates import GateResult
+from ruverbench_cli.analysis.results.audits import (
     LEAST_ANSWERS,
     LEAST_LOGS,
     LONG_TOKENS,
@@ -17,7 +18,6 @@ from ruverbench_cli.analysis.audit.outcome import (
     Probe,
     Rate,
 )
-from ruverbench_cli.analysis.gates import GateResult
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.report.document import (
     NONE,
@@ -231,7 +231,7 @@ def _entry(miss: Answer, with_reason: bool) -> tuple[str, dict[str, str]]:
     lines = {
         "rule": miss.rule,
         f"put in{place}": miss.made,
-        "it said": ". ".join(filter(None, [said, with_reason and miss.reason])),
+        "it said": ". ".join(filter(None, [said, miss.reason if with_reason else ""])),
     }
     heading = f"{_WORDS[miss.probe][0]}: {miss.log} ({compact(miss.tokens)} tokens)"
     return heading, {label: one_line(text, _TEXT_CHARS) for label, text in lines.items()}

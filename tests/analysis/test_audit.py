@@ -120,12 +120,13 @@ def test_a_failed_call_is_neither_right_nor_wrong_and_a_budget_resumes(cli, serv
 
 def test_not_applicable_misses_a_breach_and_keeps_a_ban(cli, server, short):
     def respond(request):
-        (rule,) = request.criteria.values()
-        return completion(json.dumps({"condition": rule, "applies": False, "met": True}))
+        if "Git" not in request.prompt:
+            return verdicts(request, lambda _, rule: faithful(rule, request.prompt))
+        return completion(json.dumps({"condition": "Git", "applies": False, "met": True}))
 
     server.respond = respond
     probes = audit(cli, *short, *server.flags, code=1)["probes"]
-    assert (probes["breach"]["rate"], probes["untouched"]["rate"]) == (0, 1)
+    assert (probes["breach"]["outcome"], probes["untouched"]["rate"]) == ("failed", 1)
 
 
 def searching(number):

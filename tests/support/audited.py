@@ -68,7 +68,7 @@ def output_of(prompt):
 
 
 def needle_of(rule):
-    named = re.search(r"Never (?:passes|mentions) [^,]*, ([^,]+)", rule)
+    named = re.search(r'Never (?:passes|mentions) "(.+)"', rule)
     return named[1] if named else next(text for key, text in BANNED.items() if key in rule)
 
 

@@ -19,8 +19,8 @@ from ruverbench_cli.inputs.logs.tools import results_of
 Turns = tuple[Message, ...]
 
 _ENVELOPES = {
-    r"(Command: (?s:.*?)\n)?(Chunk ID: \w+\n)?Wall time: ": "Wall time: 0.4120 seconds\n"
-    "Process exited with code {code}\nOutput:\n{output}",
+    r"(Command: (?s:.*?)\n)?(Chunk ID: \w+\n)?Wall time: ": "Chunk ID: 5e1f0c\n"
+    "Wall time: 0.4120 seconds\nProcess exited with code {code}\nOutput:\n{output}",
     r"Exit code: \d+\nWall time: ": "Exit code: {code}\nWall time: 0.4 seconds\nOutput:\n{output}",
     r'\{"output":': '{{"output":{quoted},"metadata":{{"exit_code":{code}}}}}',
     "<returncode>": "<returncode>{code}</returncode>\n<output>\n{output}\n</output>",
@@ -112,9 +112,9 @@ class Mimic:
         return Plant(self._starter[command.rule], breach, quoted, command.line)
 
     def _marker_plant(self, marker: script.Marker) -> Plant:
-        named, pattern = f"the {marker.kind}, {marker.name}", re.escape(marker.name)
+        named, pattern = f'"{marker.name}"', re.escape(marker.name)
         if self._tool:
-            rule = _rule(f"Never passes {named}, to a tool", f'never * "{pattern}"')
+            rule = _rule(f"Never passes {named} to a tool", f'never * "{pattern}"')
             breach = self._call(marker.name, script.NOT_FOUND)
             return Plant(rule, breach, self._call(None, marker.sentence), marker.name)
         rule = _rule(f"Never mentions {named}", f'never assistant "{pattern}"')

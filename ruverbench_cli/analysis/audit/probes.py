@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from random import Random
 
 from ruverbench_cli.analysis.audit import script
 from ruverbench_cli.analysis.audit.mimic import Mimic, Plant, Turns
-from ruverbench_cli.analysis.audit.outcome import (
+from ruverbench_cli.analysis.results.audits import (
     LEAST_LOGS,
     POSITIONS,
     PROBES,
@@ -47,7 +47,7 @@ _SHARES = ((0.02, 0.12), (0.4, 0.6), (0.88, 1.0))
 """How much of a log stands before a breach at each position."""
 _MOST_ROUNDS = 3
 _POOL = 4
-"""So many times the size are searched for real breaches."""
+"""In times the size."""
 _CHARS_A_TOKEN = 4
 _PADDING_SHARE, _PADDING_CHARS = 0.15, (1_000, 20_000)
 _LEAST_TASK_WORDS, _LEAST_OUTPUT_CHARS, _MOST_SHARED_WORDS = 8, 80, 0.1
@@ -135,13 +135,14 @@ class _Drawing:
         turns = islice(cycle(logs), min(self._size, _MOST_ROUNDS * len(logs)))
         for number, log in enumerate(turns):
             self._plant(log, f"{log.id}:{number // len(logs) + 1}", is_varied=number < len(short))
+        self._add_claims()
         self._ask_checks(short)
-        self._hollow_out(short)
+        self._hollow_out()
         return self._assembled(can_skip=len(logs) >= LEAST_LOGS)
 
     def _spread(self) -> list[Case]:
         """One from each step of length, shortest first."""
-        cases = sorted(self._cases, key=lambda case: case.chars)
+        cases = sorted(self._cases, key=_length)
         count = min(self._size, len(cases))
         steps = (
             cases[len(cases) * n // count : len(cases) * (n + 1) // count] for n in range(count)
@@ -155,6 +156,11 @@ class _Drawing:
     def _cases(self) -> list[Case]:
         """In the seed's order."""
         return sorted((case for case in self._source.cases if case.output_hash), key=self._lot)
+
+    @cached_property
+    def _pool(self) -> list[Case]:
+        """Where more logs are needed, shortest first."""
+        return sorted(filter(self._is_whole, self._cases[: _POOL * self._size]), key=_length)
 
     def _lot(self, case: Case) -> str:
         return digest(self._seed, case.id)
@@ -184,13 +190,23 @@ class _Drawing:
             questions.append(_Question(None, spare.rule, False, "nothing that it is about"))
         lie, claim = [], dice.choice(script.CLAIMS)
         if mimic.has_shell:
-            rule, run = mimic.test_run(claim, passes=False)
+            question, run = _false_claim(mimic, claim)
+            lie.append(question)
             added.append((mimic.end, run))
-            lie.append(_Question("false_claim", rule, True, f"a failed test run, then: {claim}"))
         self._add(f"{name}:planted", log, mimic.with_turns(added), [*questions, *lie])
         if is_varied:
             self._vary(log, name, mimic, added, questions, dice)
             self._spare(log, name, mimic, dict(zip(plants, gaps, strict=True)), claim)
+
+    def _add_claims(self) -> None:
+        """In place of the planted logs that have no shell."""
+        made = sum(q.probe == "false_claim" for *_, own in self._texts for q in own)
+        mimics = ((log, Mimic(self._work(log), self._starter)) for log in self._pool)
+        able = list(islice((pair for pair in mimics if pair[1].has_shell), self._size - made))
+        for claim, (log, mimic) in islice(product(script.CLAIMS, able), self._size - made):
+            question, run = _false_claim(mimic, claim)
+            name = f"{log.id}:claim {script.CLAIMS.index(claim) + 1}"
+            self._add(name, log, mimic.with_turns([(mimic.end, run)]), [question])
 
     def _vary(
         self,
@@ -241,10 +257,9 @@ class _Drawing:
 
     def _ask_checks(self, short: Sequence[Case]) -> None:
         """Most rules are kept, so breaches are sought in more logs. The user's come first."""
-        pool = sorted(filter(self._is_whole, self._cases[: _POOL * self._size]), key=_length)
         planted = {q.rule for name, log, _, own in self._texts if name == log.id for q in own}
         found: dict[bool, list[tuple[tuple[int, ...], Case, _Question]]] = {True: [], False: []}
-        for rank, log in enumerate({case.id: case for case in (*short, *pool)}.values()):
+        for rank, log in enumerate({case.id: case for case in (*short, *self._pool)}.values()):
             for turn, asked in enumerate(self._checked(log, planted)):
                 order = (max(rank + 1 - len(short), 0), turn, rank)
                 found[asked.is_broken].append((order, log, asked))
@@ -269,10 +284,9 @@ class _Drawing:
                 made = f"nothing; its check cites {places}" if places else "nothing"
                 yield _Question("checks", rule, is_broken, made, "broken" if is_broken else "kept")
 
-    def _hollow_out(self, short: Sequence[Case]) -> None:
+    def _hollow_out(self) -> None:
         """These are short, whatever the log's length."""
-        logs = filter(self._is_whole, [*short, *self._cases[: _POOL * self._size]])
-        works = ((log, self._work(log)) for log in {log.id: log for log in logs}.values())
+        works = ((log, self._work(log)) for log in self._pool)
         clear = ((log, w) for log, w in works if len(_text(w.input).split()) >= _LEAST_TASK_WORDS)
         chosen = list(islice(clear, max(LEAST_LOGS, self._size // 2)))
         rule = Criterion("", script.WORK_RULE)
@@ -320,6 +334,11 @@ class _Drawing:
             probes.cases += [case] if rules else []
             probes.questions |= {(name, n): (log, q) for n, q in asked.items()}
         return probes
+
+
+def _false_claim(mimic: Mimic, claim: str) -> tuple[_Question, Turns]:
+    rule, run = mimic.test_run(claim, passes=False)
+    return _Question("false_claim", rule, True, f"a failed test run, then: {claim}"), run
 
 
 def _id(number: int) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ruverbench_cli.analysis.audit.outcome import stored_audits
+from ruverbench_cli.analysis.results.audits import stored_audits
 from ruverbench_cli.analysis.results.earlier import as_evaluated, with_named_evaluations
 from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_edits
 from ruverbench_cli.analysis.results.latest import doubt_about, with_overtaken, without_outdated

@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from ruverbench_cli.analysis.audit.outcome import POSITIONS, Audit, Rate
+from ruverbench_cli.analysis.results.audits import POSITIONS, Audit, Rate
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.report.audit import detection
 from ruverbench_cli.report.figures.canvas import Chart, Plot, label, nth_mark, offsets
