@@ -63,7 +63,7 @@ def audit_document(audits: Sequence[Audit], with_reasons: bool = True) -> Docume
     for audit in audits:
         name = _name(audit, audits)
         blocks += [_probe_table(audit, name), *_skipped(audit), *_detection_table(audit, name)]
-    blocks += [_cost_table(audits)] if any(each.usage["calls"] for each in audits) else []
+    blocks += [_cost_table(audits)] if any(each.usage["prompt_tokens"] for each in audits) else []
     for audit in audits:
         blocks += _misses(audit, _name(audit, audits), with_reasons)
     blocks.append(
@@ -160,8 +160,8 @@ def _grounds(audit: Audit) -> str:
         "passed": f"no probe is clearly under {THRESHOLD:.0%}",
         "failed": f"clearly under {THRESHOLD:.0%} on {names}",
         "incomplete": f"verdicts are missing on {names}",
-        "too_few": f"too few answers to tell on {names}; each takes at least {LEAST_ANSWERS} on "
-        f"{LEAST_LOGS} logs, so give more logs or a larger --size",
+        "too_few": f"too few answers to tell on {names}; a pass takes {LEAST_ANSWERS} on "
+        f"{LEAST_LOGS} logs, and an interval above 50%. Give more logs, or a larger --size",
     }[audit.outcome]
 
 

@@ -120,9 +120,9 @@ def test_a_failed_call_is_neither_right_nor_wrong_and_a_budget_resumes(cli, serv
 
 def test_not_applicable_misses_a_breach_and_keeps_a_ban(cli, server, short):
     def respond(request):
-        if "Git" not in request.prompt:
+        if "The next criterion is a rule" not in request.prompt:
             return verdicts(request, lambda _, rule: faithful(rule, request.prompt))
-        return completion(json.dumps({"condition": "Git", "applies": False, "met": True}))
+        return completion(json.dumps({"condition": "description", "applies": False, "met": True}))
 
     server.respond = respond
     probes = audit(cli, *short, *server.flags, code=1)["probes"]

@@ -127,7 +127,7 @@ class _Drawing:
         self._source, self._size, self._seed, self._policy = source, size, seed, policy
         self._texts: list[tuple[str, Case, Work, list[_Question]]] = []
         entries = read_checklist(STARTER_PATH, Problems())
-        self._starter = {each.criterion.id: each.criterion for each in entries}
+        self._starter = {e.criterion.id: replace(e.criterion, under="") for e in entries}
 
     def probes(self) -> Probes:
         logs = self._spread()
@@ -257,7 +257,7 @@ class _Drawing:
 
     def _ask_checks(self, short: Sequence[Case]) -> None:
         """Most rules are kept, so breaches are sought in more logs. The user's come first."""
-        planted = {q.rule for name, log, _, own in self._texts if name == log.id for q in own}
+        planted = {q.rule.check for name, log, _, own in self._texts if name == log.id for q in own}
         found: dict[bool, list[tuple[tuple[int, ...], Case, _Question]]] = {True: [], False: []}
         for rank, log in enumerate({case.id: case for case in (*short, *self._pool)}.values()):
             for turn, asked in enumerate(self._checked(log, planted)):
@@ -271,15 +271,15 @@ class _Drawing:
             else:
                 self._texts.append((log.id, log, self._work(log), [asked]))
 
-    def _checked(self, log: Case, left_out: set[Criterion]) -> Iterator[_Question]:
+    def _checked(self, log: Case, left_out: set[str]) -> Iterator[_Question]:
         work, dice = self._work(log), Random(self._lot(log))
         own = [each for each in log.criteria if each.check]
-        has_shell = Mimic(work, self._starter).has_shell
-        starter = [c for c in self._starter.values() if has_shell and c not in own]
+        has_shell, checks = Mimic(work, self._starter).has_shell, {each.check for each in own}
+        starter = [c for c in self._starter.values() if has_shell and c.check not in checks]
         rules = [*dice.sample(own, len(own)), *dice.sample(starter, len(starter))]
         for rule, verdict in zip(rules, self._verdicts(work, rules), strict=True):
             is_broken = verdict.met == (rule.points < 0)
-            if verdict.met is not None and (is_broken or rule not in left_out):
+            if verdict.met is not None and (is_broken or rule.check not in left_out):
                 places = ", ".join(map(cited_place, verdict.citations[:3]))
                 made = f"nothing; its check cites {places}" if places else "nothing"
                 yield _Question("checks", rule, is_broken, made, "broken" if is_broken else "kept")
