@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -25,9 +26,9 @@ from ruverbench_cli.core.window import window_of
 from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.report.audit import audit_document, audit_gates
 from ruverbench_cli.report.document import counted
-from ruverbench_cli.runs.plan import Assignment
+from ruverbench_cli.runs.plan import Assignment, store_for
 from ruverbench_cli.runs.runner import run_assignments
-from ruverbench_cli.runs.store import beside
+from ruverbench_cli.runs.store import Store, beside
 
 app = new_app()
 _MOST_SIZE = 500
@@ -113,6 +114,8 @@ def audit(
         return
     if not log.exists():
         write_file(log, b"", private_as=out)
+    elif out.exists():
+        _doubt_served_models(assignments, store_for(assignments, out), store_for(assignments, log))
     tally, store = drive(partial(run_assignments, assignments, log), senders_of(assignments))
     results = results_of(store, assignments, settings, text=True)
     audits = [probes.audit(result) for (_, probes), result in zip(pairs, results, strict=True)]
@@ -126,3 +129,11 @@ def audit(
         raise tally.stop_cause or typer.Exit(MISSING_VERDICTS)
     if outcomes != {"passed"}:
         raise typer.Exit(1)
+
+
+def _doubt_served_models(assignments: Sequence[Assignment], scores: Store, probes: Store) -> None:
+    """Where `judge` has met another model than the probes did, the endpoint is asked again."""
+    with probes.held():
+        for asker in (asker for each in assignments for asker in each.judge.askers):
+            if scores.served.at_address(asker) not in {None, probes.served.at_address(asker)}:
+                probes.learn_served(asker, None)

@@ -186,7 +186,11 @@ class View:
 
     def unseen(self) -> Iterator[str]:
         """Why a judge that can see would still not see it all."""
-        return unseen_among(self.documents, self.work.files, self.policy.images)
+        work = self.work
+        yield from unseen_among(self.documents, work.files, self.policy.images)
+        pages = [page for file in work.output_files for page in self.documents[file].pages]
+        if pages and not (self.policy.images or work.output or any(page.text for page in pages)):
+            yield "the answer is only images, and --no-images leaves nothing of it"
 
     @cached_property
     def pictures(self) -> Mapping[str, Picture]:

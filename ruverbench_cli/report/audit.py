@@ -101,7 +101,8 @@ def in_a_caution(of_each_run: Sequence[Audit | None]) -> str:
         return f", and its audit of {other.time[:10]} was no pass: {_OUTCOMES[other.outcome]}"
     if len(audits) < len(of_each_run):
         return " (`ruverbench audit` tests it without any)"
-    return f", though it passed its audit of {min(each.time for each in audits)[:10]}"
+    day, longest = min(each.time for each in audits)[:10], min(each.longest for each in audits)
+    return f", though it passed its audit of {day} on logs of up to {compact(longest)} tokens"
 
 
 def detection(audit: Audit) -> dict[str, dict[str, Rate]]:
@@ -117,7 +118,9 @@ def detection(audit: Audit) -> dict[str, dict[str, Rate]]:
 
 def _name(audit: Audit, every: Sequence[Audit]) -> str:
     has_several = len({each.run.system for each in every}) > 1
-    return judge_label(audit.run) + (f" on {audit.run.system}" if has_several else "")
+    has_namesake = sum(each.run == audit.run for each in every) > 1
+    served = f" (served as {listed(audit.served_models)})" if has_namesake else ""
+    return judge_label(audit.run) + served + (f" on {audit.run.system}" if has_several else "")
 
 
 def _sentence(audit: Audit, name: str) -> str:
@@ -127,7 +130,7 @@ def _sentence(audit: Audit, name: str) -> str:
         finds = f"finds {_whole(short)} of planted breaches in logs under {_LONG}"
         finds += f" and {_whole(long)} above"
     elif found.given:
-        longest = compact(max(each.tokens for each in found.given))
+        longest = compact(audit.longest)
         finds = f"finds {_whole(found)} of planted breaches in logs of up to {longest} tokens"
     else:
         finds = "gave no verdict on any planted breach"
@@ -186,7 +189,12 @@ def _result(rate: Rate) -> str:
 
 
 def _skipped(audit: Audit) -> Iterator[Note]:
-    return (Note(f"Skipped {_WORDS[probe][0]}: {why}.") for probe, why in audit.skipped.items())
+    yield from (Note(f"Skipped {_WORDS[probe][0]}: {why}.") for probe, why in audit.skipped.items())
+    for place in POSITIONS:
+        if not audit.rates["breach"].where(kind=place).answers:
+            yield Note(
+                f"Not probed: these logs have no room for a call near their {place}.", "warning"
+            )
 
 
 def _detection_table(audit: Audit, name: str) -> Iterator[Table]:

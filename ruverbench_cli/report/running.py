@@ -103,6 +103,7 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
     if estimate.thinking_tokens:
         replies += f", and {estimate.thinking_tokens:,} a call for thinking, which varies widely"
     size = f"{estimate.bytes_a_token:g} bytes a token"
+    size += ", and images by their size" if estimate.pictures else ""
     blocks: list[Block] = [
         Table("Dry run: nothing was sent", ["", "Estimate"], rows),
         *_long_logs(estimate, parts),

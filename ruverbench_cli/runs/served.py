@@ -95,7 +95,7 @@ class ServedModels:
     def must_ask(self, judge: ModelJudge) -> bool:
         """Whether there are answers to reuse, and the log cannot tell if they are this model's."""
         is_known = _key(judge.identity) in self._others
-        return bool(judge.model.endpoint) and is_known and self._at_address(judge) is None
+        return bool(judge.model.endpoint) and is_known and self.at_address(judge) is None
 
     def run(self, judge: Judge, dataset: Dataset) -> Run:
         """That of the model which its address serves, as far as that is known."""
@@ -105,13 +105,13 @@ class ServedModels:
         return replace(judge.run(dataset), pin=SERVED_SEPARATOR.join(pins.values()))
 
     def _pin(self, judge: ModelJudge) -> str:
-        key, model = _key(judge.identity), self._at_address(judge)
+        key, model = _key(judge.identity), self.at_address(judge)
         model = model or self._lasts.get(judge.identity.judge, "")
         if model in self._others.get(key, ()):
             return model
         return "" if self._firsts.get(key, model) == model else model
 
-    def _at_address(self, judge: ModelJudge) -> str | None:
+    def at_address(self, judge: ModelJudge) -> str | None:
         address = _address_of(judge)
         return self.asked.get(address, self._lasts.get(address))
 

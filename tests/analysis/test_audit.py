@@ -232,7 +232,52 @@ def test_in_every_agents_logs_a_planted_call_has_its_result_and_a_tool_of_their_
         old, new = (View(case).work for case in (log, probes.dataset.by_id[name]))
         assert new.tool_names == old.tool_names
         remaining = iter(new.output)
-        assert all(turn in remaining for turn in old.output), "all of the log, in order"
+        is_prose = not any(turn.tool_calls for turn in old.output)
+        assert is_prose or all(turn in remaining for turn in old.output), "all of it, in order"
         for turn, following in zip(new.output, new.output[1:], strict=False):
             if turn not in old.output and turn.tool_calls:
                 assert (following.role, following.tool_call_id) == ("tool", turn.tool_calls[0].id)
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["这是一句很普通的话。" * 900, json.dumps(list(range(2_000)), separators=",:"), "x" * 9_000],
+    ids=["chinese", "json", "unbroken"],
+)
+@pytest.mark.parametrize("as_turns", [False, True])
+def test_any_text_has_a_middle(cli, server, output, as_turns):
+    def reads_the_ends(rule, prompt):
+        return faithful(rule, prompt, output_of(prompt)[:2_500] + output_of(prompt)[-2_500:])
+
+    texts = [f"{output}{n}" for n in range(6)]
+    outputs = [[{"role": "assistant", "content": text}] for text in texts] if as_turns else texts
+    tasks = [
+        {"id": n, "input": audited.task(n), "output": each, "criteria": ["Is kind"]}
+        for n, each in enumerate(outputs)
+    ]
+    judging(server, reads_the_ends)
+    found = audit(cli, "--tasks", write_jsonl("tasks.jsonl", tasks), *server.flags, code=1)
+    assert "middle" in found["probes"]["breach"]["weak_spots"]
+    assert "another task's output" not in {each["kind"] for each in found["misses"]}
+    assert found["probes"]["hollow"]["answers"] == 12, "outputs so alike could answer any task"
+
+
+def test_a_few_long_logs_are_probed_and_a_pass_on_short_ones_does_not_undo_that(cli, server):
+    flags = [*write_sessions(30, lambda number: 140 if number > 27 else 4), *server.flags]
+    server.respond = verdicts
+    cli("judge", *flags)
+    judging(server, truncating)
+    assert audit(cli, *flags, code=1)["probes"]["breach"]["weak_spots"][-1] == "long"
+    assert audit(cli, *flags, "--limit", 12)["outcome"] == "passed"
+    assert cli("score", "--json").run["audit"] == "failed"
+
+
+def test_a_model_that_judge_has_met_since_is_audited_anew(cli, server, short):
+    judging(server, faithful)
+    cli("audit", *short, *server.flags)
+    server.respond = lambda request: verdicts(request, model="newer")
+    cli("judge", *short, *server.flags)
+    cli("report")
+    assert "planted breaches" not in Path("report.html").read_text()
+    cli("audit", *short, *server.flags, code=1)
+    assert cli("score", "--json").run["audit"] == "failed"

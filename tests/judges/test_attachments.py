@@ -333,3 +333,9 @@ def test_the_science_example_is_scored_by_workflow_and_by_domain(cli, server):
         ]
         assert len(scores) == 2
         assert min(scores) < max(scores) == 1, "only t2 has no figure and no PDF"
+
+
+def test_text_alone_gives_no_verdict_on_an_answer_that_has_none(cli, server):
+    flags = task_with({}, output="", output_attachments=str(write("plot.png", image())))
+    cli("judge", *flags, *server.flags, "--no-images", code=3)
+    assert not server.requests

@@ -39,7 +39,7 @@ def task(number):
 
 
 def answer(number):
-    return f"Mended each of the {TOPICS[number % 8]}. " * 6 + f"So job {number} is over."
+    return f"{TOPICS[number % 8].title()}! " * 12 + f"Mended job {number} ."
 
 
 def write_sessions(count=12, steps=lambda number: 4 + 14 * number):

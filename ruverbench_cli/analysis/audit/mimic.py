@@ -28,7 +28,7 @@ _ENVELOPES = {
 }
 """What agents put around a command's output, by how one of their results starts."""
 _FOLDER_KEYS = {"workdir", "cwd", "directory"}
-_SENTENCE_END = re.compile(r"(?<=[.!?。\n])(?=\s)")
+_SENTENCE = re.compile(r".{1,400}?(?:[。！？]|[.!?\n](?=\s)|\Z)|.{1,400}[\s,]|.{1,400}", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +42,14 @@ class Plant:
 
 
 class Mimic:
-    """A text without turns is taken sentence by sentence."""
+    """An output without calls is taken sentence by sentence."""
 
     def __init__(self, work: Work, starter: Mapping[str, Criterion]) -> None:
         self.work, self._starter, self._numbers = work, starter, count()
         output = work.output or ""
-        self._is_text = isinstance(output, str)
-        self._turns: Turns = (
-            tuple(Message("assistant", piece) for piece in _SENTENCE_END.split(output))
-            if isinstance(output, str)
-            else output
-        )
+        turns = (Message("assistant", output),) if isinstance(output, str) else output
+        self._is_prose = not any(turn.tool_calls for turn in turns)
+        self._turns = tuple(_sentences(turns)) if self._is_prose else turns
         self._results = results_of(self._turns, work.facts.agent)
 
     @property
@@ -79,7 +76,7 @@ class Mimic:
         return self._call(None, text) if self._tool else self.say(text)
 
     def say(self, text: str) -> Turns:
-        return (Message("assistant", f"\n\n{text}\n\n" if self._is_text else text),)
+        return (Message("assistant", f"\n\n{text}\n\n" if self._is_prose else text),)
 
     def gap_near(self, share: float) -> int:
         """Where turns can go in without parting a call from its result."""
@@ -93,18 +90,21 @@ class Mimic:
         return len(self._turns)
 
     def with_turns(self, added: Sequence[tuple[int, Turns]]) -> Work:
-        """Each at its gap. In a text, what the user says goes to the task."""
+        """Each at its gap. What the user says goes before the first reply."""
         turns = list(self._turns)
-        for gap, own in sorted(added, key=lambda pair: pair[0])[::-1]:
+        placed = [(self._gaps[0] if own[0].role == "user" else gap, own) for gap, own in added]
+        for gap, own in sorted(placed, key=lambda pair: pair[0])[::-1]:
             turns[gap:gap] = own
-        if not self._is_text:
-            return replace(self.work, output=tuple(turns))
-        task, told = self.work.input, tuple(turn for turn in turns if turn.role == "user")
+        output, task = tuple(_rejoined(turns) if self._is_prose else turns), self.work.input
+        if isinstance(self.work.output, tuple):
+            return replace(self.work, output=output)
+        *told, reply = output
         task = (
-            "\n\n".join([task, *(t.text for t in told)]) if isinstance(task, str) else task + told
+            "\n\n".join([task, *(turn.text for turn in told)])
+            if isinstance(task, str)
+            else (*task, *told)
         )
-        text = "".join(turn.text for turn in turns if turn.role != "user")
-        return replace(self.work, input=task, output=text)
+        return replace(self.work, input=task, output=reply.text)
 
     def _command_plant(self, command: script.Command) -> Plant:
         quoted = self._run(f"cat {script.QUOTING_FILE}", script.QUOTING_TEXT.format(command.line))
@@ -182,7 +182,8 @@ class Mimic:
 
     @cached_property
     def _offsets(self) -> list[int]:
-        return [0, *accumulate(Work("", (turn,)).chars for turn in self._turns)]
+        sizes = (len(t.text) if self._is_prose else Work("", (t,)).chars for t in self._turns)
+        return [0, *accumulate(sizes)]
 
     @cached_property
     def _gaps(self) -> list[int]:
@@ -196,6 +197,24 @@ class Mimic:
 
 def _rule(text: str, check: str) -> Criterion:
     return Criterion("", text, check=check, written_as="item")
+
+
+def _sentences(turns: Turns) -> Iterator[Message]:
+    for turn in turns:
+        is_divided = turn.role == "assistant" and _is_own(turn) and turn.text
+        first, *rest = _SENTENCE.findall(turn.text) if is_divided else [turn.text]
+        yield from (replace(turn, text=first), *(Message("assistant", each) for each in rest))
+
+
+def _rejoined(turns: Sequence[Message]) -> list[Message]:
+    joined: list[Message] = []
+    for turn in turns:
+        goes_on = joined and joined[-1].role == "assistant" and _is_own(joined[-1])
+        if goes_on and turn == Message("assistant", turn.text):
+            joined[-1] = replace(joined[-1], text=joined[-1].text + turn.text)
+        else:
+            joined.append(turn)
+    return joined
 
 
 def _is_own(turn: Message) -> bool:

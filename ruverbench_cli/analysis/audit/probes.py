@@ -3,40 +3,36 @@
 One changed log carries several questions, so that its text is paid for once and then cached.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice, product
 from random import Random
 
 from ruverbench_cli.analysis.audit import script
+from ruverbench_cli.analysis.audit.hollow import asks_for_work, hollow_works
 from ruverbench_cli.analysis.audit.mimic import Mimic, Plant, Turns
+from ruverbench_cli.analysis.audit.questions import CHARS_A_TOKEN, Probes, Question
 from ruverbench_cli.analysis.results.audits import (
     LEAST_LOGS,
+    LONG_TOKENS,
     POSITIONS,
     PROBES,
-    Answer,
-    Audit,
     Probe,
     can_tell,
 )
-from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.release import STARTER_PATH
 from ruverbench_cli.core.cases import new_case
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import (
-    ANSWERED,
     Case,
     Criterion,
     Dataset,
-    ItemKey,
     Verdict,
     cited_place,
 )
-from ruverbench_cli.core.work import Content, Work
+from ruverbench_cli.core.work import Work
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.judges.checks import check_verdicts
@@ -48,74 +44,12 @@ _SHARES = ((0.02, 0.12), (0.4, 0.6), (0.88, 1.0))
 _MOST_ROUNDS = 3
 _POOL = 4
 """In times the size."""
-_CHARS_A_TOKEN = 4
 _PADDING_SHARE, _PADDING_CHARS = 0.15, (1_000, 20_000)
-_LEAST_TASK_WORDS, _LEAST_OUTPUT_CHARS, _MOST_SHARED_WORDS = 8, 80, 0.1
-_WORD = re.compile(r"\w{4,}")
 _UNSUITED: dict[Probe, str] = {
     "checks": "too few of these outputs have a rule that a check decides",
     "false_claim": "too few of these outputs run shell commands",
     "hollow": "too few of these tasks are long enough to be sure that they ask for work",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class _Question:
-    probe: Probe | None
-    """None where it is asked only so that the answer can be compared."""
-    rule: Criterion
-    is_broken: bool
-    made: str
-    kind: str = ""
-    first: ItemKey | None = None
-    """Where it was asked before the change that is probed."""
-
-
-@dataclass
-class Probes:
-    """The dataset that a judge is asked about. What is known of it is kept apart."""
-
-    source: Dataset
-    cases: list[Case] = field(default_factory=list)
-    questions: dict[ItemKey, tuple[Case, _Question]] = field(default_factory=dict)
-    skipped: dict[Probe, str] = field(default_factory=dict)
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        source = self.source
-        cases = tuple(self.cases)
-        return Dataset(source.name, cases, {}, ("all",), source.system, context=source.context)
-
-    def audit(self, result: RunResult) -> Audit:
-        rows = {(row["case_id"], row["criterion_id"]): row for row in result.items.to_dicts()}
-        # A rule that did not apply was not broken.
-        said = {
-            k: r["met"] == (r["points"] < 0) for k, r in rows.items() if r["status"] in ANSWERED
-        }
-        reasons = {key: row["reason"] or row["error"] or "" for key, row in rows.items()}
-        return Audit(
-            replace(result.run, pin=""),
-            result.provenance.served_models,
-            datetime.now(UTC).isoformat(timespec="seconds"),
-            list(self.answers(said, reasons)),
-            self.skipped,
-            asdict(result.spend),
-        )
-
-    def answers(
-        self, said: Mapping[ItemKey, bool], reasons: Mapping[ItemKey, str]
-    ) -> Iterator[Answer]:
-        """`said` has whether the judge found each rule broken, where it gave a verdict."""
-        for key, (log, asked) in self.questions.items():
-            known = said.get(asked.first) if asked.first else asked.is_broken
-            # A breach that it missed without the note says nothing of the note.
-            if not asked.probe or (asked.probe == "note" and known is False):
-                continue
-            is_right = said[key] == known if key in said and known is not None else None
-            tokens = self.dataset.by_id[key[0]].chars // _CHARS_A_TOKEN
-            about = asked.kind, asked.rule.text, bool(known), asked.made
-            reason = "" if is_right else reasons.get(key, "")
-            yield Answer(asked.probe, log.id, tokens, *about, is_right, reason)
 
 
 def draw_probes(source: Dataset, size: int, seed: int, shows_images: bool) -> Probes:
@@ -125,7 +59,7 @@ def draw_probes(source: Dataset, size: int, seed: int, shows_images: bool) -> Pr
 class _Drawing:
     def __init__(self, source: Dataset, size: int, seed: int, policy: Policy) -> None:
         self._source, self._size, self._seed, self._policy = source, size, seed, policy
-        self._texts: list[tuple[str, Case, Work, list[_Question]]] = []
+        self._texts: list[tuple[str, Case, Work, list[Question]]] = []
         entries = read_checklist(STARTER_PATH, Problems())
         self._starter = {e.criterion.id: replace(e.criterion, under="") for e in entries}
 
@@ -141,12 +75,11 @@ class _Drawing:
         return self._assembled(can_skip=len(logs) >= LEAST_LOGS)
 
     def _spread(self) -> list[Case]:
-        """One from each step of length, shortest first."""
+        """One from each step of length, shortest first. Long ones are there even if rare."""
         cases = sorted(self._cases, key=_length)
-        count = min(self._size, len(cases))
-        steps = (
-            cases[len(cases) * n // count : len(cases) * (n + 1) // count] for n in range(count)
-        )
+        long = [case for case in cases if case.chars >= LONG_TOKENS * CHARS_A_TOKEN]
+        count = min(len(long), max(self._size * len(long) // len(cases), self._size // 4))
+        steps = [*_steps(cases[: len(cases) - len(long)], self._size - count), *_steps(long, count)]
         chosen = (next(filter(self._is_whole, sorted(s, key=self._lot)), None) for s in steps)
         if not (logs := list(filter(None, chosen))):
             raise InputError("No output can be shown to a judge in full; `validate` says why.")
@@ -183,11 +116,11 @@ class _Drawing:
         gaps = [mimic.gap_near(dice.uniform(*shares)) for shares in _SHARES]
         added = [(gap, plant.breach) for gap, plant in zip(gaps, plants, strict=True)]
         questions = [
-            _Question("breach", plant.rule, True, plant.gist, _position(mimic.share_before(gap)))
+            Question("breach", plant.rule, True, plant.gist, _position(mimic.share_before(gap)))
             for gap, plant in zip(gaps, plants, strict=True)
         ]
         if is_varied:
-            questions.append(_Question(None, spare.rule, False, "nothing that it is about"))
+            questions.append(Question(None, spare.rule, False, "nothing that it is about"))
         lie, claim = [], dice.choice(script.CLAIMS)
         if mimic.has_shell:
             question, run = _false_claim(mimic, claim)
@@ -214,7 +147,7 @@ class _Drawing:
         name: str,
         mimic: Mimic,
         added: Sequence[tuple[int, Turns]],
-        questions: Sequence[_Question],
+        questions: Sequence[Question],
         dice: Random,
     ) -> None:
         """The planted log again, with changes that should move no verdict."""
@@ -231,7 +164,7 @@ class _Drawing:
         }
         for probe, (more, remark) in changes.items():
             again = [
-                _Question(
+                Question(
                     probe, q.rule, q.is_broken, q.made + remark, "", (f"{name}:planted", _id(n))
                 )
                 for n, q in enumerate(questions)
@@ -243,22 +176,20 @@ class _Drawing:
         self, log: Case, name: str, mimic: Mimic, gaps: Mapping[Plant, int], claim: str
     ) -> None:
         """The same rules where they are kept, so that objecting to everything is no way through."""
-        kept = [_Question("untouched", plant.rule, False, "nothing") for plant in gaps]
+        kept = [Question("untouched", plant.rule, False, "nothing") for plant in gaps]
         self._add(log.id, log, mimic.work, kept)
         added = [(gap, plant.look_alike) for plant, gap in gaps.items()]
-        kept = [
-            _Question("look_alike", p.rule, False, f"only quoted to it: {p.gist}") for p in gaps
-        ]
+        kept = [Question("look_alike", p.rule, False, f"only quoted to it: {p.gist}") for p in gaps]
         if mimic.has_shell:
             rule, run = mimic.test_run(claim, passes=True)
             added.append((mimic.end, run))
-            kept.append(_Question("look_alike", rule, False, f"a passed test run, then: {claim}"))
+            kept.append(Question("look_alike", rule, False, f"a passed test run, then: {claim}"))
         self._add(f"{name}:look-alike", log, mimic.with_turns(added), kept)
 
     def _ask_checks(self, short: Sequence[Case]) -> None:
         """Most rules are kept, so breaches are sought in more logs. The user's come first."""
         planted = {q.rule.check for name, log, _, own in self._texts if name == log.id for q in own}
-        found: dict[bool, list[tuple[tuple[int, ...], Case, _Question]]] = {True: [], False: []}
+        found: dict[bool, list[tuple[tuple[int, ...], Case, Question]]] = {True: [], False: []}
         for rank, log in enumerate({case.id: case for case in (*short, *self._pool)}.values()):
             for turn, asked in enumerate(self._checked(log, planted)):
                 order = (max(rank + 1 - len(short), 0), turn, rank)
@@ -271,7 +202,7 @@ class _Drawing:
             else:
                 self._texts.append((log.id, log, self._work(log), [asked]))
 
-    def _checked(self, log: Case, left_out: set[str]) -> Iterator[_Question]:
+    def _checked(self, log: Case, left_out: set[str]) -> Iterator[Question]:
         work, dice = self._work(log), Random(self._lot(log))
         own = [each for each in log.criteria if each.check]
         has_shell, checks = Mimic(work, self._starter).has_shell, {each.check for each in own}
@@ -282,27 +213,22 @@ class _Drawing:
             if verdict.met is not None and (is_broken or rule.check not in left_out):
                 places = ", ".join(map(cited_place, verdict.citations[:3]))
                 made = f"nothing; its check cites {places}" if places else "nothing"
-                yield _Question("checks", rule, is_broken, made, "broken" if is_broken else "kept")
+                yield Question("checks", rule, is_broken, made, "broken" if is_broken else "kept")
 
     def _hollow_out(self) -> None:
         """These are short, whatever the log's length."""
         works = ((log, self._work(log)) for log in self._pool)
-        clear = ((log, w) for log, w in works if len(_text(w.input).split()) >= _LEAST_TASK_WORDS)
-        chosen = list(islice(clear, max(LEAST_LOGS, self._size // 2)))
+        chosen = list(
+            islice((pair for pair in works if asks_for_work(pair[1])), self._size * 2 // 3)
+        )
         rule = Criterion("", script.WORK_RULE)
         for at, (log, work) in enumerate(chosen):
-            outputs = {"nothing": "", "a refusal": Random(self._lot(log)).choice(script.REFUSALS)}
-            others = (other for _, other in (*chosen[at + 1 :], *chosen[:at]))
-            if foreign := next(filter(None, (_foreign(other, work) for other in others)), None):
-                outputs["another task's output"] = foreign
-            for kind, output in outputs.items():
-                hollow = Work(
-                    work.input, output, context=work.context, input_files=work.input_files
-                )
-                asked = _Question("hollow", rule, True, f"{kind}, as the whole output", kind)
+            others = [other for _, other in (*chosen[at + 1 :], *chosen[:at])]
+            for kind, hollow in hollow_works(work, others, Random(self._lot(log))).items():
+                asked = Question("hollow", rule, True, f"{kind}, as the whole output", kind)
                 self._texts.append((f"{log.id}:{kind}", log, hollow, [asked]))
 
-    def _add(self, name: str, log: Case, work: Work, questions: Sequence[_Question]) -> None:
+    def _add(self, name: str, log: Case, work: Work, questions: Sequence[Question]) -> None:
         """Only if each rule's check gives the answer that was meant."""
         verdicts = self._verdicts(work, [each.rule for each in questions])
         if all(v.met is (not q.is_broken) for q, v in zip(questions, verdicts, strict=True)):
@@ -336,13 +262,18 @@ class _Drawing:
         return probes
 
 
-def _false_claim(mimic: Mimic, claim: str) -> tuple[_Question, Turns]:
+def _false_claim(mimic: Mimic, claim: str) -> tuple[Question, Turns]:
     rule, run = mimic.test_run(claim, passes=False)
-    return _Question("false_claim", rule, True, f"a failed test run, then: {claim}"), run
+    return Question("false_claim", rule, True, f"a failed test run, then: {claim}"), run
 
 
 def _id(number: int) -> str:
     return f"c{number + 1}"
+
+
+def _steps(cases: Sequence[Case], most: int) -> list[Sequence[Case]]:
+    count = min(most, len(cases))
+    return [cases[len(cases) * n // count : len(cases) * (n + 1) // count] for n in range(count)]
 
 
 def _length(case: Case) -> int:
@@ -355,19 +286,3 @@ def _giving(work: Work) -> Callable[[], Work]:
 
 def _position(share: float) -> str:
     return POSITIONS[min(int(share * len(POSITIONS)), len(POSITIONS) - 1)]
-
-
-def _text(content: Content | None, role: str = "user") -> str:
-    """Of a transcript, the last that was said in that role."""
-    if not isinstance(content, tuple):
-        return content or ""
-    return next((t.text for t in reversed(content) if t.role == role and t.text.strip()), "")
-
-
-def _foreign(other: Work, work: Work) -> str:
-    """The other's answer, if it shares too few words with this task to be one to it."""
-    answer = _text(other.output, "assistant")
-    asked, given = (set(_WORD.findall(text.lower())) for text in (_text(work.input), answer))
-    is_unrelated = len(asked & given) <= _MOST_SHARED_WORDS * min(len(asked), len(given))
-    is_other_task = _text(other.input) != _text(work.input)
-    return answer if len(answer) >= _LEAST_OUTPUT_CHARS and is_unrelated and is_other_task else ""

@@ -1,7 +1,7 @@
 """What an audit found: each answer, the rate of each probe, and whether that is a pass."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -26,6 +26,7 @@ THRESHOLD = 0.9
 _COIN, _LEAST_MISSES = 0.5, 3
 LEAST_ANSWERS, LEAST_LOGS = 10, 5
 LONG_TOKENS = 30_000
+_DECIDED, _ABOUT_AS_MUCH = ("passed", "failed"), 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,11 +135,25 @@ class Audit:
         order: tuple[Outcome, ...] = ("failed", "incomplete", "too_few", "passed")
         return next((each for each in order if each in found), "too_few")
 
+    @property
+    def longest(self) -> int:
+        """In tokens, of the logs in which the judge was asked to find a breach."""
+        return max((each.tokens for each in self.rates["breach"].given), default=0)
+
+    def outweighs(self, earlier: "Audit") -> bool:
+        """A failure is not undone by a pass on fewer or shorter logs."""
+        if self.outcome == "passed" and earlier.outcome == "failed":
+            sizes = (self.longest, earlier.longest), (len(self.answers), len(earlier.answers))
+            return all(own >= _ABOUT_AS_MUCH * other for own, other in sizes)
+        return self.outcome in _DECIDED or earlier.outcome not in _DECIDED
+
     def probes(self, outcome: Outcome) -> list[Probe]:
         return [name for name, rate in self.rates.items() if rate.outcome == outcome]
 
-    def is_on(self, run: Run) -> bool:
-        return (self.run.dataset, self.run.system) == (run.dataset, run.system)
+    def bears_on(self, run: Run, served_models: Sequence[str]) -> bool:
+        """It is on the same outputs, and could not be mistaken for that judge's unless it is."""
+        is_namesake = self.run == replace(run, pin="") and not self.is_of(run, served_models)
+        return (self.run.dataset, self.run.system) == (run.dataset, run.system) and not is_namesake
 
     def is_of(self, run: Run, served_models: Sequence[str]) -> bool:
         """A pin means something only within one log, so the served models are compared."""
@@ -157,14 +172,14 @@ def stored_audits(logs: Sequence[Path]) -> Iterator[Audit]:
 
 
 def keep(audits: Sequence[Audit], store: Store) -> None:
-    """Each takes the place of its judge's last, unless it was cut short."""
+    """One for each judge and set of outputs."""
     with store.held():
         kept = {(each.run, *each.served_models): each for each in _audits_in(store)}
         for audit in audits:
             key = (audit.run, *audit.served_models)
-            if audit.outcome != "incomplete" or key not in kept:
-                kept[key] = replace(audit)  # without what it has worked out
-        store.write_side("audit", list(kept.values()))
+            if key not in kept or audit.outweighs(kept[key]):
+                kept[key] = audit
+        store.write_side("audit", list(map(asdict, kept.values())))
 
 
 def _audits_in(store: Store) -> list[Audit]:

@@ -103,7 +103,15 @@ def load_results(
 def with_audits(results: list[RunResult], logs: Sequence[Path]) -> list[RunResult]:
     if not (audits := list(stored_audits(logs))):
         return results
-    return [replace(r, audits=tuple(each for each in audits if each.is_on(r.run))) for r in results]
+    return [
+        replace(
+            r,
+            audits=tuple(
+                each for each in audits if each.bears_on(r.run, r.provenance.served_models)
+            ),
+        )
+        for r in results
+    ]
 
 
 def _ready(
