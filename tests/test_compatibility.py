@@ -81,9 +81,9 @@ def test_the_same_hashes_still_stand_for_the_same_requests(
 
 def test_own_tasks_are_judged_once_more_and_the_earlier_run_stays(cli, server, endpoint_files):
     stored = RUNS[0]
-    cli("judge", *stored["args"], *server.flags)
+    cli("judge", *stored["args"], *server.flags, "--no-images")  # two logs only point to theirs
     calls = len(server.requests)
-    cli("judge", *stored["args"], *server.flags)
+    cli("judge", *stored["args"], *server.flags, "--no-images")
     assert len(server.requests) == calls > 0
     flags = [*stored["args"][:2], "--json"]
     runs = cli("score", *flags, "--labels", "labels.csv").json["runs"]

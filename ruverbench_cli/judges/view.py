@@ -186,6 +186,8 @@ class View:
 
     def unseen(self) -> Iterator[str]:
         """Why a judge that can see would still not see it all."""
+        if self.policy.as_paper:
+            return
         work = self.work
         yield from unseen_among(self.documents, work.files, self.policy.images)
         pages = [page for file in work.output_files for page in self.documents[file].pages]
@@ -322,7 +324,8 @@ class View:
         blocks = []
         for number, turn in enumerate(self._clipped(content), 1):
             block = turn_block(section, turn, number if is_numbered else 0, has_masks)
-            if documents := [self.documents[each] for each in turn.attachments]:
+            if turn.attachments and not self.policy.as_paper:
+                documents = [self.documents[each] for each in turn.attachments]
                 block = with_documents(block, documents, self.policy.images)
             blocks.append(block)
         return blocks

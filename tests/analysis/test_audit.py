@@ -121,7 +121,7 @@ def test_a_failed_call_is_neither_right_nor_wrong_and_a_budget_resumes(cli, serv
 def test_not_applicable_misses_a_breach_and_keeps_a_ban(cli, server, short):
     def respond(request):
         if "The next criterion is a rule" not in request.prompt:
-            return verdicts(request, lambda _, rule: faithful(rule, request.prompt))
+            return audited.answered(request, faithful)
         return completion(json.dumps({"condition": "description", "applies": False, "met": True}))
 
     server.respond = respond
@@ -194,7 +194,7 @@ def test_a_pass_does_not_vouch_for_other_logs_or_another_served_model(cli, serve
 def test_several_judges_get_the_same_probes_and_one_failure_fails(cli, server, short):
     def respond(request):
         is_good = request.body["model"] == "scripted"
-        return verdicts(request, lambda _, rule: not is_good or faithful(rule, request.prompt))
+        return audited.answered(request, faithful if is_good else lambda *_: True)
 
     server.respond = respond
     found = cli("audit", *short, *server.flags, "--model", "yes", "--json", code=1).json["audits"]

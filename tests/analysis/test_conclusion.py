@@ -60,7 +60,7 @@ def test_score_and_compare_open_alike(cli, old, new, said):
     log = graded(old=old, new=new)
     sentence = opening(cli, "score", *log)
     assert said in sentence
-    assert sentence.endswith("no labels check the judge.")
+    assert "no labels check the judge (`ruverbench audit`" in sentence
     assert opening(cli, "compare", *log) == sentence
     assert opening(cli, "compare", *log, "--baseline", "new") == sentence
     assert cli("score", *log, "--json").json["conclusions"] == [sentence]
@@ -182,7 +182,7 @@ def test_with_labels_it_uses_the_corrected_scores(cli, monkeypatch):
     cli("judge", "--tasks", "tasks.yaml", *EXAMPLE, "--model", "lexical")
     judged = opening(cli, "score")
     assert "could be chance" in judged
-    assert judged.endswith("Caution: lexical is a weak judge; no labels check the judge.")
+    assert "Caution: lexical is a weak judge; no labels check the judge" in judged
 
     labels = ["--labels", "labels.csv"]
     scored = cli("score", *labels, "--json").json

@@ -84,7 +84,7 @@ def test_files_and_sdk_objects(server, judge):
         ("a", {"a", "b"}, {}, "holds a set"),
         (b"a", "b", {}, "holds a bytes"),
         (Path("absent.jsonl"), "b", {}, "No such file"),
-        ("a", "b", {"input": Path("q.txt")}, "can be a path"),
+        ("a", "b", {"input": Path("q.txt")}, "cannot be a path"),
         ("a", "b", {"context": "reference"}, "must map"),
         ("a", "b", {"context": {"label": True}}, "never see a label"),
         ("a", "b", {"temprature": 1}, "did you mean temperature"),

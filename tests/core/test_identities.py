@@ -33,7 +33,7 @@ def test_version_1_values():
     assert identities.request_hash(RUN, CASE, [CRITERION]) == "d02f7c5489016bbc"
     assert identities.run_hash(RUN) == "8a85eb8be9ec28c6"
     assert identities.generator_hash(Settings(model="m", extra_body=unsorted)) == "f47254dc6eed12fc"
-    assert identities.generation_hash("g", TURNS, [unsorted]) == "78aef5d8e86b97bf"
+    assert identities.generation_hash("g", Work(TURNS), [unsorted]) == "78aef5d8e86b97bf"
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def folder():
 
 
 def counted(cli, *flags, sheet="labels.csv"):
-    cli("judge", *DATA, *flags, "--model", "lexical")
+    cli("judge", *DATA, *flags, "--model", "lexical", "--no-images")
     return cli("score", "--labels", sheet, *flags, "--json").run["agreement"]["total"]
 
 

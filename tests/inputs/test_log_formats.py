@@ -173,7 +173,7 @@ def test_tools_that_the_provider_runs_have_their_results():
         "assistant calls wiki.ask: {}",
         "tool: [error] down",
         'assistant calls image_generation: {"revised_prompt":"cat"}',
-        "tool: [image not shown]",
+        "tool: [image 3b6086832fb043a4]",
         "tool: [image not shown]",
     ]
 
@@ -227,7 +227,7 @@ def test_gemini_results_are_not_the_user_speaking():
     ]
     for value in (contents, {"history": contents}, {"messages": contents}):
         assert story(value) == [
-            "user: [image not shown]",
+            "user: [image 3b6086832fb043a4]",
             "assistant calls code_execution: 1/0",
             "tool: [error] FAILED",
             "assistant calls fee: {}",

@@ -1,5 +1,6 @@
 """What a message carries beside its text: actions, outcomes, times, names and images."""
 
+import base64
 import json
 from datetime import UTC, datetime
 
@@ -23,12 +24,13 @@ from tests.support.agent_logs import (
     story,
     typed,
 )
+from tests.support.attachments import image
 from tests.support.files import write, write_jsonl
 from tests.support.framework_logs import span
 
 PATCH = "*** Begin Patch\n*** Update File: a\n*** Move to: b\n+*** Add File: no\n*** Add File: c\n"
 HEAD = "Chunk ID: 1\nWall time: 0.1 seconds\nProcess "
-PIXELS = "iVBORw0KGgo" + "A/+b" * 100_000
+PIXELS = base64.b64encode(image(size=(200, 200), compress_level=0)).decode()
 URI = f"data:image/png;base64,{PIXELS}"
 
 
@@ -174,11 +176,13 @@ IMAGES = {
 
 @pytest.mark.parametrize("place", IMAGES)
 def test_an_image_is_a_field_and_is_never_sent_as_text(cli, server, place):
-    assert [url for turn in turns_of(IMAGES[place]) for url in turn.images] == [URI]
+    assert [each.source for turn in turns_of(IMAGES[place]) for each in turn.attachments] == [
+        PIXELS
+    ]
     judge_folder(
         cli, server, folder=write_jsonl("r.jsonl", [{"id": "a", "response": IMAGES[place]}])
     )
-    assert "[image not shown]" in server.requests[0].prompt
+    assert len(server.requests[0].images) == 1
     assert len(server.requests[0].prompt) < 5_000
 
 

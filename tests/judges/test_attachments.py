@@ -81,6 +81,13 @@ def turned():
     return image(RED, (80, 40), "JPEG", exif=exif)
 
 
+def dim_with_a_bright_spot():
+    picture = Image.new("I;16", (64, 48), 10_000)
+    picture.putpixel((0, 0), 60_000)
+    picture.save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
+
+
 def animation():
     frames = [Image.new("RGB", (40, 40), colour) for colour in (RED, BLUE)]
     frames[0].save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:])
@@ -93,7 +100,7 @@ def animation():
         (image(RED, (6000, 3000)), [((2000, 1000), RED)]),
         (image(RED, (1000, 5880)), [((1000, 1960), RED), ((1000, 2000), RED), ((1000, 2000), RED)]),
         (image((0, 0, 0, 0), mode="RGBA"), [((64, 48), (255, 255, 255))]),
-        (image(10_000, mode="I;16"), [((64, 48), (0, 0, 0))]),
+        (dim_with_a_bright_spot(), [((64, 48), (0, 0, 0))]),
         (image(BLUE, kind="WEBP"), [((64, 48), BLUE)]),
         (image((0, 255, 255, 0), kind="JPEG", mode="CMYK"), [((64, 48), RED)]),
         (turned(), [((40, 80), RED)]),

@@ -138,7 +138,7 @@ def test_what_is_shared_is_stored_once_and_failures_get_the_room(cli, page, serv
     page.locator("#rows button", has_text="lime").click()
     expect(page.locator('[data-file="lime.png"]')).to_contain_text("Left out")
     page.locator("#rows button", has_text="red").click()
-    assert colour_of(page.get_by_alt_text("red.png")) == (255, 0, 0)
+    assert colour_of(page.get_by_alt_text("red.png", exact=True)) == (255, 0, 0)
 
 
 @pytest.mark.parametrize("size", [web.WIDE, web.NARROW])

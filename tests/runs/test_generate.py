@@ -80,7 +80,9 @@ def test_reasoning_is_no_part_of_a_response_and_an_image_is_not_quietly_dropped(
     assert {line["response"] for line in read_jsonl(OUT)} == {"Hello"}
     picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
     write_jsonl("tasks.jsonl", [{"id": "p", "input": picture, "criteria": ["x"]}])
-    assert "text only" in generate(code=2).err
+    server.requests.clear()
+    assert "not in the log" in generate(code=3).err
+    assert not server.requests
 
 
 def test_reasoning_is_no_part_of_a_response_that_calls_a_tool(generate, server):

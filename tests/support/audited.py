@@ -105,5 +105,10 @@ def at_random(share, seed=0):
     return lambda rule, prompt: faithful(rule, prompt) != (dice.random() < share)
 
 
+def answered(request, decide):
+    """It reports no usage, since a count that equals a context's size is taken for a cut prompt."""
+    return verdicts(request, lambda _, rule: decide(rule, request.prompt), usage=None)
+
+
 def judging(server, decide):
-    server.respond = lambda request: verdicts(request, lambda _, rule: decide(rule, request.prompt))
+    server.respond = lambda request: answered(request, decide)

@@ -19,6 +19,8 @@ _MEDIA = re.compile(
     rf'|"(?:data|bytes)":\s*"(?=iVBORw0KGgo|/9j/)({BASE64})"'
 )
 _LEAST_IMAGE_CHARS = 64
+_LEAST_FILE_CHARS = 16
+"""What is shorter only stands in for content that was taken out."""
 
 
 def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Message:
@@ -52,7 +54,7 @@ def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Mes
 def _attachment(kind: str, url: str, source: Source | None) -> Attachment:
     name = IMAGE if IMAGE in kind else kind.removeprefix("input_")
     head, _, encoded = url.partition(",")
-    if head.startswith("data:") and head.endswith(";base64") and encoded:
+    if head.startswith("data:") and head.endswith(";base64") and len(encoded) >= _LEAST_FILE_CHARS:
         return inline_attachment(name, encoded)
     if source and (path := _beside_the_log(url, source)):
         source.trail.note(path)
