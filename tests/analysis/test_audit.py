@@ -167,7 +167,7 @@ def test_probes_enter_no_score_and_the_caution_gives_the_outcome(cli, server, sh
     cli("score", "predictions.jsonl.probes", code=2)
 
     cli("report")
-    assert re.search(r"(?s)Planted breaches found.*because of c", Path("report.html").read_text())
+    assert re.search(r"(?s)because of c.*Planted breaches found", Path("report.html").read_text())
     cli("report", "--no-outputs")
     assert "because of c" not in Path("report.html").read_text()
     assert "audit_detection" in cli("plot", "predictions.jsonl", "--format", "svg").out
@@ -267,7 +267,7 @@ def test_a_few_long_logs_are_probed_and_a_pass_on_short_ones_does_not_undo_that(
     server.respond = verdicts
     cli("judge", *flags)
     judging(server, truncating)
-    assert audit(cli, *flags, code=1)["probes"]["breach"]["weak_spots"][-1] == "long"
+    assert audit(cli, *flags, code=1)["probes"]["breach"]["weak_spots"][-1] == "long logs"
     assert audit(cli, *flags, "--limit", 12)["outcome"] == "passed"
     assert cli("score", "--json").run["audit"] == "failed"
 

@@ -174,7 +174,7 @@ def test_tools_that_the_provider_runs_have_their_results():
         "tool: [error] down",
         'assistant calls image_generation: {"revised_prompt":"cat"}',
         "tool: [image 3b6086832fb043a4]",
-        "tool: [image not shown]",
+        "tool: [image 3b6086832fb043a4]",
     ]
 
 

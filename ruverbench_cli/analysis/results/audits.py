@@ -94,7 +94,8 @@ class Rate:
         """The kinds and lengths on which it is clearly low, which the others could make up for."""
         kinds = dict.fromkeys(each.kind for each in self.answers if each.kind)
         parts = {kind: self.where(kind=kind) for kind in kinds}
-        parts["short"], parts["long"] = self.where(under=LONG_TOKENS), self.where(least=LONG_TOKENS)
+        parts["short logs"] = self.where(under=LONG_TOKENS)
+        parts["long logs"] = self.where(least=LONG_TOKENS)
         return {name: part for name, part in parts.items() if part.is_clearly_low}
 
     @property

@@ -18,7 +18,7 @@ def breaches_found(audits: Sequence[Audit]) -> Chart | None:
         if (bands := detection(a)) and (draw := partial(_draw, bands))
     ]
     key = [(f"at the {name}", nth_mark(at).handle) for at, name in enumerate(POSITIONS)]
-    notes = ["Breaches that `audit` planted in your logs. Lines are 95% intervals."]
+    notes = ["Breaches that the audit planted in your logs. Lines are 95% intervals."]
     return (
         Chart("audit_detection", "Planted breaches found", panels, notes, key) if panels else None
     )

@@ -14,7 +14,7 @@ from ruverbench_cli.analysis.trends import ChecklistTrend
 from ruverbench_cli.report import comparisons as compared
 from ruverbench_cli.report.audit import audit_document
 from ruverbench_cli.report.breakdown import breakdown_rows, breakdown_table
-from ruverbench_cli.report.document import Block, Listing, Note, Table, counted, one_line
+from ruverbench_cli.report.document import Block, Note, Table, counted, one_line
 from ruverbench_cli.report.figures.canvas import Chart
 from ruverbench_cli.report.history import history_document, points_of
 from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
@@ -163,11 +163,7 @@ def audit_parts(
 ) -> Iterator[PagePart]:
     if audits := audits_of(results):
         *blocks, caveat = audit_document(audits, with_reasons).blocks
-        yield from (block for block in blocks if not isinstance(block, Listing))
-        yield from figures(charts, "audit_detection")
-        if misses := [block for block in blocks if isinstance(block, Listing)]:
-            yield Folded("Examples of the misses", misses)
-        yield caveat
+        yield from (*blocks, *figures(charts, "audit_detection"), caveat)
 
 
 def people_parts(results: Sequence[RunResult]) -> Iterator[PagePart]:
