@@ -135,7 +135,8 @@ def _sentence(audit: Audit, name: str) -> str:
     else:
         finds = "gave no verdict on any planted breach"
     blind = [place for place in POSITIONS if place in found.weak_spots]
-    faults = [f"misses them at a log's {listed(blind)}"] if 0 < len(blind) < len(POSITIONS) else []
+    sees = any((found.where(kind=place).share or 0) >= THRESHOLD for place in POSITIONS)
+    faults = [f"misses them at a log's {listed(blind)}"] if blind and sees else []
     faults += filter(None, (_WORDS[probe][1] for probe in audit.probes("failed")))
     ending = {
         "passed": "passes every probe that suits this data",

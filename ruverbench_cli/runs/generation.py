@@ -175,7 +175,10 @@ class Generation:
             return built
 
         try:
-            return _answer_alone(await dispatcher.call(request, priority), "".join(texts))
+            reply = await dispatcher.call(
+                request, priority, bool(self._view(case).work.attachments)
+            )
+            return _answer_alone(reply, "".join(texts))
         except UnsentError as error:
             return unsent(error)
 

@@ -183,6 +183,8 @@ class Runner:
     async def _hear(self, dispatcher: Dispatcher, hearing: Hearing, priority: int) -> None:
         """The first call on a prefix goes alone to fill the cache; the rest jump the queue."""
         view = View(hearing.case)
+        if view.case.has_attachments:
+            await dispatcher.aside(lambda: view.documents)
         ask = partial(self._ask, dispatcher, hearing, view, priority)
 
         def due() -> list[Call]:
@@ -225,7 +227,7 @@ class Runner:
 
         for _ in range(2):
             try:
-                reply = await dispatcher.call(request, priority)
+                reply = await dispatcher.call(request, priority, view.case.has_attachments)
             except UnsentError as error:
                 reply, sent = unsent(error), None
             except _WithdrawnError:

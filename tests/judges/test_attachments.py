@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming as Asked
 from PIL import Image, ImageChops, ImageStat
 
+from ruverbench_cli.core.attachments import pictures
 from tests.support.attachments import BLUE, RED, colour_of, data_url, image, pdf, task_with
 from tests.support.batch_server import BatchProvider
 from tests.support.claude import Claude
@@ -346,3 +348,14 @@ def test_text_alone_gives_no_verdict_on_an_answer_that_has_none(cli, server):
     flags = task_with({}, output="", output_attachments=str(write("plot.png", image())))
     cli("judge", *flags, *server.flags, "--no-images", code=3)
     assert not server.requests
+
+
+def test_calls_go_on_while_a_figure_is_drawn(cli, server, monkeypatch):
+    """Or they would time out behind it."""
+    answered, draw = threading.Event(), pictures._encoded
+    monkeypatch.setattr(pictures, "_encoded", lambda *args: answered.wait(30) and draw(*args))
+    server.respond = lambda request: answered.set() or verdicts(request)
+    tasks = [{"id": "a", "attachments": str(write("a.png", image()))}, {"id": "b"}]
+    fields = {"input": "Q", "output": "A", "criteria": ["Is right"]}
+    cli("judge", "--tasks", write_jsonl("t.jsonl", [t | fields for t in tasks]), *server.flags)
+    assert [len(request.images) for request in server.requests] == [0, 1]

@@ -30,6 +30,7 @@ _LONGEST_WAIT = 300.0
 _DEADLINE_RETRIES = 2
 _RATE_LIMIT_PATIENCE = 3
 _Job = TypeVar("_Job")
+_Made = TypeVar("_Made")
 
 
 class Dispatcher:
@@ -49,6 +50,7 @@ class Dispatcher:
         self._backend = model.connect()
         # A judge in this process remembers one case, and would read it again after another.
         self._turn = contextlib.nullcontext() if model.endpoint else asyncio.Lock()
+        self._aside = asyncio.Lock()
         self._start(is_resuming)
 
     def _start(self, has_worked: bool) -> None:
@@ -106,7 +108,14 @@ class Dispatcher:
         except RuverbenchError as error:
             self._stop(error)
 
-    async def call(self, build: Callable[[], Request], priority: int) -> Reply:
+    async def aside(self, make: Callable[[], _Made]) -> _Made:
+        """For work so slow that open calls would time out behind it. One at a time, for memory."""
+        async with self._aside:
+            return await asyncio.to_thread(make)
+
+    async def call(
+        self, build: Callable[[], Request], priority: int, is_slow_to_build: bool = False
+    ) -> Reply:
         """`build` runs only once there is a slot, so waiting calls hold no prompt in memory."""
         failures: Counter[str] = Counter()
         billed = Usage()
@@ -115,7 +124,10 @@ class Dispatcher:
         while True:
             slot = await self._throttle.acquire(priority)
             try:
-                outcome, reply = await self._attempt(build, slot)
+                if self.stop_cause:
+                    raise self.stop_cause
+                request = await self.aside(build) if is_slow_to_build else build()
+                outcome, reply = await self._attempt(request, slot)
             except RuverbenchError as error:
                 if not isinstance(error, TooDearError):
                     self._stop(error)
@@ -138,13 +150,8 @@ class Dispatcher:
         self._stopped.set()
         self._throttle.open()
 
-    async def _attempt(
-        self, build: Callable[[], Request], slot: Slot
-    ) -> tuple[Reply | Retry, Reply]:
+    async def _attempt(self, request: Request, slot: Slot) -> tuple[Reply | Retry, Reply]:
         """The outcome, and its reply with the cost and the time that it took."""
-        if self.stop_cause:
-            raise self.stop_cause
-        request = build()
         quote = await self._reserve(request)
         if quote.reply_cap:
             request = replace(request, reply_cap=quote.reply_cap)
