@@ -166,18 +166,18 @@ class Generation:
         return View(case, Policy(mask=False, images=self._settings.images))
 
     async def _reply(self, dispatcher: Dispatcher, case: Case, priority: int) -> Reply:
+        view = self._view(case)
+        if has_files := bool(view.work.attachments):
+            await dispatcher.aside(lambda: view.documents)
         texts: list[str] = []
 
         def request() -> ChatRequest:
-            built = self._request(view := self._view(case))
-            view.draw(built.pictures)
+            built = self._request(view)
             texts[:] = built.texts
             return built
 
         try:
-            reply = await dispatcher.call(
-                request, priority, bool(self._view(case).work.attachments)
-            )
+            reply = await dispatcher.call(request, priority, view.draw if has_files else None)
             return _answer_alone(reply, "".join(texts))
         except UnsentError as error:
             return unsent(error)

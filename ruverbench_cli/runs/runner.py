@@ -23,7 +23,7 @@ from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.flow.dispatch import Dispatcher, together
 from ruverbench_cli.models.model import Model
 from ruverbench_cli.models.wire.failures import blindness
-from ruverbench_cli.runs.answering import BLIND, build, is_unreadable, sendable, unsent
+from ruverbench_cli.runs.answering import BLIND, build, is_unreadable, unsent
 from ruverbench_cli.runs.hearing import Hearing
 from ruverbench_cli.runs.limits import ask_limits
 from ruverbench_cli.runs.plan import (
@@ -217,17 +217,18 @@ class Runner:
         self, dispatcher: Dispatcher, hearing: Hearing, view: View, priority: int, call: Call
     ) -> None:
         sent: Excerpt | None = None
+        draw = view.under(call.judge.policy).draw if view.case.has_attachments else None
 
         def request() -> Request:
             nonlocal sent
             if hearing.docket.has_met_another_model:
                 raise _WithdrawnError
-            built, sent = sendable(call, view)
+            built, sent = build(call, view)
             return built
 
         for _ in range(2):
             try:
-                reply = await dispatcher.call(request, priority, view.case.has_attachments)
+                reply = await dispatcher.call(request, priority, draw)
             except UnsentError as error:
                 reply, sent = unsent(error), None
             except _WithdrawnError:

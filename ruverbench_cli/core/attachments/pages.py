@@ -31,6 +31,10 @@ class Picture:
         return self.encode(max(self.width, self.height))
 
     @property
+    def is_drawn(self) -> bool:
+        return "encoded" in vars(self)
+
+    @property
     def data_url(self) -> str:
         return "data:{};base64,{}".format(*self.encoded)
 

@@ -10,8 +10,10 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
+from ruverbench_cli.core.attachments.pages import Picture
 from ruverbench_cli.core.errors import BudgetError, EndpointError, RuverbenchError, TooDearError
 from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget, Meter, Quote
@@ -114,7 +116,10 @@ class Dispatcher:
             return await asyncio.to_thread(make)
 
     async def call(
-        self, build: Callable[[], Request], priority: int, is_slow_to_build: bool = False
+        self,
+        build: Callable[[], Request],
+        priority: int,
+        draw: Callable[[Collection[Picture]], None] | None = None,
     ) -> Reply:
         """`build` runs only once there is a slot, so waiting calls hold no prompt in memory."""
         failures: Counter[str] = Counter()
@@ -122,12 +127,12 @@ class Dispatcher:
         cost: float | None = None
         paid_for: Reply | None = None
         while True:
-            slot = await self._throttle.acquire(priority)
+            due = [each for each in build().pictures if not each.is_drawn] if draw else []
+            slot = await self._slot(priority, partial(draw, due) if draw and due else None)
             try:
                 if self.stop_cause:
                     raise self.stop_cause
-                request = await self.aside(build) if is_slow_to_build else build()
-                outcome, reply = await self._attempt(request, slot)
+                outcome, reply = await self._attempt(build(), slot)
             except RuverbenchError as error:
                 if not isinstance(error, TooDearError):
                     self._stop(error)
@@ -144,6 +149,15 @@ class Dispatcher:
             if isinstance(outcome, Reply) or not await self._wait_to_retry(outcome, failures):
                 return reply
             paid_for = reply if billed != Usage() else None
+
+    async def _slot(self, priority: int, draw: Callable[[], None] | None) -> Slot:
+        """Only one call at a time waits with new pictures, so open cases end before others load."""
+        if not draw:
+            return await self._throttle.acquire(priority)
+        async with self._aside:
+            if not self.stop_cause:
+                await asyncio.to_thread(draw)
+            return await self._throttle.acquire(priority)
 
     def _stop(self, cause: RuverbenchError) -> None:
         self.stop_cause = self.stop_cause or cause

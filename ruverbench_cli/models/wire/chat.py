@@ -25,7 +25,8 @@ class ChatBackend:
 
     async def send(self, request: ChatRequest) -> Reply | Retry:
         body, sent = self._dialect.prepare(request)
-        content = orjson.dumps(body)
+        # A copy, since orjson's own result keeps some 16 times the room of a long string.
+        content = bytes(memoryview(orjson.dumps(body)))
         try:
             # A client's timeout is per read, so a server that drips bytes would never meet it.
             async with asyncio.timeout(self._settings.timeout):

@@ -87,7 +87,7 @@ class CompletionsTransport:
             self._client = httpx2.AsyncClient(headers=headers, **client_options(settings))
 
     async def post(self, path: str, content: bytes) -> httpx2.Response:
-        return await self._client.post(self._url(path), content=content)
+        return _detached(await self._client.post(self._url(path), content=content))
 
     async def get(self, path: str) -> httpx2.Response:
         return await self._client.get(self._url(path))
@@ -97,6 +97,12 @@ class CompletionsTransport:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+def _detached(response: httpx2.Response) -> httpx2.Response:
+    """Its spent stream refers back to it, which would keep the request until a collection."""
+    response.stream = httpx2.ByteStream(b"")
+    return response
 
 
 def _openai_headers(settings: Settings) -> dict[str, str]:
@@ -140,7 +146,7 @@ class MessagesTransport:
         self._client = anthropic_client(settings)
 
     async def post(self, path: str, content: bytes) -> httpx2.Response:
-        return await self._client.post(path, content=content)
+        return _detached(await self._client.post(path, content=content))
 
     async def get(self, path: str) -> httpx2.Response:
         return await self._client.get(path)
