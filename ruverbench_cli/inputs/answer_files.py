@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from ruverbench_cli.inputs.outputs import (
     starts_as_json,
 )
 from ruverbench_cli.inputs.problems import Problems
+from ruverbench_cli.inputs.responses import lone_record
 
 # Any other file may be a log, and counts against coverage if it cannot be read.
 _NEVER_A_LOG = re.compile(
@@ -69,7 +70,7 @@ def with_their_files(
     if tasks is None and has_logs:
         yield from _logs_without_tasks(folder, files, listed)
         return
-    figures = {file.path for file in files if is_figure_or_document(file.path)}
+    figures = {os.path.normpath(f.path): f.path for f in files if is_figure_or_document(f.path)}
     for task_id, own in by_task.items():
         answers = [file for file in own if file in listed]
         # Without tasks, only a document or a text says that here is an answer.
@@ -103,15 +104,15 @@ def _logs_without_tasks(
         yield replace(log, attachments=tuple(own))
 
 
-def _with_linked(answer: LogFile, figures: Container[Path]) -> LogFile:
+def _with_linked(answer: LogFile, figures: Mapping[str, Path]) -> LogFile:
     """With the figures that its Markdown or HTML shows from elsewhere in the folder."""
     paths = dict.fromkeys(answer.attachments)
     for page in {answer.path: None, **paths}:
         if suffix_of(page) in _PAGE_SUFFIXES:
             with suppress(InputError):  # reading it will say what is wrong
                 links = (unquote(a or b) for a, b in _SHOWN.findall(read_text(page)))
-                targets = (Path(os.path.normpath(page.parent / link)) for link in links)
-                paths |= dict.fromkeys(target for target in targets if target in figures)
+                targets = (os.path.normpath(page.parent / link) for link in links)
+                paths |= dict.fromkeys(figures[each] for each in targets if each in figures)
     if len(paths) == len(answer.attachments):
         return answer
     return replace(answer, attachments=tuple(paths), root=None)
@@ -122,9 +123,11 @@ def _is_evidence(path: Path) -> bool:
 
 
 def _is_log(file: LogFile) -> bool:
-    """One that cannot be read is taken for a log, so that it is reported."""
+    """Or a response record, which may hold a reference. One that cannot be read is reported."""
     if not (suffix_of(file.path) in LOG_SUFFIXES or starts_as_json(file.path)):
         return False
+    if lone_record(file.path, file.task_id, file.attempt, None):
+        return True
     try:
         return read_response_file(Source(file.path)).is_log
     except BadFileError:

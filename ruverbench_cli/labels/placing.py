@@ -37,7 +37,9 @@ class Places:
         if found := self._by_fingerprint.get(row.fingerprint):
             return found
         # That takes reading each file again, so only namesakes are tried.
-        namesakes = self._by_file_name.get(PurePosixPath(row.key[0]).name, ())
+        namesakes = self._by_file_name.get(PurePosixPath(row.key[0]).name, [])
+        # A report was an attempt of its own name, before the files beside it were read.
+        namesakes = namesakes or self.dataset.tasks.get(row.key[0].rpartition("#")[0], [])
         return [place for case in namesakes if (place := _as_formerly_read(row, case))]
 
     @cached_property

@@ -18,6 +18,7 @@ from ruverbench_cli.api import RuverbenchError, grade
 from tests.support.attachments import BLUE, RED, colour_of, image, pdf, task_with
 from tests.support.files import read_jsonl, write, write_jsonl
 from tests.support.office import write_xlsx
+from tests.support.team import read_sheet
 
 TASK = {"id": "t1", "input": "Plot it.", "criteria": ["Has a plot"]}
 LOG = json.dumps([{"role": "user", "content": "Go"}, {"role": "assistant", "content": "Done"}])
@@ -202,6 +203,26 @@ def test_a_new_figure_judges_its_task_again_and_makes_its_labels_stale(cli, serv
     cli("judge", *flags)
     assert [line["case_id"] for line in read_jsonl()][2:] == ["t1"]
     assert labelled().run["agreement"]["total"] == 1
+
+
+def test_a_label_from_before_a_reports_files_were_read_keeps_counting(cli, server):
+    write("out/t1/report.md", "The plot")
+    flags = ["--tasks", write_jsonl("tasks.jsonl", [TASK]), "--responses", "out"]
+    cli("review", *flags)
+    (row,) = read_sheet()
+    with Path("labels.csv").open("w") as file:
+        csv.writer(file).writerows([row, (row | {"label": "yes"}).values()])
+    write("out/t1/plot.png", image())
+    cli("judge", *flags, *server.flags)
+    assert (row["case_id"], read_jsonl()[0]["case_id"]) == ("t1#report", "t1")
+    assert cli("score", "--labels", "labels.csv", "--json").run["agreement"]["total"] == 1
+
+
+def test_a_record_among_other_files_never_shows_its_reference(cli, server):
+    write("out/t1/a.json", json.dumps({"id": "t1", "response": "Mine", "reference": "Theirs"}))
+    write("out/t1/notes.md", "Notes")
+    cli("judge", "--tasks", write_jsonl("t.jsonl", [TASK]), "--responses", "out", *server.flags)
+    assert [word in server.requests[0].prompt for word in ("Mine", "Theirs")] == [True, False]
 
 
 def test_a_folder_that_is_moved_or_renamed_is_not_paid_for_again(cli, server):
