@@ -63,11 +63,7 @@ class Event:
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
-        try:
-            parsed = orjson.loads(self.call.arguments if self.call else "")
-        except orjson.JSONDecodeError:
-            return {}
-        return parsed if isinstance(parsed, dict) else {}
+        return arguments_of(self.call) if self.call else {}
 
     def values(self, argument: str) -> tuple[str, ...]:
         """An id is the same as a number and as text."""
@@ -159,6 +155,15 @@ class Events:
         for place in places:
             whole = place if place[1:3] == ":/" else posixpath.join(whole, place)
         return posixpath.normpath(whole)
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """Empty unless they are a JSON object."""
+    try:
+        parsed = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def _possible_command(event: Event) -> str:

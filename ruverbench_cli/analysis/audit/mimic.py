@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, count
 from random import Random
-from typing import Any
 
 import orjson
 
@@ -15,6 +14,7 @@ from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.core.work import Action, Message, ToolCall, Work
 from ruverbench_cli.inputs.logs.tools import results_of
+from ruverbench_cli.judges.events import arguments_of
 
 Turns = tuple[Message, ...]
 
@@ -143,7 +143,7 @@ class Mimic:
         assert self._tool
         call, result = self._tool
         if argument:
-            arguments = orjson.loads(call.arguments)
+            arguments = arguments_of(call)
             changed = _swapped(arguments, max(_strings(arguments), key=len), argument)
             call = replace(call, arguments=orjson.dumps(changed).decode(), actions=())
         return self._exchange(call, replace(result, text=output, in_text=()))
@@ -178,7 +178,7 @@ class Mimic:
     @cached_property
     def _tool(self) -> tuple[ToolCall, Message] | None:
         """The first is mostly a look-up, which does no harm if it is repeated."""
-        return next((p for p in self._exchanges if any(_strings(_parsed(p[0].arguments)))), None)
+        return next((p for p in self._exchanges if any(_strings(arguments_of(p[0])))), None)
 
     @cached_property
     def _offsets(self) -> list[int]:
@@ -225,7 +225,7 @@ def _with_command(call: ToolCall, line: str) -> str | None:
     """Its arguments, without those that describe the old command. None if it is no plain one."""
     if [action.kind for action in call.actions] != ["shell"]:
         return None
-    old, arguments = call.actions[0].target, _parsed(call.arguments)
+    old, arguments = call.actions[0].target, arguments_of(call)
     if call.arguments == old:
         return line or old
     kept = {
@@ -234,14 +234,6 @@ def _with_command(call: ToolCall, line: str) -> str | None:
         if key in _FOLDER_KEYS or (key != "chars" and old in _strings(value))
     }
     return orjson.dumps(kept).decode() if kept.keys() - _FOLDER_KEYS else None
-
-
-def _parsed(arguments: str) -> dict[str, Any]:
-    try:
-        value = orjson.loads(arguments)
-    except orjson.JSONDecodeError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -16,14 +16,13 @@ from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
-from openpyxl.worksheet._reader import FORMULA_TAG, INLINE_STRING, WorkSheetParser
+from openpyxl.worksheet._reader import FORMULA_TAG
 from openpyxl.worksheet.worksheet import Worksheet
 
 from ruverbench_cli.core.attachments.content import MAX_PAGES, over_limit
 from ruverbench_cli.core.attachments.office_parts import Package
 from ruverbench_cli.core.attachments.pages import Page
-from ruverbench_cli.core.files.office_text import text_of
-from ruverbench_cli.core.files.workbooks import cell_text, shared_strings
+from ruverbench_cli.core.files.workbooks import RichTextParser, cell_text, shared_strings
 
 _TRUE = {"1", "true"}
 _PLAIN = re.compile(r'(General|\[Red]|[_*].|,[#0]|[-+E0#?.;()@\\" ])*')
@@ -32,13 +31,11 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
 _STALE = "[The file asks to be recalculated: a formula's stored result may be only a placeholder]"
 
 
-class _Parser(WorkSheetParser):
+class _Parser(RichTextParser):
     """`iter_rows` gives a value or a formula, trusts the stated size, and fills every gap."""
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
-        if (inline := element.find(INLINE_STRING)) is not None:
-            cell["value"] = text_of(inline)
         if (tag := element.find(FORMULA_TAG)) is not None:
             formula = self.parse_formula(element)  # type: ignore[no-untyped-call]
             if not isinstance(formula, str):

@@ -101,7 +101,17 @@ def shared_strings(reader: Any) -> Iterator[str]:
                 node.clear()
 
 
-class _Parser(WorkSheetParser):
+class RichTextParser(WorkSheetParser):
+    """Reads a cell's own text as `shared_strings` reads the others."""
+
+    def parse_cell(self, element: Any) -> Any:
+        cell = super().parse_cell(element)
+        if (inline := element.find(INLINE_STRING)) is not None:
+            cell["value"] = text_of(inline)
+        return cell
+
+
+class _Parser(RichTextParser):
     def __init__(self, reader: Any, part: str, strings: list[str]) -> None:
         book, source = reader.wb, reader.archive.open(part)
         dates, spans = book._date_formats, book._timedelta_formats  # noqa: SLF001
@@ -113,8 +123,6 @@ class _Parser(WorkSheetParser):
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
-        if (inline := element.find(INLINE_STRING)) is not None:
-            cell["value"] = text_of(inline)
         if element.find(FORMULA_TAG) is not None:
             stored = element.findtext(VALUE_TAG)
             is_blank = stored is None or not (stored or element.get("t") == "str")

@@ -121,14 +121,14 @@ class Dispatcher:
         priority: int,
         draw: Callable[[Collection[Picture]], None] | None = None,
     ) -> Reply:
-        """`build` runs only once there is a slot, so waiting calls hold no prompt in memory."""
+        """What `build` gives is kept only within a slot, so waiting calls hold no prompt."""
         failures: Counter[str] = Counter()
         billed = Usage()
         cost: float | None = None
         paid_for: Reply | None = None
+        due = [each for each in build().pictures if not each.is_drawn] if draw else []
+        slot = await self._first_slot(priority, partial(draw, due) if draw and due else None)
         while True:
-            due = [each for each in build().pictures if not each.is_drawn] if draw else []
-            slot = await self._slot(priority, partial(draw, due) if draw and due else None)
             try:
                 if self.stop_cause:
                     raise self.stop_cause
@@ -149,8 +149,9 @@ class Dispatcher:
             if isinstance(outcome, Reply) or not await self._wait_to_retry(outcome, failures):
                 return reply
             paid_for = reply if billed != Usage() else None
+            slot = await self._throttle.acquire(priority)
 
-    async def _slot(self, priority: int, draw: Callable[[], None] | None) -> Slot:
+    async def _first_slot(self, priority: int, draw: Callable[[], None] | None) -> Slot:
         """Only one call at a time waits with new pictures, so open cases end before others load."""
         if not draw:
             return await self._throttle.acquire(priority)
