@@ -79,7 +79,7 @@ def report_page(
     return render(
         "report.html",
         [*READER_SCRIPTS, *_SCRIPTS],
-        styles=["report.css"],
+        styles=["report.css", "explorer.css"],
         headlines=list(map(headline, openings(boards, comparisons.pairs))),
         evaluation=evaluations_text(results),
         warnings=[note for note in caveats if note.tone == "warning"],
