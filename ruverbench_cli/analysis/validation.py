@@ -19,8 +19,8 @@ from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.rules import MARKDOWN_SUFFIXES
 from ruverbench_cli.judges.view import UNMASKED, UnsentError, View
-from ruverbench_cli.labels.files import read_label_files
 from ruverbench_cli.labels.labelling import labelling_of
+from ruverbench_cli.labels.merging import read_label_files
 from ruverbench_cli.runs.predictions import read_predictions
 
 _TASK_WORDS = (b"criteria", b"rubrics", b"desc", b"checklist")

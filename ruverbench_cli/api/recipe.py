@@ -8,8 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.config import is_judge_file, load_settings
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.secrets import secrets_in_headers
-from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.core.settings import Settings, secrets_in_headers
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import open_judge
 

@@ -25,8 +25,7 @@ from ruverbench_cli.core.files.write import locked
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.labels.placing import OtherText
-from ruverbench_cli.labels.roster import DEFAULT_SHEET, Roster
-from ruverbench_cli.labels.sample import Sampling
+from ruverbench_cli.labels.sample import DEFAULT_SHEET, Roster, Sampling
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import NextSteps, counted, visible
 

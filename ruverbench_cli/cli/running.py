@@ -12,7 +12,7 @@ from ruverbench_cli.analysis.ranking import dataset_label
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.process import run_interruptibly
-from ruverbench_cli.core import agreements
+from ruverbench_cli.core import config
 from ruverbench_cli.core.errors import UnfinishedError
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.embedded import EmbeddedJudge
@@ -107,17 +107,17 @@ def senders_of(assignments: Sequence[Assignment]) -> list[Settings]:
 
 
 def _agree_to(settings: Settings) -> None:
-    agreements.check_endpoint(settings)
+    config.check_endpoint(settings)
     # Some CI services give a job a terminal, at which nobody would ever answer.
     is_attended = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() and not os.getenv("CI")
-    if is_attended and (wanted := agreements.unagreed_key(settings)):
+    if is_attended and (wanted := config.unagreed_key(settings)):
         variable, _, host = wanted.partition("@")
         say(f"ruverbench.toml would send the key in {variable} to {host}.", "warning")
-        say(f"A yes holds in every folder, and is kept in {agreements.agreements_file()}.")
+        say(f"A yes holds in every folder, and is kept in {config.agreements_file()}.")
         print("Allow it? [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.buffer.readline().strip().lower() in {b"y", b"yes"}:
-            agreements.remember(wanted)
-    agreements.require_agreement(settings)
+            config.remember(wanted)
+    config.require_agreement(settings)
 
 
 def drive(

@@ -32,7 +32,7 @@ from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, print_estimate, senders_of
 from ruverbench_cli.core.errors import InputError, UsageError
-from ruverbench_cli.core.files.bounds import require_within
+from ruverbench_cli.core.files.text import require_within
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.judges.embedded import LOCAL

@@ -12,8 +12,7 @@ from typing import Any
 import orjson
 
 from ruverbench_cli.core.records import RUN_FIELDS, Case, Criterion, Run
-from ruverbench_cli.core.secrets import without_secrets
-from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings
+from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings, without_secrets
 from ruverbench_cli.core.work import Attachment, Content, Message, Work
 
 _RULE_REVISION = 1

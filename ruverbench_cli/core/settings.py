@@ -1,6 +1,8 @@
-"""What can be set, each setting with its limits and its option."""
+"""What can be set, each setting with its limits and its option, and the keys that hide in them."""
 
 import os
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,8 +11,6 @@ from urllib.parse import parse_qsl, urlsplit
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
-
-from ruverbench_cli.core.secrets import secrets_in, secrets_in_headers
 
 OPENAI_URL = "https://api.openai.com/v1"
 ANTHROPIC_URL = "https://api.anthropic.com/v1"
@@ -24,6 +24,8 @@ Count = Annotated[int, Field(ge=1, le=2**31)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+_SECRET_FIELD = re.compile(r"api.?key|secret|password|authorization|(^|_)token$", re.IGNORECASE)
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie|credential", re.IGNORECASE)
 
 
 class Price(BaseModel):
@@ -51,7 +53,7 @@ class Option:
 
 @dataclass(frozen=True)
 class FileSay:
-    """How `ruverbench.toml` changed where calls and keys go. `agreements` decides if it may."""
+    """How `ruverbench.toml` changed where calls and keys go. `config` decides if it may."""
 
     directs_key: bool = False
     """Without the file, this key would not go to this endpoint."""
@@ -272,3 +274,57 @@ def messages_root(url: str) -> str:
     address, mark, query = url.partition("?")
     root = address.rstrip("/").removesuffix("/messages").removesuffix("/v1")
     return f"{root}/v1{mark}{query}"
+
+
+def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys among a request's extra fields are never shown or stored."""
+    return {
+        name: _cleaned(value, name)
+        for name, value in fields.items()
+        if not _SECRET_FIELD.search(name)
+    }
+
+
+def json_without_secrets(text: str) -> str:
+    try:
+        fields = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text
+    cleaned = _cleaned(fields, "")
+    return text if cleaned == fields else orjson.dumps(cleaned).decode()
+
+
+def secrets_in(value: object, parent: str = "") -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from secrets_in(item, parent)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if _is_secret(parent, name, item):
+                # An error may repeat the key without its scheme, such as "Bearer".
+                yield from [item, *item.split()[1:]]
+            else:
+                yield from secrets_in(item, name)
+
+
+def secrets_in_headers(headers: dict[str, str]) -> list[str]:
+    """A long value may be a key whatever its name; hiding a short one would garble messages."""
+    long = (value for value in headers.values() if len(value) > 11)
+    return [*long, *secrets_in(headers, "headers")]
+
+
+def _cleaned(value: Any, parent: str) -> Any:
+    if isinstance(value, list):
+        return [_cleaned(item, parent) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: _cleaned(item, name)
+        for name, item in value.items()
+        if not _is_secret(parent, name, item)
+    }
+
+
+def _is_secret(parent: str, name: str, value: object) -> bool:
+    pattern = _SECRET_HEADER if parent.lower().endswith("headers") else _SECRET_FIELD
+    return isinstance(value, str) and bool(pattern.search(name))

@@ -8,8 +8,7 @@ from pathlib import Path
 from ruverbench_cli.core.attachments.content import MAX_FILES, file_attachment
 from ruverbench_cli.core.attachments.reading import DOCUMENT_SUFFIXES, IMAGE_SUFFIXES
 from ruverbench_cli.core.errors import FieldError, InputError
-from ruverbench_cli.core.files.bounds import require_within
-from ruverbench_cli.core.files.text import excerpt, printable, suffix_of
+from ruverbench_cli.core.files.text import excerpt, printable, require_within, suffix_of
 from ruverbench_cli.core.work import Attachment
 from ruverbench_cli.inputs.fields import is_blank
 

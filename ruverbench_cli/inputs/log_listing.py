@@ -7,8 +7,13 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.files.bounds import require_within
-from ruverbench_cli.core.files.text import PACKED_SUFFIXES, opened, printable, suffix_of
+from ruverbench_cli.core.files.text import (
+    PACKED_SUFFIXES,
+    opened,
+    printable,
+    require_within,
+    suffix_of,
+)
 from ruverbench_cli.inputs.answer_files import LogFile, is_never_a_log, with_their_files
 from ruverbench_cli.inputs.attachments import is_clutter
 from ruverbench_cli.inputs.harbor import attempts_of, outside_jobs, trials_among

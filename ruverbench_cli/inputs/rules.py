@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ruverbench_cli.core.errors import FieldError
-from ruverbench_cli.core.files.bounds import require_within
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.sheets import named_cells
-from ruverbench_cli.core.files.text import field_name, suffix_of
+from ruverbench_cli.core.files.text import field_name, require_within, suffix_of
 from ruverbench_cli.inputs.criteria import NAMED, Rule, check_field
 from ruverbench_cli.inputs.criterion_sheets import criteria_in_rows
 from ruverbench_cli.inputs.fields import reporting

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ruverbench_cli.core.attachments.content import UnreadableError
-from ruverbench_cli.core.attachments.pages import Page, Picture, picture_tag
+from ruverbench_cli.core.attachments.content import Page, Picture, UnreadableError, picture_tag
 from ruverbench_cli.core.attachments.reading import read_pages
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.passages import defang

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.attachments.pages import weight
+from ruverbench_cli.core.attachments.content import weight
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.passages import defang
 from ruverbench_cli.core.records import Criterion, Dataset, Run, Verdict

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.attachments.pages import weight
+from ruverbench_cli.core.attachments.content import weight
 from ruverbench_cli.core.passages import defang
 from ruverbench_cli.core.records import Citation, Criterion, Verdict
 from ruverbench_cli.judges import wording

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from ruverbench_cli.core.attachments.pages import PICTURE_TAG, weight
+from ruverbench_cli.core.attachments.content import PICTURE_TAG, weight
 from ruverbench_cli.judges.turns import Block, Tagged, legends_of
 from ruverbench_cli.judges.view import LEAST_JUDGED_CHARS, NoRoomError
 

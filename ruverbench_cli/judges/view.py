@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
-from ruverbench_cli.core.attachments.content import UnreadableError
-from ruverbench_cli.core.attachments.pages import PICTURE_TAG, Picture
+from ruverbench_cli.core.attachments.content import PICTURE_TAG, Picture, UnreadableError
 from ruverbench_cli.core.cases import work_of
 from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.passages import head_and_tail, select_passages

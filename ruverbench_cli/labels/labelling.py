@@ -7,14 +7,13 @@ from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.records import Answer, Case, Dataset, ItemKey, Label
 from ruverbench_cli.judges.combining import majority
 from ruverbench_cli.labels.placing import OtherText, Places, edited_among, is_about
-from ruverbench_cli.labels.roster import Roster, population
 from ruverbench_cli.labels.rows import (
     RULING,
     UNDECIDED,
     Draw,
     LabelRow,
 )
-from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, draws_of
+from ruverbench_cli.labels.sample import MIN_LABELLED_TASKS, Roster, draws_of, population
 
 Opinions = Mapping[str, LabelRow]
 """The labels on one item, by annotator."""

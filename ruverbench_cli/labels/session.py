@@ -9,10 +9,9 @@ from pathlib import Path
 from ruverbench_cli.core.errors import InputError, Problem, RuverbenchError, raise_fatal
 from ruverbench_cli.core.files.text import stamp
 from ruverbench_cli.judges.view import MASKED, Policy
-from ruverbench_cli.labels.files import owners_of, rows_of
 from ruverbench_cli.labels.journal import Journal, JournalEntry, journal_path
 from ruverbench_cli.labels.labelling import Opinions, is_disputed
-from ruverbench_cli.labels.merging import Edit, merged
+from ruverbench_cli.labels.merging import Edit, merged, owners_of, rows_of
 from ruverbench_cli.labels.rows import RULING, Draw, LabelMark, LabelRow, LabelSlot
 from ruverbench_cli.labels.sample import ReviewItem, Sampling
 from ruverbench_cli.labels.sheet import LabelSheet

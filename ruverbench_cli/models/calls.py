@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 import orjson
 
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.records import Status
 
 _Sent = TypeVar("_Sent", bound="Request", contravariant=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ruverbench_cli.core.attachments.pages import Picture, patches
+from ruverbench_cli.core.attachments.content import Picture, patches
 from ruverbench_cli.core.settings import Settings
 
 TYPICAL_REPLY_TOKENS = 150

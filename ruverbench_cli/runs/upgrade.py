@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from ruverbench_cli.core.records import NOT_APPLICABLE, TUNED, Answer
-from ruverbench_cli.core.secrets import json_without_secrets
+from ruverbench_cli.core.settings import json_without_secrets
 
 _SAID: dict[str, Answer] = {"met": True, "not met": False, "not applicable": NOT_APPLICABLE}
 _MEMBER_SAYS = re.compile(rf"(?:^\[|; )([^;]+?) says ({'|'.join(_SAID)})")

@@ -19,7 +19,7 @@ from ruverbench_cli.core.attachments import office, office_parts
 from ruverbench_cli.core.attachments.content import UnreadableError, file_attachment
 from ruverbench_cli.core.attachments.reading import read_pages
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.files import libraries
+from ruverbench_cli.core.files import text as limits
 from ruverbench_cli.core.files.workbooks import read_workbook
 from tests.support.office import (
     NAMESPACES,
@@ -321,7 +321,7 @@ def test_limits(path, monkeypatch, module, limit, unit):
 
 
 def test_a_missing_library_names_the_extra(path, monkeypatch):
-    monkeypatch.setattr(libraries, "find_spec", lambda module: None)
+    monkeypatch.setattr(limits, "find_spec", lambda module: None)
     with pytest.raises(UsageError, match=r"Word files.*ruverbench\[documents]"):
         read(write_docx(path, paragraph("a")))
 

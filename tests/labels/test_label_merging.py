@@ -18,8 +18,7 @@ from hypothesis.stateful import (
 
 from ruverbench_cli.benchmark.catalog import load_judgeable
 from ruverbench_cli.benchmark.release import Release
-from ruverbench_cli.labels.files import read_label_files
-from ruverbench_cli.labels.merging import Edit
+from ruverbench_cli.labels.merging import Edit, read_label_files
 from ruverbench_cli.labels.rows import as_labels, as_word
 from ruverbench_cli.labels.sample import Sampling
 from ruverbench_cli.labels.session import ReviewSession

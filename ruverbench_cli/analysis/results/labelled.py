@@ -12,11 +12,11 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.errors import Problem, raise_fatal, report
 from ruverbench_cli.core.files.text import in_any_spelling
 from ruverbench_cli.core.records import NOT_APPLICABLE, Dataset, Run
-from ruverbench_cli.labels.files import read_label_files
 from ruverbench_cli.labels.labelling import Labelling, labelling_of
+from ruverbench_cli.labels.merging import read_label_files
 from ruverbench_cli.labels.placing import OtherText
-from ruverbench_cli.labels.roster import Roster
 from ruverbench_cli.labels.rows import LabelRow
+from ruverbench_cli.labels.sample import Roster
 from ruverbench_cli.runs.predictions import read_predictions
 
 

@@ -15,13 +15,11 @@ from ruverbench_cli.analysis.tuning.costs import Cost
 from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJudge
 from ruverbench_cli.analysis.tuning.search import Choice, Tested, choose
 from ruverbench_cli.benchmark.release import DOMAINS
-from ruverbench_cli.core.agreements import unagreed_key
-from ruverbench_cli.core.config import is_from_file
+from ruverbench_cli.core.config import is_from_file, unagreed_key
 from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import guidance_hash, tuned_key
 from ruverbench_cli.core.records import Run
-from ruverbench_cli.core.secrets import without_secrets
-from ruverbench_cli.core.settings import OF_ENDPOINT, VERDICT_SETTINGS, Settings
+from ruverbench_cli.core.settings import OF_ENDPOINT, VERDICT_SETTINGS, Settings, without_secrets
 from ruverbench_cli.judges import combining
 from ruverbench_cli.judges.combining import MISSING
 from ruverbench_cli.judges.embedded import LOCAL

@@ -8,16 +8,15 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from ruverbench_cli.core.attachments.content import (
     MAX_PAGES,
+    Page,
     UnreadableError,
     blaming_the_file,
     over_limit,
 )
 from ruverbench_cli.core.attachments.office_parts import Package
-from ruverbench_cli.core.attachments.pages import Page
 from ruverbench_cli.core.attachments.pictures import Opener
-from ruverbench_cli.core.files.libraries import require_library
 from ruverbench_cli.core.files.office_text import text_of
-from ruverbench_cli.core.files.text import MB
+from ruverbench_cli.core.files.text import MB, require_library
 
 _MAX_UNPACKED, _MAX_XML, _MAX_MEMBERS = 500 * MB, 100 * MB, 20_000
 _OLE_START, _MEMBER_START = b"\xd0\xcf\x11\xe0", b"PK\x01\x02"

@@ -13,10 +13,11 @@ from zipfile import ZipFile
 from ruverbench_cli.core.attachments.content import (
     MAX_PAGES,
     MAX_TEXT_CHARS,
+    Page,
+    Picture,
     UnreadableError,
     over_limit,
 )
-from ruverbench_cli.core.attachments.pages import Page, Picture
 from ruverbench_cli.core.attachments.pictures import Opener, image_pages
 from ruverbench_cli.core.files.office_text import attribute, is_deleted, name_of, text_of
 

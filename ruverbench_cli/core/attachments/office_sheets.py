@@ -19,9 +19,8 @@ from openpyxl.utils.datetime import from_excel
 from openpyxl.worksheet._reader import FORMULA_TAG
 from openpyxl.worksheet.worksheet import Worksheet
 
-from ruverbench_cli.core.attachments.content import MAX_PAGES, over_limit
+from ruverbench_cli.core.attachments.content import MAX_PAGES, Page, over_limit
 from ruverbench_cli.core.attachments.office_parts import Package
-from ruverbench_cli.core.attachments.pages import Page
 from ruverbench_cli.core.files.workbooks import RichTextParser, cell_text, shared_strings
 
 _TRUE = {"1", "true"}

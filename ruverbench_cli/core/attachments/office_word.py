@@ -10,8 +10,8 @@ from docx2python.docx_reader import DocxReader
 from docx2python.iterators import iter_at_depth
 from lxml import etree
 
+from ruverbench_cli.core.attachments.content import Page
 from ruverbench_cli.core.attachments.office_parts import Package
-from ruverbench_cli.core.attachments.pages import Page
 from ruverbench_cli.core.files.office_text import (
     attribute,
     in_symbol_font,

@@ -13,11 +13,11 @@ from pypdfium2 import raw
 from ruverbench_cli.core.attachments.content import (
     MAX_PAGES,
     MAX_PIXELS,
+    Page,
     UnreadableError,
     blaming_the_file,
     over_limit,
 )
-from ruverbench_cli.core.attachments.pages import Page
 from ruverbench_cli.core.attachments.pictures import MAX_SIDE, Opener, pictures
 
 _PIXELS_A_POINT = 2

@@ -14,11 +14,12 @@ from PIL import ExifTags, Image, ImageOps
 from ruverbench_cli.core.attachments.content import (
     MAX_PAGES,
     MAX_PIXELS,
+    Page,
+    Picture,
     UnreadableError,
     blaming_the_file,
     over_limit,
 )
-from ruverbench_cli.core.attachments.pages import Page, Picture
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 Box = tuple[int, int, int, int]

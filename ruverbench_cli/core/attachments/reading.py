@@ -10,14 +10,14 @@ from pathlib import Path
 from ruverbench_cli.core.attachments.content import (
     MAX_PAGES,
     MAX_TEXT_CHARS,
+    Page,
+    Picture,
     UnreadableError,
     inline_attachment,
     over_limit,
     stream,
 )
-from ruverbench_cli.core.attachments.pages import Page, Picture
-from ruverbench_cli.core.files.libraries import require_library
-from ruverbench_cli.core.files.text import suffix_of
+from ruverbench_cli.core.files.text import require_library, suffix_of
 from ruverbench_cli.core.work import Attachment
 
 IMAGE = "image"

@@ -10,8 +10,13 @@ from pathlib import Path
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files import text as limits
 from ruverbench_cli.core.files.json_records import Record
-from ruverbench_cli.core.files.libraries import require_library
-from ruverbench_cli.core.files.text import field_name, read_text, record_too_large, suffix_of
+from ruverbench_cli.core.files.text import (
+    field_name,
+    read_text,
+    record_too_large,
+    require_library,
+    suffix_of,
+)
 
 Meaning = Callable[[str], str | None]
 """The standard name of a column, or None for one that is not known."""

@@ -1,6 +1,7 @@
-"""Opening and decoding a user's file, and the limits on its size."""
+"""Opening and decoding a user's file, the limits on its size, and which other files it may name."""
 
 import gzip
+import os
 import re
 import sys
 import unicodedata
@@ -8,10 +9,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ruverbench_cli.core.errors import InputError
+from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.masking.masker import masked
 
 if sys.version_info >= (3, 14):
@@ -141,3 +143,25 @@ def in_any_spelling(name: str) -> str:
 def printable(text: str) -> str:
     """A file's name need not be UTF-8."""
     return text.encode(errors="replace").decode()
+
+
+def require_within(path: Path, folder: Path) -> None:
+    """For a file that another names, whose writer must not reach the user's other files.
+
+    `path` must lie under `folder` or the working folder, once links are resolved.
+    """
+    try:
+        # Unlike `resolve`, this takes a loop of links in every version of Python.
+        target = Path(os.path.realpath(path))
+    except ValueError:
+        return  # no file has such a name, as opening it will say
+    bounds = dict.fromkeys(os.path.realpath(each) for each in (folder, os.curdir))
+    if not any(map(target.is_relative_to, bounds)):
+        own = f"{folder} and " if len(bounds) > 1 else ""
+        raise InputError(f"{path}: leads to {target}, outside {own}the working folder")
+
+
+def require_library(module: str, purpose: str) -> None:
+    """For one that only the extra `documents` installs."""
+    if not find_spec(module):
+        raise UsageError(f"To read {purpose}: pip install 'ruverbench[documents]'")

@@ -8,12 +8,14 @@ from ruverbench_cli.core.masking import patterns
 from ruverbench_cli.core.masking.patterns import compiled
 from ruverbench_cli.core.masking.recognising import (
     LONGEST_VALUE,
+    SHORTEST_REPEAT,
+    SHORTEST_SECRET,
     Found,
     Secret,
     as_secret,
+    is_distinctive,
     recognised,
 )
-from ruverbench_cli.core.masking.shapes import SHORTEST_REPEAT, SHORTEST_SECRET, is_distinctive
 
 _SEPARATOR = b"\xff"  # UTF-8 never holds it.
 _OWN_VARIABLES = ("API_KEY", "_TOKEN", "_SECRET")

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.files.bounds import require_within
 from ruverbench_cli.core.files.json_records import (
     is_json_lines,
     loads,
@@ -27,6 +26,7 @@ from ruverbench_cli.core.files.text import (
     MAX_RECORD_BYTES,
     decode,
     opened,
+    require_within,
     stamp,
     unpacked_name,
 )

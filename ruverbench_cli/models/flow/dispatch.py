@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.errors import BudgetError, EndpointError, RuverbenchError, TooDearError
 from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget, Meter, Quote

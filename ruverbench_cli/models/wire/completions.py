@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.settings import OPENAI_URL, Settings
 from ruverbench_cli.models.calls import ChatRequest, Reply, Token, Usage
 from ruverbench_cli.models.wire.format import Answer, as_count, as_object, as_objects, in_parts

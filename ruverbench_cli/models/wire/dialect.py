@@ -7,8 +7,7 @@ from typing import Any
 import orjson
 
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.secrets import without_secrets
-from ruverbench_cli.core.settings import CAP_NAMES, Settings
+from ruverbench_cli.core.settings import CAP_NAMES, Settings, without_secrets
 from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
 from ruverbench_cli.models.traits import traits_of
 from ruverbench_cli.models.wire.completions import CompletionsFormat

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import orjson
 
-from ruverbench_cli.core.attachments.pages import PICTURE_TAG, Picture
+from ruverbench_cli.core.attachments.content import PICTURE_TAG, Picture
 from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.core.files.json_records import loads
 from ruverbench_cli.models.calls import ChatRequest, Reply

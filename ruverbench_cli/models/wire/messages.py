@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
 from ruverbench_cli.models.traits import REPLY_CAP, THINKING_BUDGETS

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
 from ruverbench_cli.models.wire.completions import (
     BREAKPOINT,

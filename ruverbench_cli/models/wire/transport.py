@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import httpx2
 
 from ruverbench_cli import __version__
-from ruverbench_cli.core.agreements import require_agreement
+from ruverbench_cli.core.config import require_agreement
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.proxies import explaining_proxies
 from ruverbench_cli.core.settings import (

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.files.text import MB
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Case

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from ruverbench_cli.core.attachments.content import UnreadableError
-from ruverbench_cli.core.attachments.pages import Picture
+from ruverbench_cli.core.attachments.content import Picture, UnreadableError
 from ruverbench_cli.core.work import Attachment, Content, Message, ToolCall
 from ruverbench_cli.judges.turns import standing
 from ruverbench_cli.judges.view import View
