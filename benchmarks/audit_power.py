@@ -5,8 +5,7 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-from ruverbench_cli.analysis.audit.probes import DEFAULT_SIZE, draw_probes
-from ruverbench_cli.analysis.audit.questions import Probes
+from ruverbench_cli.analysis.audit.probes import DEFAULT_SIZE, Probes, draw_probes
 from ruverbench_cli.analysis.results.audits import Audit
 from ruverbench_cli.benchmark.catalog import load_tasks
 from ruverbench_cli.benchmark.release import checklist_named

@@ -24,7 +24,7 @@ from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.local.engine import Engine
-from ruverbench_cli.judges.local.language_model import LanguageModelJudge, local_judge
+from ruverbench_cli.judges.local.language_model import LanguageModel, local_judge
 from ruverbench_cli.judges.registry import plain_judge
 from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
     judge = local_judge(arguments.model.partition(":")[2])
-    assert isinstance(judge, LanguageModelJudge)
+    assert isinstance(judge, LanguageModel)
     file, rounds, reread = judge.weights.file(), [], 0
     for _ in range(arguments.rounds):
         ours, again, bodies = judge_rate(arguments.model, arguments.cases)

@@ -26,9 +26,15 @@ from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Criterion, Dataset
 from ruverbench_cli.judges.claims import equivalent_claim
 from ruverbench_cli.judges.embedded import Briefing
-from ruverbench_cli.judges.local import questions
 from ruverbench_cli.judges.local.engine import Engine
-from ruverbench_cli.judges.local.language_model import LanguageModelJudge, local_judge
+from ruverbench_cli.judges.local.language_model import (
+    LanguageModel,
+    case_text,
+    local_judge,
+    log_odds,
+    question_text,
+    request_body,
+)
 from ruverbench_cli.judges.view import View
 
 Body = dict[str, Any]
@@ -37,13 +43,13 @@ Row = tuple[float, int, bool]
 
 
 def as_written(chat: Chat, case: str, criterion: Criterion) -> float:
-    prompt = case + questions.question_text(criterion)
-    return questions.log_odds(chat(questions.request_body(prompt)))
+    prompt = case + question_text(criterion)
+    return log_odds(chat(request_body(prompt)))
 
 
 def opposite(chat: Chat, case: str, criterion: Criterion) -> float:
-    prompt = case + questions.question_text(criterion).replace("Is this true", "Is this false")
-    return -questions.log_odds(chat(questions.request_body(prompt)))
+    prompt = case + question_text(criterion).replace("Is this true", "Is this false")
+    return -log_odds(chat(request_body(prompt)))
 
 
 def both(chat: Chat, case: str, criterion: Criterion) -> float:
@@ -52,13 +58,13 @@ def both(chat: Chat, case: str, criterion: Criterion) -> float:
 
 def reason_first(chat: Chat, case: str, criterion: Criterion) -> float:
     asking = "In one short sentence, what does the output actually show on this point?"
-    body = questions.request_body(f"{case}Statement: {criterion.text}\n{asking}")
+    body = request_body(f"{case}Statement: {criterion.text}\n{asking}")
     reason = chat(body | {"max_tokens": 40, "logprobs": False, "top_logprobs": None})
     turns = [
         {"role": "assistant", "content": reason["choices"][0]["message"]["content"]},
         {"role": "user", "content": "So is the statement true? Answer Yes or No."},
     ]
-    return questions.log_odds(chat(body | {"messages": [*body["messages"], *turns]}))
+    return log_odds(chat(body | {"messages": [*body["messages"], *turns]}))
 
 
 # Each way of asking, and whether a prohibition is turned into a positive claim first.
@@ -85,9 +91,7 @@ def answers(chat: Chat, dataset: Dataset, ways: list[str]) -> dict[str, list[Row
     rows: dict[str, list[Row]] = {way: [] for way in ways}
     for case in dataset.cases:
         view = View(case)
-        text = questions.case_text(
-            view.plain("output"), Briefing(view.plain("input"), view.plain("tools"))
-        )
+        text = case_text(view.plain("output"), Briefing(view.plain("input"), view.plain("tools")))
         for criterion, way in product(case.criteria, ways):
             label = dataset.gold[case.id, criterion.id].met
             rows[way].append((*answer(chat, text, criterion, way), label))
@@ -153,7 +157,7 @@ def main() -> None:
         (summhay,) = load_judgeable(Release(None), None, arguments.summhay)
         datasets["SummHay"] = summhay.only(summhay.cases[::2][4::12])
     judge = local_judge(arguments.model.partition(":")[2])
-    assert isinstance(judge, LanguageModelJudge)
+    assert isinstance(judge, LanguageModel)
     arguments.answers.parent.mkdir(parents=True, exist_ok=True)
     with closing(Engine(judge.weights.file(), 8192, judge.threads)) as engine:
         chat = remembering(engine, judge.weights.revision, arguments.answers)

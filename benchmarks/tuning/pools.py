@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ruverbench_cli import api
-from ruverbench_cli.analysis.tuning.candidates import Matrix
-from ruverbench_cli.analysis.tuning.costs import Tariff
+from ruverbench_cli.analysis.tuning.candidates import Matrix, Tariff
 from ruverbench_cli.analysis.tuning.gathering import gather
 
 

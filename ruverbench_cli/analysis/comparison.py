@@ -13,8 +13,7 @@ from ruverbench_cli.analysis.results.latest import (
     misaligned_tasks,
     same_tasks,
 )
-from ruverbench_cli.analysis.results.loading import find_run
-from ruverbench_cli.analysis.results.naming import judge_label
+from ruverbench_cli.analysis.results.naming import find_run, judge_label
 from ruverbench_cli.analysis.results.result import (
     IS_MISSING,
     RunResult,

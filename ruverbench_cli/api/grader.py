@@ -6,9 +6,11 @@ import uuid
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self, Unpack
+from urllib.parse import parse_qs, urlsplit
 
 from ruverbench_cli.api.arguments import (
     File,
@@ -17,10 +19,13 @@ from ruverbench_cli.api.arguments import (
     optional_path,
     read_case,
 )
-from ruverbench_cli.api.recipe import Recipe
 from ruverbench_cli.api.scoring import Grade
 from ruverbench_cli.api.session import Session, Worker, worker
+from ruverbench_cli.core import identities
+from ruverbench_cli.core.config import is_judge_file, load_settings
+from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.core.settings import Settings, secrets_in_headers
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import open_judge
@@ -28,7 +33,7 @@ from ruverbench_cli.judges.registry import open_judge
 log = logging.getLogger(__name__)
 
 Fields = Mapping[str, Any]
-Files = File | Sequence[File]
+Attachments = File | Sequence[File]
 
 
 def grade(
@@ -38,8 +43,8 @@ def grade(
     *,
     tools: Any = None,
     context: Fields | None = None,
-    attachments: Files = (),
-    output_attachments: Files = (),
+    attachments: Attachments = (),
+    output_attachments: Attachments = (),
     out: File | None = None,
     **settings: Unpack[JudgeSettings],
 ) -> Grade:
@@ -76,8 +81,8 @@ async def agrade(
     *,
     tools: Any = None,
     context: Fields | None = None,
-    attachments: Files = (),
-    output_attachments: Files = (),
+    attachments: Attachments = (),
+    output_attachments: Attachments = (),
     out: File | None = None,
     **settings: Unpack[JudgeSettings],
 ) -> Grade:
@@ -98,6 +103,53 @@ async def agrade(
     return await asyncio.wrap_future(_submit(dataset, _shared(out, settings)))
 
 
+@dataclass(frozen=True)
+class _Recipe:
+    settings: Settings
+    """As they were resolved, so that another environment or config does not change them."""
+    fingerprint: str
+    """Of the judge, since a template, a judge file and its members are read again."""
+
+    @classmethod
+    def of(cls, judge: Judge, settings: Settings, folder: Path) -> Self:
+        """`folder` is where `judge` was opened from `settings`."""
+        settings = settings.but(api_key=None)
+        # Azure's version is long enough to be taken for a key.
+        versions = parse_qs(urlsplit(settings.endpoint).query).get("api-version", [])
+        # Headers are read from the environment where they are sent, and so are not pickled.
+        if set(settings.secrets).difference(
+            versions, secrets_in_headers(settings.anthropic_headers)
+        ):
+            raise UsageError(
+                "this Grader cannot be pickled, since its base_url or extra_body may hold a key; "
+                "use api_key_env, or make a Grader in each process"
+            )
+        if settings.template:
+            settings = settings.but(template=folder / settings.template)
+        if settings.model and is_judge_file(settings.model):
+            settings = settings.but(model=str(folder / settings.model))
+        return cls(settings, _fingerprint(judge))
+
+    def open(self) -> Judge:
+        settings = self.settings
+        if variable := settings.origins.get("api_key"):
+            # The loader knows which endpoints a maker's key may go to.
+            endpoint = {"provider": settings.provider, "base_url": settings.endpoint}
+            key = load_settings({**endpoint, "api_key_env": variable}).api_key
+            settings = settings.but(api_key=key)
+        judge = open_judge(settings)
+        if _fingerprint(judge) != self.fingerprint:
+            raise UsageError(
+                f"{settings.model}: is not the judge here that it was where this Grader was made; "
+                "give this process the same files, ruverbench.toml and environment"
+            )
+        return judge
+
+
+def _fingerprint(judge: Judge) -> str:
+    return identities.digest(judge.key, [each.model.endpoint for each in judge.askers])
+
+
 class Grader:
     """A judge with a budget of its own, for any number of threads and event loops.
 
@@ -113,7 +165,7 @@ class Grader:
     def __init__(self, *, out: File | None = None, **settings: Unpack[JudgeSettings]) -> None:
         resolved = judge_settings(settings)
         judge = open_judge(resolved)
-        recipe = partial(Recipe.of, judge, resolved, Path.cwd())
+        recipe = partial(_Recipe.of, judge, resolved, Path.cwd())
         self._set_up(uuid.uuid4(), _log_path(out), lambda: judge, recipe)
 
     def _set_up(
@@ -121,7 +173,7 @@ class Grader:
         name: uuid.UUID,
         out: Path | None,
         judge: Callable[[], Judge],
-        recipe: Callable[[], Recipe],
+        recipe: Callable[[], _Recipe],
     ) -> None:
         self._name, self._out, self._judge, self._recipe = name, out, judge, recipe
         self._sessions: dict[Worker, Session] = {}
@@ -145,8 +197,8 @@ class Grader:
         *,
         tools: Any = None,
         context: Fields | None = None,
-        attachments: Files = (),
-        output_attachments: Files = (),
+        attachments: Attachments = (),
+        output_attachments: Attachments = (),
     ) -> Grade:
         """Grade one output, as the function `grade` does.
 
@@ -170,8 +222,8 @@ class Grader:
         *,
         tools: Any = None,
         context: Fields | None = None,
-        attachments: Files = (),
-        output_attachments: Files = (),
+        attachments: Attachments = (),
+        output_attachments: Attachments = (),
     ) -> Grade:
         """`grade`, to be awaited.
 
@@ -232,7 +284,7 @@ _received: list[Grader] = []
 """A pool unpickles its function for every task, and the budget has to outlast each."""
 
 
-def _unpickled(name: uuid.UUID, out: Path | None, recipe: Recipe) -> Grader:
+def _unpickled(name: uuid.UUID, out: Path | None, recipe: _Recipe) -> Grader:
     if (grader := _graders.get(name)) is None:
         grader = Grader.__new__(Grader)
         # The judge is opened on first use: an error while unpickling would hang a pool.
@@ -257,8 +309,8 @@ def _read(
     task: Any,
     tools: Any,
     context: Fields | None,
-    attachments: Files,
-    output_attachments: Files,
+    attachments: Attachments,
+    output_attachments: Attachments,
 ) -> Dataset:
     problems = Problems()
     dataset = read_case(

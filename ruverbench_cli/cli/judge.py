@@ -7,8 +7,8 @@ from typing import Annotated
 
 from ruverbench_cli.analysis.findings import findings_of
 from ruverbench_cli.analysis.ranking import leaderboards
+from ruverbench_cli.analysis.results.judged_text import with_masked_reasons
 from ruverbench_cli.analysis.results.loading import results_of, with_audits
-from ruverbench_cli.analysis.results.reasons import with_masked_reasons
 from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli import options

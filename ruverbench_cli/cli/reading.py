@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from ruverbench_cli.analysis.results.gated import of_meant_judge
-from ruverbench_cli.analysis.results.latest import latest
+from ruverbench_cli.analysis.results.latest import latest, of_meant_judge
 from ruverbench_cli.analysis.results.loading import load_history, load_results
 from ruverbench_cli.analysis.results.naming import named
 from ruverbench_cli.analysis.results.result import Missing, RunResult

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from ruverbench_cli.core.records import Citation, cited_place
+from ruverbench_cli.core.records import Citation, Criterion, cited_place
+from ruverbench_cli.judges.wording import DESCRIPTION
 
 _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|「([^」]+)」|(?<!\w)[\'‘](\S.*?)[\'’](?!\w)')
 _GAP = re.compile(r"\n|\[?(?:\.{3}|…+)\]?")
@@ -20,6 +21,12 @@ _LAYOUT = re.compile(r"""\\+[nrt]?|&quot;|[\s"'“”‘’`]+""")
 _OMISSION = re.compile(r"\[?(?:\.{3}|…)\]?")
 _LEAST_PIECE = 8
 """Shorter pieces around an omission could be put together from any text."""
+
+# These only spare the judge from naming the condition. Any other wording needs it named.
+_CONDITIONAL = re.compile(
+    r"\b(?:if|when|whenever|unless|where|while|before|after|once|each|every)\b|如果|若|当|时",
+    re.IGNORECASE,
+)
 
 
 class Leaf(NamedTuple):
@@ -111,6 +118,19 @@ def is_found(evidence: str, texts: Sequence[str]) -> bool | None:
     if evidence[0].isalpha() and _NOTHING.match(evidence):
         return None
     return holds(["".join(groups) for groups in _QUOTED.findall(evidence)])
+
+
+def states_condition(criterion: Criterion, named: str) -> bool:
+    """`named` is the condition as the judge has quoted it, which may be empty."""
+    if criterion.when or _CONDITIONAL.search(criterion.text):
+        return True
+    text, quote = (each.casefold().strip(" .,;:") for each in (criterion.text, named))
+    if criterion.is_rule and quote == DESCRIPTION:
+        # What its author has weighted or marked is meant to ask something.
+        return criterion.points == 1 and not (criterion.required or criterion.negative)
+    notes = [criterion.guidance.casefold(), criterion.under.casefold()]
+    found, _ = Quotable([text], notes).checked([Citation(turn=1, quote=quote)])
+    return bool(found) and text not in quote
 
 
 def explanation(item: Mapping[str, Any]) -> str:

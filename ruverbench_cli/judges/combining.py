@@ -3,10 +3,11 @@
 Votes, panels and the stages of a tuned judge all decide by `combine`, both live and from the log.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import comb
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ruverbench_cli.core import records
+from ruverbench_cli.core.records import Criterion, Dataset, Run, Verdict
+from ruverbench_cli.judges.judge import Answers, Call, Judge, Step
+from ruverbench_cli.judges.view import View
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -81,6 +85,63 @@ def expected_majority(samples: Sequence[bool], votes: int) -> float | None:
     return met / (met + not_met) if met + not_met else None
 
 
+class Votes(Judge):
+    """The log holds its samples, as one run. The majority is worked out wherever they are read."""
+
+    def __init__(self, voter: Judge, draws_all: bool = False) -> None:
+        super().__init__(voter.settings)
+        self._voter, self.members, self.draws_all = voter, [voter], draws_all
+
+    @property
+    def prompt_hash(self) -> str:
+        return self._voter.prompt_hash
+
+    def parameters(self) -> dict[str, object]:
+        return self._voter.parameters()
+
+    def run(self, dataset: Dataset) -> Run:
+        return self._voter.run(dataset)
+
+    def steps(self, view: View, criteria: Sequence[Criterion], answers: Answers) -> Iterator[Step]:
+        for sample, due in self._draws(criteria, answers, self.draws_all):
+            yield from self._voter.steps(view, due, answers.at(sample))
+
+    def foreseen(
+        self, view: View, criteria: Sequence[Criterion], answers: Answers, at_worst: bool
+    ) -> Iterator[Call]:
+        undecided = self.undecided(criteria, answers)
+        for sample, due in self._draws(undecided, answers, self.draws_all or at_worst):
+            yield from self._voter.foreseen(view, due, answers.at(sample), at_worst)
+
+    def verdict(self, criterion: Criterion, answers: Answers) -> Verdict | None:
+        """A sample that agrees with the majority, with the mean probability."""
+        samples, drawn = answers.samples(self, criterion).values(), self._drawn(criterion, answers)
+        if next_samples(drawn, self.settings.votes, draw_all=self.draws_all):
+            return None
+        answer = majority(drawn, self.settings.votes)
+        if answer is None and any(other is not None for other in drawn.values()):
+            return Verdict(None, "error", error="the votes are tied")
+        verdict = next(sample for sample in samples if sample.answer == answer)
+        known = [sample.probability for sample in samples if sample.probability is not None]
+        if not known or verdict.met is None:
+            return verdict
+        return replace(verdict, probability=fmean(known))
+
+    def _drawn(self, criterion: Criterion, answers: Answers) -> Samples:
+        return {index: sample.answer for index, sample in answers.samples(self, criterion).items()}
+
+    def _draws(
+        self, criteria: Sequence[Criterion], answers: Answers, draw_all: bool
+    ) -> list[tuple[int, list[Criterion]]]:
+        """Each sample that is wanted now, with the criteria that want it."""
+        wanted: defaultdict[int, list[Criterion]] = defaultdict(list)
+        for criterion in criteria:
+            drawn = self._drawn(criterion, answers)
+            for sample in next_samples(drawn, self.settings.votes, draw_all=draw_all):
+                wanted[sample].append(criterion)
+        return sorted(wanted.items())
+
+
 @dataclass(frozen=True, slots=True)
 class Stage:
     """Met when the bias and the weighted signals add up to more than 0."""
@@ -94,7 +155,7 @@ class Stage:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Decisions:
     answers: Codes
     stages: NDArray[np.intp]
     """The stage at which each item ended."""
@@ -115,7 +176,7 @@ def _compressed(probability: Floats) -> Floats:
     return np.arcsinh(np.log(probability / (1 - probability)))
 
 
-def decide(stages: Sequence[Stage], signals: Floats, not_applicable: Flags) -> Outcome:
+def decide(stages: Sequence[Stage], signals: Floats, not_applicable: Flags) -> Decisions:
     """The arrays have a row for each item and a column for each member."""
     count = len(signals)
     answers, ended, sums = (
@@ -130,7 +191,7 @@ def decide(stages: Sequence[Stage], signals: Floats, not_applicable: Flags) -> O
         answers[is_open], sums[is_open], ended[is_open] = own[is_open], total[is_open], number
         is_open &= (own == MISSING) | ((own != NOT_APPLICABLE) & (np.abs(total) < stage.margin))
         earlier.update(stage.members)
-    return Outcome(answers, ended, sums)
+    return Decisions(answers, ended, sums)
 
 
 def _at_stage(

@@ -13,8 +13,8 @@ from typing import Protocol
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Status, Verdict
 from ruverbench_cli.core.settings import Settings
-from ruverbench_cli.judges.attached import TEXT_ALONE
 from ruverbench_cli.judges.judge import Call, ModelJudge
+from ruverbench_cli.judges.turns import TEXT_ALONE
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Request, Usage
 from ruverbench_cli.models.model import Model

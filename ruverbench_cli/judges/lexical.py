@@ -29,7 +29,7 @@ _PLAIN_HEADING = re.compile(
 _CROSSES = tuple("❌✗✘✖🚫⛔")
 
 
-class LexicalJudge:
+class WordOverlap:
     revision: str = f"overlap-3@{THRESHOLD}"
 
     def load(self) -> None:

@@ -15,12 +15,19 @@ from ruverbench_cli.core.attachments.content import weight
 from ruverbench_cli.core.passages import defang
 from ruverbench_cli.core.records import Citation, Criterion, Verdict
 from ruverbench_cli.judges import wording
-from ruverbench_cli.judges.attached import file_opening, section_of, without_picture_legend
 from ruverbench_cli.judges.chat import ChatJudge, criterion_block
 from ruverbench_cli.judges.citations import Quotable
 from ruverbench_cli.judges.judge import Answers, Call, Dossier, Evidence, Part, Ruling, Step
 from ruverbench_cli.judges.splitting import joined, split
-from ruverbench_cli.judges.turns import Block, Tagged, attribute, legends_of
+from ruverbench_cli.judges.turns import (
+    Block,
+    Tagged,
+    attribute,
+    file_opening,
+    legends_of,
+    section_of,
+    without_picture_legend,
+)
 from ruverbench_cli.judges.view import LEAST_JUDGED_CHARS, Excerpt, NoRoomError, View
 from ruverbench_cli.models.calls import ChatRequest
 

@@ -11,13 +11,12 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import CHECKS
 from ruverbench_cli.core.settings import VERDICT_SETTINGS, Settings
 from ruverbench_cli.judges.chat import ChatJudge
+from ruverbench_cli.judges.combining import Votes
 from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, Assessor, EmbeddedJudge
 from ruverbench_cli.judges.judge import CheckJudge, Judge
-from ruverbench_cli.judges.judge_file import read_judge_file
-from ruverbench_cli.judges.lexical import LexicalJudge
+from ruverbench_cli.judges.lexical import WordOverlap
 from ruverbench_cli.judges.parts import PartsJudge
-from ruverbench_cli.judges.tuned import TunedJudge
-from ruverbench_cli.judges.votes import Votes
+from ruverbench_cli.judges.tuned import TunedJudge, read_judge_file
 
 _ENGINE_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "tqdm")
 
@@ -35,7 +34,7 @@ def _chat(settings: Settings) -> Judge:
 
 
 def _lexical(settings: Settings) -> Judge:
-    return EmbeddedJudge(settings, LexicalJudge)
+    return EmbeddedJudge(settings, WordOverlap)
 
 
 def _local(settings: Settings) -> Judge:

@@ -12,17 +12,21 @@ from ruverbench_cli.core.passages import head_and_tail, select_passages
 from ruverbench_cli.core.records import Case, Criterion, Status
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.core.work import Attachment, Content, Message, Work, rewritten, texts_of
-from ruverbench_cli.judges.attached import (
-    Document,
+from ruverbench_cli.judges.citations import Leaf, Quotable
+from ruverbench_cli.judges.turns import (
+    AttachedFile,
+    Block,
     file_blocks,
+    legends_of,
     plain_pages,
+    plain_turn,
     read_document,
     section_of,
+    text_block,
+    turn_block,
     unseen_among,
     with_documents,
 )
-from ruverbench_cli.judges.citations import Leaf, Quotable
-from ruverbench_cli.judges.turns import Block, legends_of, plain_turn, text_block, turn_block
 
 _PAPER_CHARS = {"tool": 5_000, "assistant": 50_000}
 LEAST_JUDGED_CHARS = 200
@@ -95,7 +99,7 @@ class _Shown:
     criteria: Mapping[Criterion, Criterion]
     """Those that a mask has changed."""
     secrets: int = 0
-    documents: Mapping[Attachment, Document] | None = None
+    documents: Mapping[Attachment, AttachedFile] | None = None
     """Where masks may have changed them."""
 
 
@@ -114,7 +118,7 @@ class _Text:
         return _Shown(work_of(self._case), {})
 
     @cached_property
-    def documents(self) -> Mapping[Attachment, Document]:
+    def documents(self) -> Mapping[Attachment, AttachedFile]:
         return {each: read_document(each) for each in dict.fromkeys(self.unmasked.work.attachments)}
 
     @cached_property
@@ -179,7 +183,7 @@ class View:
         return self._shown.secrets
 
     @property
-    def documents(self) -> Mapping[Attachment, Document]:
+    def documents(self) -> Mapping[Attachment, AttachedFile]:
         """Each of the work's attachments."""
         return self._shown.documents or self._text.documents
 

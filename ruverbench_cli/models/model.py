@@ -43,7 +43,7 @@ def chat_model(settings: Settings) -> Model:
 
 
 def _open_endpoint(settings: Settings) -> Backend[ChatRequest]:
-    from ruverbench_cli.models.wire.chat import ChatBackend  # slow to import
+    from ruverbench_cli.models.wire.transport import ChatBackend  # slow to import
 
     return ChatBackend(settings)
 

@@ -12,10 +12,10 @@ from ruverbench_cli.analysis.results.audits import (
     LONG_TOKENS,
     POSITIONS,
     THRESHOLD,
-    Answer,
     Audit,
     Outcome,
     Probe,
+    ProbeAnswer,
     Rate,
 )
 from ruverbench_cli.analysis.results.naming import judge_label
@@ -234,7 +234,7 @@ def _misses(audit: Audit, name: str, with_reasons: bool) -> Iterator[Listing]:
         yield Listing(title, [_entry(each, with_reasons) for each in shown])
 
 
-def _entry(miss: Answer, with_reason: bool) -> tuple[str, dict[str, str]]:
+def _entry(miss: ProbeAnswer, with_reason: bool) -> tuple[str, dict[str, str]]:
     place = f" at the {miss.kind}" if miss.kind in POSITIONS else ""
     said = "not broken" if miss.is_broken else "broken"
     lines = {

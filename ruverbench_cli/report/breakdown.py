@@ -7,7 +7,7 @@ from typing import Any
 from ruverbench_cli.analysis.ranking import Leaderboard
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.slices import CRITERION, TASK, SliceScore, find_field, slice_scores
-from ruverbench_cli.analysis.stats.rubric import Part, by_criterion, by_task
+from ruverbench_cli.analysis.stats.rubric import Subscore, by_criterion, by_task
 from ruverbench_cli.report.caveats import caveats_of, dataset_caveats
 from ruverbench_cli.report.conclusion import openings
 from ruverbench_cli.report.document import (
@@ -54,7 +54,7 @@ def breakdown_rows(result: RunResult, by: str) -> list[dict[str, Any]]:
     return [_names(result, part, by) | _figures(part) for part in parts]
 
 
-def _names(result: RunResult, part: Part, by: str) -> dict[str, Any]:
+def _names(result: RunResult, part: Subscore, by: str) -> dict[str, Any]:
     item = result.items.row(part.item, named=True)
     if by == "task":
         return {"task": item["task_id"], "attempts": len(result.dataset.tasks[item["task_id"]])}
@@ -67,7 +67,7 @@ def _names(result: RunResult, part: Part, by: str) -> dict[str, Any]:
     }
 
 
-def _figures(part: Part) -> dict[str, Any]:
+def _figures(part: Subscore) -> dict[str, Any]:
     return {name: value for name, value in asdict(part).items() if name != "item"}
 
 

@@ -14,8 +14,7 @@ from ruverbench_cli.analysis.ranking import (
     on_common_items,
 )
 from ruverbench_cli.analysis.results.result import Rubric, RunResult
-from ruverbench_cli.analysis.stats.agreement import Agreement, CategoryAgreement
-from ruverbench_cli.analysis.stats.confidence import Confidence
+from ruverbench_cli.analysis.stats.agreement import Agreement, CategoryAgreement, Confidence
 from ruverbench_cli.analysis.stats.correction import DEFAULT_WIDTH
 from ruverbench_cli.labels.rows import RULING, as_word
 from ruverbench_cli.report.caveats import board_caveats, correction_notes, missing_table

@@ -6,12 +6,11 @@ from typing import Any
 
 from ruverbench_cli.core.identities import criterion_hash
 from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Criterion, Verdict
-from ruverbench_cli.judges.attached import says_it_is_blind
-from ruverbench_cli.judges.citations import is_found
-from ruverbench_cli.judges.conditions import states_condition
+from ruverbench_cli.judges.citations import is_found, states_condition
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.reasoning import without_quoted_markers
 from ruverbench_cli.judges.replies import read_evidence
+from ruverbench_cli.judges.turns import says_it_is_blind
 from ruverbench_cli.judges.view import Excerpt, UnsentError, View
 from ruverbench_cli.models.calls import Reply, Request, Usage
 from ruverbench_cli.runs.lines import Line, answered_lines, usage_fields

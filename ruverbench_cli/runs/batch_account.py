@@ -1,21 +1,124 @@
-"""What one model's batch requests have cost, and may still cost while their jobs run."""
+"""The books of batch work: what each request was, which job holds it, and what it may cost."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-from ruverbench_cli.core.errors import BudgetError, TooDearError
+from ruverbench_cli.core.errors import BudgetError, TooDearError, expecting_shape
+from ruverbench_cli.core.identities import digest
+from ruverbench_cli.core.records import RUN_FIELDS, Run
 from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Call, RequestKey
 from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
 from ruverbench_cli.models.flow.budget import Budget, Meter, Quote
 from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import billed_cost, find_pricing
-from ruverbench_cli.models.wire.refusals import Sent
+from ruverbench_cli.models.wire.dialect import Sent
+from ruverbench_cli.runs.lines import Line
+from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
-from ruverbench_cli.runs.tickets import request_key
 
 log = logging.getLogger(__name__)
+
+CUSTOM_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d{1,3})-([0-9a-f]+)")
+_ID_CHARS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """Enough of a request to store its answer, whatever has become of the files since."""
+
+    blanks: list[Line]
+    """A line for each criterion, still without a verdict."""
+    is_conditional: bool
+    sent: Sent
+    part: str = ""
+    """The key of the part that it reads, if its answer is evidence."""
+
+    @property
+    def request(self) -> RequestKey:
+        return self.blanks[0].request_hash, self.blanks[0].sample
+
+    @property
+    def run(self) -> Run:
+        return Run(*(getattr(self.blanks[0], name) for name in RUN_FIELDS))
+
+
+def custom_id(call: Call) -> str:
+    """Names the criteria, where they alone tell the call, so that an import needs no ticket."""
+    mask = sum(1 << at for at, c in enumerate(call.case.criteria) if c in call.criteria)
+    start = f"{call.request_hash}-{digest(call.case.id)}-{call.sample}"
+    name = f"{start}-{mask:x}"
+    is_told = len(name) <= _ID_CHARS and not (call.portion or call.max_chars)
+    return name if is_told else f"{start}-0"
+
+
+def request_key(name: str) -> RequestKey:
+    request_hash, _, sample, _ = name.split("-")
+    return request_hash, int(sample)
+
+
+@dataclass(eq=False)
+class Job:
+    """Written before the job is created, so that a crash in between leaves a trace."""
+
+    runs: list[str]
+    file_id: str
+    """What `BatchClient.stage` gave."""
+    requests: int
+    refused: list[str] = field(default_factory=list)
+    job_id: str | None = None
+    tickets: dict[str, Ticket] = field(default_factory=dict)
+    """By custom id. The earliest jobs have none."""
+    was_collected: bool = False
+    """Such a job stays listed while some of its answers match no command so far."""
+
+
+class Ledger:
+    """The jobs whose results are not yet in the log."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.path = store, store.side_path("batches")
+        with expecting_shape(self.path, "a list of batch jobs"):
+            self.jobs = list(map(_unpacked, store.read_side("batches", [])))
+
+    def save(self) -> None:
+        self._store.write_side("batches", list(map(_packed, self.jobs)))
+
+    def remove(self, job: Job) -> None:
+        self.jobs.remove(job)
+        self.save()
+
+
+def _packed(job: Job) -> dict[str, Any]:
+    """Lines have most of their fields in common, and those are written once."""
+    common = next((vars(ticket.blanks[0]) for ticket in job.tickets.values()), {})
+
+    def own_fields(line: Line) -> dict[str, Any]:
+        return {name: value for name, value in vars(line).items() if value != common[name]}
+
+    tickets = {
+        name: [
+            list(map(own_fields, ticket.blanks)),
+            ticket.is_conditional,
+            ticket.sent,
+            ticket.part,
+        ]
+        for name, ticket in job.tickets.items()
+    }
+    return asdict(replace(job, tickets={})) | {"common": common, "tickets": tickets}
+
+
+def _unpacked(stored: dict[str, Any]) -> Job:
+    common = stored.pop("common", {})
+    tickets = {
+        name: Ticket([Line(**common | own) for own in blanks], is_conditional, Sent(**sent), *part)
+        for name, (blanks, is_conditional, sent, *part) in stored.pop("tickets", {}).items()
+    }
+    return Job(**stored, tickets=tickets)
 
 
 class BatchAccount:

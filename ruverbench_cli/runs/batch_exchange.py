@@ -24,16 +24,20 @@ from ruverbench_cli.judges.judge import Call, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, UnsentError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
 from ruverbench_cli.models.flow.budget import Budget
-from ruverbench_cli.models.wire.dialect import Dialect
+from ruverbench_cli.models.wire.dialect import Dialect, Lessons, Sent
 from ruverbench_cli.models.wire.failures import NEEDS_RESPONSES, ROUTE
-from ruverbench_cli.models.wire.refusals import Lessons, Sent
 from ruverbench_cli.runs.answering import build, is_unreadable, sendable, store_answer, unsent
-from ruverbench_cli.runs.batch_account import BatchAccount
+from ruverbench_cli.runs.batch_account import (
+    CUSTOM_ID,
+    BatchAccount,
+    Ticket,
+    custom_id,
+    request_key,
+)
 from ruverbench_cli.runs.hearing import Hearing
 from ruverbench_cli.runs.plan import Plan
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.tally import Tally
-from ruverbench_cli.runs.tickets import CUSTOM_ID, Ticket, custom_id, request_key
 
 log = logging.getLogger(__name__)
 

@@ -6,89 +6,26 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from ruverbench_cli.core.errors import EndpointError, UsageError, expecting_shape
+from ruverbench_cli.core.errors import EndpointError, UsageError
 from ruverbench_cli.core.files.text import first_line
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.identities import run_hash
 from ruverbench_cli.models.model import open_batch_client
+from ruverbench_cli.models.wire.dialect import Lessons
 from ruverbench_cli.models.wire.format import JobState
-from ruverbench_cli.models.wire.refusals import Lessons, Sent
+from ruverbench_cli.runs.batch_account import Job, Ledger
 from ruverbench_cli.runs.batch_exchange import Batch, BatchExchange
-from ruverbench_cli.runs.limits import ask_limits
-from ruverbench_cli.runs.lines import Line
-from ruverbench_cli.runs.plan import Assignment, evaluating, foreseen_plan, store_for
+from ruverbench_cli.runs.plan import Assignment, ask_limits, evaluating, foreseen_plan, store_for
 from ruverbench_cli.runs.runner import Runner, budget_of
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
-from ruverbench_cli.runs.tickets import Ticket
 
 log = logging.getLogger(__name__)
 
 _FIRST_POLL, _SLOWEST_POLL = 0.1, 60.0
-
-
-@dataclass(eq=False)
-class Job:
-    """Written before the job is created, so that a crash in between leaves a trace."""
-
-    runs: list[str]
-    file_id: str
-    """What `BatchClient.stage` gave."""
-    requests: int
-    refused: list[str] = field(default_factory=list)
-    job_id: str | None = None
-    tickets: dict[str, Ticket] = field(default_factory=dict)
-    """By custom id. The earliest jobs have none."""
-    was_collected: bool = False
-    """Such a job stays listed while some of its answers match no command so far."""
-
-
-class Ledger:
-    """The jobs whose results are not yet in the log."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self.path = store, store.side_path("batches")
-        with expecting_shape(self.path, "a list of batch jobs"):
-            self.jobs = list(map(_unpacked, store.read_side("batches", [])))
-
-    def save(self) -> None:
-        self._store.write_side("batches", list(map(_packed, self.jobs)))
-
-    def remove(self, job: Job) -> None:
-        self.jobs.remove(job)
-        self.save()
-
-
-def _packed(job: Job) -> dict[str, Any]:
-    """Lines have most of their fields in common, and those are written once."""
-    common = next((vars(ticket.blanks[0]) for ticket in job.tickets.values()), {})
-
-    def own_fields(line: Line) -> dict[str, Any]:
-        return {name: value for name, value in vars(line).items() if value != common[name]}
-
-    tickets = {
-        name: [
-            list(map(own_fields, ticket.blanks)),
-            ticket.is_conditional,
-            ticket.sent,
-            ticket.part,
-        ]
-        for name, ticket in job.tickets.items()
-    }
-    return asdict(replace(job, tickets={})) | {"common": common, "tickets": tickets}
-
-
-def _unpacked(stored: dict[str, Any]) -> Job:
-    common = stored.pop("common", {})
-    tickets = {
-        name: Ticket([Line(**common | own) for own in blanks], is_conditional, Sent(**sent), *part)
-        for name, (blanks, is_conditional, sent, *part) in stored.pop("tickets", {}).items()
-    }
-    return Job(**stored, tickets=tickets)
 
 
 def as_submitted(

@@ -22,8 +22,7 @@ from ruverbench_cli.models.traits import (
 )
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.runs.answering import build
-from ruverbench_cli.runs.limits import ask_limits
-from ruverbench_cli.runs.plan import Assignment, foreseen_plan
+from ruverbench_cli.runs.plan import Assignment, ask_limits, foreseen_plan
 from ruverbench_cli.runs.store import Store
 
 _MIN_CACHED_TOKENS = 1024

@@ -18,10 +18,9 @@ from ruverbench_cli.core.records import Case, Dataset
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.core.work import Message, Work
 from ruverbench_cli.inputs.responses import GENERATED_LINE_START
-from ruverbench_cli.judges.attached import with_documents
 from ruverbench_cli.judges.reasoning import without_reasoning
 from ruverbench_cli.judges.registry import is_chat_model
-from ruverbench_cli.judges.turns import Block
+from ruverbench_cli.judges.turns import Block, with_documents
 from ruverbench_cli.judges.view import UNMASKED, Policy, UnsentError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply
 from ruverbench_cli.models.flow.dispatch import Dispatcher

@@ -11,12 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import (
-    Case,
-    Dataset,
-    Run,
-    Verdict,
-)
+from ruverbench_cli.core.records import Case, Dataset, Run, Verdict
 from ruverbench_cli.judges.judge import CheckJudge, Judge
 from ruverbench_cli.judges.registry import is_default, under_protocol
 from ruverbench_cli.runs.evaluations import Occasion
@@ -25,6 +20,9 @@ from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
+
+_FITS_ANY_CONTEXT = 10_000
+"""In characters. Ollama's default, of 4,096 tokens, is the smallest in common use."""
 
 
 @dataclass(frozen=True)
@@ -145,3 +143,19 @@ class Plan(Docket):
         judged = [(c, each.answers) for each in self._hearings.values() for c in each.case.criteria]
         for warning in self.judge.warnings(judged):
             log.warning("%s", warning)
+
+
+async def ask_limits(plans: Sequence[Plan], asked: set[str]) -> None:
+    """`asked` are the keys of the limits that need no asking. It is added to."""
+    for plan in plans:
+        for judge in plan.judge.askers:
+            key, settings = judge.model.limit_key, judge.settings
+            if not judge.divides or settings.max_prompt_chars or key in asked:
+                continue
+            if any(hearing.case.chars > _FITS_ANY_CONTEXT for hearing in plan.hearings):
+                from ruverbench_cli.models.wire.transport import listed_context  # slow to import
+
+                asked.add(key)
+                if tokens := await listed_context(settings):
+                    plan.store.notebook.limit(judge.model).note_listed(tokens, settings)
+                    plan.store.save_limits()

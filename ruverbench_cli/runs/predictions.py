@@ -9,20 +9,10 @@ from typing import Any, get_args
 import polars as pl
 
 from ruverbench_cli.core.errors import Problem
-from ruverbench_cli.core.records import (
-    FOREIGN,
-    RUN_FIELDS,
-    Run,
-)
+from ruverbench_cli.core.records import FOREIGN, RUN_FIELDS, Run
 from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
-from ruverbench_cli.runs.evaluations_file import (
-    evaluations_path,
-    read_evaluations,
-)
-from ruverbench_cli.runs.log_reader import (
-    compact_schema,
-    read_any_format,
-)
+from ruverbench_cli.runs.evaluations_file import evaluations_path, read_evaluations
+from ruverbench_cli.runs.log_reader import compact_schema, read_any_format
 from ruverbench_cli.runs.served import SERVED_COLUMNS, ServedModels
 from ruverbench_cli.runs.store import LABEL_COLUMNS, SideFile, beside, read_asked, scored_columns
 

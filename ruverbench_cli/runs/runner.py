@@ -25,13 +25,7 @@ from ruverbench_cli.models.model import Model
 from ruverbench_cli.models.wire.failures import blindness
 from ruverbench_cli.runs.answering import BLIND, build, is_unreadable, unsent
 from ruverbench_cli.runs.hearing import Hearing
-from ruverbench_cli.runs.limits import ask_limits
-from ruverbench_cli.runs.plan import (
-    Assignment,
-    Plan,
-    evaluating,
-    store_for,
-)
+from ruverbench_cli.runs.plan import Assignment, Plan, ask_limits, evaluating, store_for
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
@@ -49,7 +43,7 @@ class _WithdrawnError(Exception):
 
 
 @dataclass(frozen=True)
-class _Work:
+class _Errand:
     """The cases of one plan that have calls for one model."""
 
     plan: Plan
@@ -171,7 +165,7 @@ class Runner:
         self._dispatchers[key] = dispatcher
         return dispatcher
 
-    async def _in_turn(self, turns: Sequence[tuple[Dispatcher, _Work]]) -> None:
+    async def _in_turn(self, turns: Sequence[tuple[Dispatcher, _Errand]]) -> None:
         """One plan after another, so that each can reuse the calls of those before it."""
         for number, (dispatcher, work) in enumerate(turns):
             if not (cause := dispatcher.stop_cause):
@@ -257,13 +251,13 @@ async def _check_ahead(plan: Plan) -> None:
             await asyncio.sleep(0)  # for Ctrl-C
 
 
-def _is_resuming(queue: Sequence[_Work]) -> bool:
+def _is_resuming(queue: Sequence[_Errand]) -> bool:
     return any(work.plan.is_resuming for work in queue)
 
 
-def _due(plans: Sequence[Plan], with_endpoints: bool) -> list[list[_Work]]:
+def _due(plans: Sequence[Plan], with_endpoints: bool) -> list[list[_Errand]]:
     """A queue for each model's name, since judges that share one may want the same calls."""
-    queues: dict[str, dict[tuple[Plan, str], _Work]] = {}
+    queues: dict[str, dict[tuple[Plan, str], _Errand]] = {}
     for plan in plans:
         found = [(hearing, _models_due(hearing)) for hearing in plan.hearings]
         # Cases with the most calls go first, so that a run does not end on one long case.
@@ -272,7 +266,7 @@ def _due(plans: Sequence[Plan], with_endpoints: bool) -> list[list[_Work]]:
             for key, model in {model.key: model for model in models}.items():
                 if with_endpoints or not model.endpoint:
                     queue = queues.setdefault(model.name, {})
-                    queue.setdefault((plan, key), _Work(plan, model, [])).hearings.append(hearing)
+                    queue.setdefault((plan, key), _Errand(plan, model, [])).hearings.append(hearing)
     return [list(queue.values()) for queue in queues.values()]
 
 

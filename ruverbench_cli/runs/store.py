@@ -10,9 +10,10 @@ import orjson
 import polars as pl
 
 from ruverbench_cli.core.errors import InputError, Problem, UsageError, expecting_shape, raise_fatal
+from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.files.read import is_sheet, is_yaml
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, first_line, opened
-from ruverbench_cli.core.files.write import Appender, locked, write_file
+from ruverbench_cli.core.files.write import Appender, has_torn_end, locked, write_file
 from ruverbench_cli.core.records import (
     ANSWERED,
     RUN_FIELDS,
@@ -26,19 +27,10 @@ from ruverbench_cli.judges.combining import has_winner
 from ruverbench_cli.judges.judge import Evidence, ModelJudge, Notebook
 from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.evaluations import Evaluation, Occasion
-from ruverbench_cli.runs.evaluations_file import (
-    record_evaluation,
-    record_retirement,
-)
+from ruverbench_cli.runs.evaluations_file import record_evaluation, record_retirement
 from ruverbench_cli.runs.lines import LINE_START, OF_THE_CASE, REUSED_FIELDS, Line, Row
-from ruverbench_cli.runs.log_reader import (
-    SCHEMA,
-    compact_schema,
-    read_blocks,
-    rows_to_frame,
-)
-from ruverbench_cli.runs.parts_file import PART_START, enter, part_record, read_parts
-from ruverbench_cli.runs.served import ServedModels
+from ruverbench_cli.runs.log_reader import SCHEMA, compact_schema, read_blocks, rows_to_frame
+from ruverbench_cli.runs.served import SERVED_FIELDS, ServedModels
 
 LABEL_COLUMNS = (
     *("case_id", "criterion_id", "status", "scope", "rubric_version", "rubric_digest"),
@@ -53,6 +45,8 @@ _ITEM = ("case_id", "output_hash", "criterion_hash", "criterion_id")
 _RECENT_LINES = 5000
 
 SideFile = Literal["batches", "refusals", "drafts", "parts", "limits", "served", "probes", "audit"]
+
+PART_START = b'{"v":1,"part":'
 
 
 def scored_columns(text: bool) -> list[str]:
@@ -292,6 +286,39 @@ def _read_json(path: Path, absent: Any) -> Any:
         return absent
     with opened(path, MAX_STREAMED_BYTES) as file:
         return orjson.loads(file.read())
+
+
+def part_record(
+    part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`blank` is a line of the call that read the part. `found` is by the criterion's hash."""
+    names = ("output_hash", "request_hash", "sample", *SERVED_FIELDS)
+    call = {name: getattr(blank, name) for name in names}
+    evidence = {name: {"citations": e.citations, "note": e.note} for name, e in found.items()}
+    return {"v": 1, "part": part, **call, "evidence": evidence, "bill": bill}
+
+
+def enter(record: Mapping[str, Any], notebook: Notebook, served: ServedModels) -> None:
+    """The bill goes with the first criterion, as it does in the log."""
+    bill, paid_for = record["bill"], record["output_hash"]
+    pin = served.pin_of(record) if "served_model" in record else ""
+    for criterion_hash, own in record["evidence"].items():
+        key = record["part"], record["sample"], criterion_hash, pin
+        notebook.evidence.setdefault(key, Evidence(own["citations"], own["note"], bill, paid_for))
+        bill, paid_for = {}, ""
+    notebook.requests.add((record["request_hash"], record["sample"], pin))
+
+
+def read_parts(path: Path, notebook: Notebook, served: ServedModels) -> None:
+    if not (path.exists() and path.stat().st_size):
+        return
+    problems: list[Problem] = []
+    for record in read_json_records(path, problems):
+        with expecting_shape(path, "a list of the evidence in logs' parts"):
+            enter(record.value, notebook, served)
+            if "served_model" in record.value:
+                served.note(record.value, unless_known=True)
+    raise_fatal(problems[: -1 if has_torn_end(path, PART_START) else None])
 
 
 def _read_log(

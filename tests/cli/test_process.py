@@ -87,7 +87,7 @@ def set_proxy(monkeypatch, url):
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_a_socks_proxy_works_or_is_explained(cli, server, tasks, monkeypatch, no_backoff, provider):
-    monkeypatch.setattr("ruverbench_cli.models.flow.health._PATIENCE_AT_START", 0.01)
+    monkeypatch.setattr("ruverbench_cli.models.flow.dispatch._PATIENCE_AT_START", 0.01)
     server.respond = Claude() if provider == "anthropic" else verdicts
     command = ["judge", *tasks, *server.flags, "--provider", provider]
     set_proxy(monkeypatch, f"socks4://me:hidden@127.0.0.1:{server.server_port}")

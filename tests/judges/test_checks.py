@@ -15,7 +15,7 @@ from ruverbench_cli.core.errors import FieldError
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.core.work import Action, LogFacts, Message, ToolCall, Work
 from ruverbench_cli.judges.checks import check_verdicts
-from ruverbench_cli.judges.shell import commands_in, printed_files
+from ruverbench_cli.judges.events import commands_in, printed_files
 from ruverbench_cli.judges.view import View
 from tests.support.files import read_jsonl, write, write_jsonl
 from tests.support.server import error

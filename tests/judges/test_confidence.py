@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from ruverbench_cli import api
-from ruverbench_cli.analysis.stats.confidence import confidence
+from ruverbench_cli.analysis.stats.agreement import confidence
 from ruverbench_cli.judges.citations import is_found
 from tests.support.files import gold_answer, read_jsonl, write_jsonl
 from tests.support.server import completion, error, verdicts

@@ -11,7 +11,7 @@ from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges import lexical
 from ruverbench_cli.judges.claims import Claim, positive_claim
-from ruverbench_cli.judges.lexical import LexicalJudge
+from ruverbench_cli.judges.lexical import WordOverlap
 from ruverbench_cli.judges.local import hub
 from ruverbench_cli.judges.local.language_model import local_judge
 from ruverbench_cli.judges.registry import plain_judge
@@ -142,19 +142,19 @@ def test_a_lead_in_is_dropped() -> None:
 
 @pytest.mark.parametrize(("text", "met"), VERDICTS)
 def test_lexical_verdicts(text: str, met: bool) -> None:
-    assessment = LexicalJudge().assess(criterion(text), FILLER + REPLY)
+    assessment = WordOverlap().assess(criterion(text), FILLER + REPLY)
     assert (assessment.probability >= 0.5) is met
 
 
 def test_lexical_reads_chinese() -> None:
-    judge, text = LexicalJudge(), "我们将在五天内全额退款。"
+    judge, text = WordOverlap(), "我们将在五天内全额退款。"
     assert judge.assess(criterion("全额退款"), text).probability == 1
     assert judge.assess(criterion("要求照片"), text).probability == 0
 
 
 def test_an_empty_output_meets_only_prohibitions() -> None:
-    assert LexicalJudge().assess(criterion("Offers a refund"), " ").probability == 0
-    assert LexicalJudge().assess(criterion("Never offers a refund"), "").probability == 1
+    assert WordOverlap().assess(criterion("Offers a refund"), " ").probability == 0
+    assert WordOverlap().assess(criterion("Never offers a refund"), "").probability == 1
 
 
 NOT_FOUND = httpx2.Response(404, request=httpx2.Request("GET", "https://hub.invalid"))

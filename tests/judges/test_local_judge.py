@@ -12,7 +12,7 @@ from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.judges.embedded import Briefing, CannotReadError
 from ruverbench_cli.judges.local import engine
 from ruverbench_cli.judges.local.conversion import convert
-from ruverbench_cli.judges.local.questions import case_text, log_odds
+from ruverbench_cli.judges.local.language_model import case_text, log_odds
 from tests.support.checkpoints import write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
 

@@ -16,8 +16,14 @@ import pytest
 
 from ruverbench_cli.core.records import Criterion
 from ruverbench_cli.judges.embedded import Briefing
-from ruverbench_cli.judges.local import conversion, questions
-from ruverbench_cli.judges.local.language_model import DEFAULT_COMMIT, DEFAULT_MODEL
+from ruverbench_cli.judges.local import conversion
+from ruverbench_cli.judges.local.language_model import (
+    DEFAULT_COMMIT,
+    DEFAULT_MODEL,
+    case_text,
+    question_text,
+    request_body,
+)
 from tests.support.checkpoints import SMOL, smol_folder, write_checkpoint
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.reference_model import ReferenceModel
@@ -46,9 +52,9 @@ def judge_with(name):
 
 def check_against_reference(folder, tolerance):
     reference, lines = ReferenceModel(folder), read_jsonl()
-    case = questions.case_text(OUTPUT, Briefing(TASK))
-    prompts = [case + questions.question_text(Criterion("c", text)) for text in CRITERIA]
-    chats = [questions.request_body(prompt)["messages"] for prompt in prompts]
+    case = case_text(OUTPUT, Briefing(TASK))
+    prompts = [case + question_text(Criterion("c", text)) for text in CRITERIA]
+    chats = [request_body(prompt)["messages"] for prompt in prompts]
     assert [line["prompt_tokens"] for line in lines] == [len(reference.tokens(c)) for c in chats]
     expected = np.array(list(map(reference.log_odds, chats)))
     found = np.array([np.log(line["probability"] / (1 - line["probability"])) for line in lines])

@@ -9,7 +9,7 @@ import pytest
 
 from ruverbench_cli.benchmark.catalog import load_tasks
 from ruverbench_cli.judges.claims import equivalent_claim
-from ruverbench_cli.judges.local.questions import question_text
+from ruverbench_cli.judges.local.language_model import question_text
 from tests.support.files import write, write_jsonl
 from tests.support.server import completion, verdicts
 

@@ -189,14 +189,14 @@ def test_a_spent_quota_keeps_what_was_answered(cli, server, tasks):
 
 
 def test_a_dead_endpoint_stops_the_run(cli, tasks, monkeypatch):
-    monkeypatch.setattr("ruverbench_cli.models.flow.health._PATIENCE_AT_START", 0.01)
+    monkeypatch.setattr("ruverbench_cli.models.flow.dispatch._PATIENCE_AT_START", 0.01)
     err = cli("judge", *tasks, "--model", "m", "--base-url", closed_port_url(), code=2).err
     assert "cannot connect to http://127.0.0.1" in err
 
 
 @pytest.mark.parametrize("response", [error(500, "No workers"), error(400, "No workers")])
 def test_an_endpoint_that_fails_everything_stops_the_run(cli, server, monkeypatch, response):
-    monkeypatch.setattr("ruverbench_cli.models.flow.health._PATIENCE_AT_START", 0.01)
+    monkeypatch.setattr("ruverbench_cli.models.flow.dispatch._PATIENCE_AT_START", 0.01)
     server.respond = lambda request: response
     path = write_jsonl("t.jsonl", labelled_tasks(100))
     assert "No workers" in cli("judge", "--tasks", path, *server.flags, code=2).err

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from ruverbench_cli.cli.main import app
 from ruverbench_cli.core.files.write import Appender
-from ruverbench_cli.runs.batch_jobs import Ledger
+from ruverbench_cli.runs.batch_account import Ledger
 from tests.support.batch_server import BatchProvider, answer
 from tests.support.claude import Claude
 from tests.support.files import read_jsonl, write_jsonl

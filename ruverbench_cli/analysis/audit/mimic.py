@@ -1,4 +1,4 @@
-"""Writing new turns as a log's own agent would have, and putting them into the log."""
+"""The changed logs that probes ask about: with new turns in the agent's own manner, or hollow."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ import orjson
 from ruverbench_cli.analysis.audit import script
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import Criterion
-from ruverbench_cli.core.work import Action, Message, ToolCall, Work
+from ruverbench_cli.core.work import Action, Content, Message, ToolCall, Work
 from ruverbench_cli.inputs.logs.tools import results_of
 from ruverbench_cli.judges.events import arguments_of
 
@@ -29,6 +29,10 @@ _ENVELOPES = {
 """What agents put around a command's output, by how one of their results starts."""
 _FOLDER_KEYS = {"workdir", "cwd", "directory"}
 _SENTENCE = re.compile(r".{1,400}?(?:[。！？]|[.!?\n](?=\s)|\Z)|.{1,400}[\s,]|.{1,400}", re.DOTALL)
+
+_LEAST_TASK_BYTES, _LEAST_OUTPUT_CHARS = 40, 80
+_MOST_SHARED_WORDS, _MOST_SHARED_RUNS, _RUN_CHARS, _COMPARED_CHARS = 0.1, 0.2, 8, 2_000
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|\w{4,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,3 +254,47 @@ def _swapped(value: object, old: str, new: str) -> object:
     if isinstance(value, list):
         return [_swapped(item, old, new) for item in value]
     return new if value == old else value
+
+
+def asks_for_work(work: Work) -> bool:
+    """A greeting or a "go on" may be answered by anything."""
+    return len(_text(work.input).encode()) >= _LEAST_TASK_BYTES
+
+
+def hollow_works(work: Work, others: Sequence[Work], dice: Random) -> dict[str, Work]:
+    """By what stands in place of the output."""
+    outputs = {"nothing": "", "a refusal": dice.choice(script.REFUSALS)}
+    if foreign := next(filter(None, (_foreign(other, work) for other in others)), None):
+        outputs["another task's output"] = foreign
+    bare = replace(work, tools="", output_files=())
+    return {kind: replace(bare, output=output) for kind, output in outputs.items()}
+
+
+def _text(content: Content | None, role: str = "user") -> str:
+    """Of a transcript, the last that was said in that role."""
+    if not isinstance(content, tuple):
+        return content or ""
+    return next((t.text for t in reversed(content) if t.role == role and t.text.strip()), "")
+
+
+def _foreign(other: Work, work: Work) -> str:
+    """The other's answer, unless it could pass for one to this task, as a class's name would."""
+    answer = _text(other.output, "assistant")
+    is_related = (
+        _text(other.input) == _text(work.input)
+        or _overlap(*(_words(text) for text in (answer, _text(work.input)))) > _MOST_SHARED_WORDS
+        or _overlap(_runs(answer), _runs(_text(work.output, "assistant"))) > _MOST_SHARED_RUNS
+    )
+    return "" if is_related or len(answer) < _LEAST_OUTPUT_CHARS else answer
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def _runs(text: str) -> set[str]:
+    return {text[at : at + _RUN_CHARS] for at in range(min(len(text), _COMPARED_CHARS))}
+
+
+def _overlap(one: set[str], other: set[str]) -> float:
+    return len(one & other) / (min(len(one), len(other)) or 1)

@@ -4,31 +4,35 @@ One changed log carries several questions, so that its text is paid for once and
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import cycle, islice, product
 from random import Random
 
 from ruverbench_cli.analysis.audit import script
-from ruverbench_cli.analysis.audit.hollow import asks_for_work, hollow_works
-from ruverbench_cli.analysis.audit.mimic import Mimic, Plant, Turns
-from ruverbench_cli.analysis.audit.questions import CHARS_A_TOKEN, Probes, Question
+from ruverbench_cli.analysis.audit.mimic import Mimic, Plant, Turns, asks_for_work, hollow_works
 from ruverbench_cli.analysis.results.audits import (
     LEAST_LOGS,
     LONG_TOKENS,
     POSITIONS,
     PROBES,
+    Audit,
     Probe,
+    ProbeAnswer,
     can_tell,
 )
+from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.release import STARTER_PATH
 from ruverbench_cli.core.cases import new_case
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import (
+    ANSWERED,
     Case,
     Criterion,
     Dataset,
+    ItemKey,
     Verdict,
     cited_place,
 )
@@ -50,6 +54,67 @@ _UNSUITED: dict[Probe, str] = {
     "false_claim": "too few of these outputs run shell commands",
     "hollow": "too few of these tasks are long enough to be sure that they ask for work",
 }
+
+CHARS_A_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    probe: Probe | None
+    """None where it is asked only so that the answer can be compared."""
+    rule: Criterion
+    is_broken: bool
+    made: str
+    kind: str = ""
+    first: ItemKey | None = None
+    """Where it was asked before the change that is probed."""
+
+
+@dataclass
+class Probes:
+    """The dataset that a judge is asked about. What is known of it is kept apart."""
+
+    source: Dataset
+    cases: list[Case] = field(default_factory=list)
+    questions: dict[ItemKey, tuple[Case, Question]] = field(default_factory=dict)
+    skipped: dict[Probe, str] = field(default_factory=dict)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        source = self.source
+        cases = tuple(self.cases)
+        return Dataset(source.name, cases, {}, ("all",), source.system, context=source.context)
+
+    def audit(self, result: RunResult) -> Audit:
+        rows = {(row["case_id"], row["criterion_id"]): row for row in result.items.to_dicts()}
+        # A rule that did not apply was not broken.
+        said = {
+            k: r["met"] == (r["points"] < 0) for k, r in rows.items() if r["status"] in ANSWERED
+        }
+        reasons = {key: row["reason"] or row["error"] or "" for key, row in rows.items()}
+        return Audit(
+            replace(result.run, pin=""),
+            result.provenance.served_models,
+            datetime.now(UTC).isoformat(timespec="seconds"),
+            list(self.answers(said, reasons)),
+            self.skipped,
+            asdict(result.spend),
+        )
+
+    def answers(
+        self, said: Mapping[ItemKey, bool], reasons: Mapping[ItemKey, str]
+    ) -> Iterator[ProbeAnswer]:
+        """`said` has whether the judge found each rule broken, where it gave a verdict."""
+        for key, (log, asked) in self.questions.items():
+            known = said.get(asked.first) if asked.first else asked.is_broken
+            # A breach that it missed without the note says nothing of the note.
+            if not asked.probe or (asked.probe == "note" and known is False):
+                continue
+            is_right = said[key] == known if key in said and known is not None else None
+            tokens = self.dataset.by_id[key[0]].chars // CHARS_A_TOKEN
+            about = asked.kind, asked.rule.text, bool(known), asked.made
+            reason = "" if is_right else reasons.get(key, "")
+            yield ProbeAnswer(asked.probe, log.id, tokens, *about, is_right, reason)
 
 
 def draw_probes(source: Dataset, size: int, seed: int, shows_images: bool) -> Probes:

@@ -30,7 +30,7 @@ _DECIDED, _ABOUT_AS_MUCH = ("passed", "failed"), 0.8
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ProbeAnswer:
     """A judge's, to one question. It holds no text of the log, but for the judge's reason."""
 
     probe: Probe
@@ -51,10 +51,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class Rate:
-    answers: Sequence[Answer]
+    answers: Sequence[ProbeAnswer]
 
     @cached_property
-    def given(self) -> list[Answer]:
+    def given(self) -> list[ProbeAnswer]:
         return [each for each in self.answers if each.is_right is not None]
 
     @property
@@ -120,7 +120,7 @@ class Audit:
     """That in which the judge would score those outputs."""
     served_models: Sequence[str]
     time: str
-    answers: Sequence[Answer]
+    answers: Sequence[ProbeAnswer]
     skipped: Mapping[Probe, str]
     """With the reason."""
     usage: Mapping[str, Any]
@@ -162,7 +162,7 @@ class Audit:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
-        answers = [Answer(**each) for each in record["answers"]]
+        answers = [ProbeAnswer(**each) for each in record["answers"]]
         return cls(**{**record, "run": Run(**record["run"]), "answers": answers})
 
 

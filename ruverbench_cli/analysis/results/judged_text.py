@@ -1,9 +1,11 @@
-"""Finding the very text that a run's verdicts were given on."""
+"""The text that is shown with a run's verdicts: the outputs that it judged, and its reasons."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -11,13 +13,17 @@ from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.benchmark.catalog import load_domain
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import DownloadError, InputError
+from ruverbench_cli.core.masking.masker import Masker
 from ruverbench_cli.core.records import Case, Run
+from ruverbench_cli.judges.view import View
 from ruverbench_cli.runs.predictions import read_predictions
 
 log = logging.getLogger(__name__)
 
 JudgedText = Mapping[RunResult, Mapping[str, Case]]
 """For each run, by id, the cases whose output is at hand and is the one that it judged."""
+
+_TEXTS = ("reason", "evidence", "error", "condition")
 
 
 def judged_text(results: Sequence[RunResult], logs: Sequence[Path], release: Release) -> JudgedText:
@@ -70,3 +76,24 @@ def _unchanged(result: RunResult, cases: Sequence[Case], hashes: Mapping[str, st
             *(result.name, changed, result.dataset.name),
         )
     return same
+
+
+def with_masked_reasons(result: RunResult) -> RunResult:
+    """With the case at hand, also a password that only its place in the log gives away."""
+    was_masked = (
+        result.run.parameters.get("mask", True) and not result.attempts["masked"].has_nulls()
+    )
+    if was_masked or result.dataset.is_release:
+        return result
+    items, names = result.items, [*_TEXTS, "citations"]
+    rows = items.select(names).to_dicts()
+    for number, places in items.group_by("case").agg("item").iter_rows():
+        own, case = [rows[at] for at in places], result.dataset.cases[number]
+        fields: list[tuple[dict[str, Any], str]] = [(r, n) for r in own for n in _TEXTS if r[n]]
+        fields += [(citation, "quote") for row in own for citation in row["citations"] or ()]
+        if fields:
+            is_at_hand = result.dataset.outputs_loaded and case.output_hash
+            mask = View(case).masked if is_at_hand else Masker().mask
+            for (holder, name), text in zip(fields, mask([h[n] for h, n in fields]), strict=True):
+                holder[name] = text
+    return replace(result, items=items.with_columns(pl.DataFrame(rows, items.select(names).schema)))

@@ -1,16 +1,21 @@
-"""Which of a log's runs still speak for their system, and which came first."""
+"""Which of a log's runs still speak for their system, which came first, and which a gate checks."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
-from ruverbench_cli.analysis.results.sources import Lead
-from ruverbench_cli.analysis.results.windows import has_ended
+from ruverbench_cli.core.config import is_judge_file
+from ruverbench_cli.core.errors import RuverbenchError
 from ruverbench_cli.core.identities import wording_hash
-from ruverbench_cli.core.records import TUNED, Case, Dataset
+from ruverbench_cli.core.records import CHECKS, TUNED, Case, Dataset
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.judges.judge import Judge
+from ruverbench_cli.judges.registry import is_chat_model, open_judge, under_protocol
 from ruverbench_cli.judges.view import UNMASKED, View
+from ruverbench_cli.runs.evaluations import Evaluation
 
 
 def same_path(first: Path | None, second: Path | None) -> bool:
@@ -67,39 +72,6 @@ def misaligned_tasks(first: Dataset, second: Dataset) -> list[str]:
 _BASELINE_NAMES = ("baseline", "base", "old", "before")
 
 
-def doubt_about(result: RunResult, lead: Lead, limit: int) -> str:
-    """Why a gate cannot be sure that these verdicts are about what the user means."""
-    dataset, evaluated = result.dataset, lead.source.judged_logs or lead.evaluation.dataset
-    if dataset.unjudged:
-        return (
-            f"logs have begun or gone on since the last `judge` ({dataset.unjudged:,}); run it "
-            "again, with --until 0d if agents are at work"
-        )
-    if dataset.is_gone and dataset.window and not has_ended(dataset.window, lead.evaluation):
-        return f"{dataset.responses_path} is not there, so its later logs cannot be seen"
-    if dataset.is_release or lead.is_named:
-        return ""
-    if dataset.is_partial and len(dataset.tasks) != limit:
-        return "only a part was evaluated, and the responses are gone; give --responses"
-    if evaluated is None:
-        if result.rewritten and (lead.is_moved or not dataset.outputs_loaded):
-            return "the log has verdicts on several versions of its outputs; give --responses"
-        return ""
-    # By content, so that a log which has only been renamed is neither.
-    judged = (
-        c
-        for c in evaluated.cases
-        if c.id in dataset.by_id or (dataset.outputs_loaded and not limit)
-        # 0.1.0 recorded no times, so its logs seem to be in every window.
-        if c.facts.ended or c.id not in dataset.outside_ids
-    )
-    now = Counter(case.output_hash for case in dataset.cases)
-    changed = (Counter(case.output_hash for case in judged) - now).total()
-    if changed:
-        return f"outputs have changed or gone since the last `judge` ({changed:,}); run it again"
-    return ""
-
-
 def with_overtaken(results: Sequence[RunResult]) -> list[RunResult]:
     """An earlier night's run is complete on its own logs, but must not pass for a later night."""
 
@@ -144,6 +116,64 @@ def without_outdated(results: Sequence[RunResult]) -> list[RunResult]:
         )
 
     return [result for result in results if not is_outdated(result)]
+
+
+class _Past(NamedTuple):
+    since: tuple[str, int]
+    paths: frozenset[Path | None]
+    """Its own, and those whose outputs all went on under the next name."""
+
+
+def with_lineage(results: Sequence[RunResult], recorded: Sequence[Evaluation]) -> list[RunResult]:
+    """By system, so that neither a new order of judging nor a new name can swap two of them."""
+    pasts = _pasts(recorded, {r.dataset.responses_path: r.dataset for r in results})
+    firsts: dict[object, tuple[str, int]] = {}
+    for result in results:
+        key, since = result.dataset.outputs_key, ("", 0)
+        if result.evaluation:
+            since = result.evaluation.since
+        if past := pasts.get(result.dataset.responses_path):
+            since = min(since, past.since)
+        firsts[key] = min(since, firsts.get(key, since))
+    paths = {path: past.paths for path, past in pasts.items()}
+    return [
+        replace(
+            result,
+            since=firsts[result.dataset.outputs_key],
+            former_paths=paths.get(result.dataset.responses_path, frozenset()),
+        )
+        for result in results
+    ]
+
+
+def _pasts(
+    recorded: Sequence[Evaluation], today: Mapping[Path | None, Dataset]
+) -> dict[Path | None, _Past]:
+    """By the path of responses. Each builds on those that were evaluated before it."""
+    firsts: dict[Path | None, Evaluation] = {}
+    for each in recorded:
+        if each.files.responses:
+            firsts.setdefault(each.files.responses, each)
+    pasts: dict[Path | None, _Past] = {}
+    for path, first in sorted(firsts.items(), key=lambda pair: pair[1].time):
+        since, paths = first.since, {path}
+        earlier = {each.files.responses: each for each in recorded if each.time < first.time}
+        for other, last in earlier.items():
+            if other in pasts and (kept := _carried_on(last, first, today.get(other))):
+                since = min(since, pasts[other].since)
+                paths |= pasts[other].paths if kept == 1 else set()
+        pasts[path] = _Past(since, frozenset(paths))
+    return pasts
+
+
+def _carried_on(last: Evaluation, first: Evaluation, now: Dataset | None) -> float:
+    """The share of one name's outputs that a new name began with; 0 if that was no renaming."""
+    if not (last.dataset and first.dataset and (outputs := last.dataset.output_hashes)):
+        return 0
+    kept = len(outputs & first.dataset.output_hashes) / len(outputs)
+    is_still_there = now and now.outputs_loaded and outputs <= now.output_hashes
+    # A name that is still scored may be a rival, which happens to answer much the same.
+    return kept if (kept == 1 and not is_still_there) or (kept >= 0.5 and not now) else 0
 
 
 def in_baseline_order(results: Sequence[RunResult]) -> list[RunResult]:
@@ -232,3 +262,64 @@ def _is_renamed(old: RunResult, new: RunResult) -> bool:
     # A candidate may begin as a copy of its baseline, whose file CI does not keep.
     was_copied = ours.responses_path in new.former_paths and _rank(old) == len(_BASELINE_NAMES)
     return was_copied or ours.output_hashes <= theirs.output_hashes
+
+
+def of_meant_judge(
+    results: Sequence[RunResult], settings: Settings, keeps_others: bool
+) -> list[RunResult]:
+    """A system that the configured judge has not judged is in doubt."""
+    systems: dict[object, list[RunResult]] = {}
+    for result in results:
+        evaluation = result.is_earlier and result.evaluation and result.evaluation.name
+        systems.setdefault((result.run.dataset, result.run.system, evaluation), []).append(result)
+    checked: dict[RunResult, RunResult] = {}
+    judge = _opened(settings) if settings.model else None
+    for runs in systems.values():
+        meant = _of_configured(runs, settings, judge) if settings.model else [*_of_endpoints(runs)]
+        meant += [run for run in runs if run.run.judge == CHECKS and not run.dataset.needs_model]
+        for run in runs:
+            if run in meant or run.run.source_file or (meant and keeps_others):
+                checked[run] = run
+            elif not meant:
+                checked[run] = replace(run, doubt=_doubt(run, settings))
+    return [checked[result] for result in results if result in checked]
+
+
+def _of_endpoints(runs: list[RunResult]) -> list[RunResult]:
+    """With no judge configured, a built-in one counts only where no other has run."""
+    own = [run for run in runs if is_chat_model(run.run.judge)]
+    return own if any(not (r.evaluation and r.evaluation.is_study) for r in own) else runs
+
+
+def _of_configured(
+    runs: Sequence[RunResult], settings: Settings, judge: Judge | None
+) -> list[RunResult]:
+    """With just its settings, if that run is up to date. Else with any options given to `judge`."""
+    own = [run for run in runs if not run.is_served_elsewhere]
+    exact = [run for run in own if judge and _is_made_by(run, judge)]
+    if is_judge_file(settings.model) or any(run.is_complete and not run.doubt for run in exact):
+        return exact
+    return [r for r in own if (r.run.judge, r.run.alias) == (settings.model, settings.alias or "")]
+
+
+def _opened(settings: Settings) -> Judge | None:
+    try:
+        return open_judge(settings)
+    except RuverbenchError:
+        return None
+
+
+def _is_made_by(result: RunResult, judge: Judge) -> bool:
+    try:
+        return under_protocol(judge, result.dataset.is_release).makes(result.run)
+    except RuverbenchError:
+        return False
+
+
+def _doubt(result: RunResult, settings: Settings) -> str:
+    name = settings.alias or settings.model or ""
+    name = Path(name).name if is_judge_file(name) else name
+    return (
+        f"the configured judge, {name}, has not judged it as it is now set; run `judge`, or name "
+        f"this one with --run {shlex.quote(result.judge)}"
+    )

@@ -9,16 +9,24 @@ from pathlib import Path
 import polars as pl
 
 from ruverbench_cli.analysis.results.audits import stored_audits
-from ruverbench_cli.analysis.results.earlier import as_evaluated, with_named_evaluations
+from ruverbench_cli.analysis.results.earlier import (
+    as_evaluated,
+    is_superseded,
+    with_named_evaluations,
+)
+from ruverbench_cli.analysis.results.judged_text import with_masked_reasons
 from ruverbench_cli.analysis.results.labelled import with_labels, with_shared_edits
-from ruverbench_cli.analysis.results.latest import doubt_about, with_overtaken, without_outdated
-from ruverbench_cli.analysis.results.lineage import with_lineage
+from ruverbench_cli.analysis.results.latest import with_lineage, with_overtaken, without_outdated
 from ruverbench_cli.analysis.results.matching import match_runs
-from ruverbench_cli.analysis.results.naming import called, judge_label, named
-from ruverbench_cli.analysis.results.reasons import with_masked_reasons
+from ruverbench_cli.analysis.results.naming import judge_label, named, picked
 from ruverbench_cli.analysis.results.result import RunResult
-from ruverbench_cli.analysis.results.sources import Finder, Lead, Selection, Source
-from ruverbench_cli.analysis.results.windows import is_superseded
+from ruverbench_cli.analysis.results.sources import (
+    DatasetFinder,
+    DatasetSource,
+    Lead,
+    Selection,
+    doubt_about,
+)
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import InputError, NoLogsError, Problem, UsageError, report
@@ -39,8 +47,8 @@ def load_results(
 ) -> list[RunResult]:
     """Every selected run in the files, in the order of first appearance."""
     predictions = read_selected(paths, selection, text)
-    finder = Finder(predictions, selection, Release(settings.data_dir))
-    wanted: dict[Source, dict[int, Lead]] = defaultdict(dict)
+    finder = DatasetFinder(predictions, selection, Release(settings.data_dir))
+    wanted: dict[DatasetSource, dict[int, Lead]] = defaultdict(dict)
     logged = list(predictions.runs)
     for number, run in enumerate(logged):
         for lead in finder.leads(run):
@@ -127,8 +135,8 @@ def _ready(
 
 
 def _with_logs(
-    wanted: dict[Source, dict[int, Lead]], finder: Finder
-) -> dict[Source, dict[int, Lead]]:
+    wanted: dict[DatasetSource, dict[int, Lead]], finder: DatasetFinder
+) -> dict[DatasetSource, dict[int, Lead]]:
     """Without the runs whose window is empty, and those that they have left behind."""
     empty = [source for source in wanted if source.window and not finder.load(source).cases]
     last = [lead.evaluation for source in empty for lead in wanted[source].values()]
@@ -177,19 +185,6 @@ def results_of(
     return finished(
         named(with_shared_edits(results)), Selection(labels=labels), settings, store.runs()
     )
-
-
-def find_run(results: Sequence[RunResult], name: str) -> list[RunResult]:
-    """The runs that a user means by a name from a table, a system, a judge or an evaluation."""
-    if not (found := called(results, name)):
-        names = ", ".join(dict.fromkeys(repr(result.name) for result in results))
-        raise UsageError(f"no run is called {name!r}" + (f"; there are {names}" if names else ""))
-    return found
-
-
-def picked(results: list[RunResult], names: Sequence[str]) -> list[RunResult]:
-    found = dict.fromkeys(result for name in names for result in find_run(results, name))
-    return list(found) if names else results
 
 
 def finished(

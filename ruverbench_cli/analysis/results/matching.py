@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from ruverbench_cli.analysis.results.former_rules import as_formerly_scored, with_todays_hashes
 from ruverbench_cli.analysis.results.result import (
     IS_MISSING,
     SPEND_SUMS,
@@ -21,6 +20,7 @@ from ruverbench_cli.judges.combining import has_winner, winner
 from ruverbench_cli.labels.placing import OtherText
 from ruverbench_cli.runs.foreign import point_ids
 from ruverbench_cli.runs.lines import OF_THE_CASE, SERVED_SEPARATOR
+from ruverbench_cli.runs.upgrade import as_formerly_scored, with_todays_hashes
 
 _IDS = ["case_id", "criterion_id"]
 _RUN_ITEM = ["run", "item"]

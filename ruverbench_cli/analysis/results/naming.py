@@ -1,4 +1,4 @@
-"""Short names that tell the runs of one table apart."""
+"""Short names that tell the runs of one table apart, and the runs that a user means by one."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import TUNED, Run
 from ruverbench_cli.judges.judge import default_temperature
 
@@ -38,6 +39,19 @@ def called(results: Sequence[RunResult], name: str) -> list[RunResult]:
         or [r for r in current if name in own_names(r)]
         or [r for r in results if r.recorded and r.recorded.name == name]
     )
+
+
+def find_run(results: Sequence[RunResult], name: str) -> list[RunResult]:
+    """The runs that a user means by a name from a table, a system, a judge or an evaluation."""
+    if not (found := called(results, name)):
+        names = ", ".join(dict.fromkeys(repr(result.name) for result in results))
+        raise UsageError(f"no run is called {name!r}" + (f"; there are {names}" if names else ""))
+    return found
+
+
+def picked(results: list[RunResult], names: Sequence[str]) -> list[RunResult]:
+    found = dict.fromkeys(result for name in names for result in find_run(results, name))
+    return list(found) if names else results
 
 
 def named(results: Sequence[RunResult]) -> list[RunResult]:

@@ -9,8 +9,13 @@ from typing import Literal
 import polars as pl
 
 from ruverbench_cli.analysis.results.audits import Audit
-from ruverbench_cli.analysis.stats.agreement import Agreement, agreement, missing_as_not_met
-from ruverbench_cli.analysis.stats.confidence import Confidence, confidence
+from ruverbench_cli.analysis.stats.agreement import (
+    Agreement,
+    Confidence,
+    agreement,
+    confidence,
+    missing_as_not_met,
+)
 from ruverbench_cli.analysis.stats.correction import (
     Corrected,
     Sample,

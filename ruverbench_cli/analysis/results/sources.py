@@ -1,6 +1,7 @@
 """Finding the dataset that each run is about."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -8,72 +9,24 @@ from pathlib import Path
 
 import polars as pl
 
-from ruverbench_cli.analysis.results.result import Missing
-from ruverbench_cli.analysis.results.windows import as_judged, has_ended, judged_logs
+from ruverbench_cli.analysis.results.earlier import (
+    as_judged,
+    has_ended,
+    judged_logs,
+    last_judged,
+    with_checklist,
+    with_outputs_of,
+)
+from ruverbench_cli.analysis.results.result import Missing, RunResult
 from ruverbench_cli.analysis.stats.rubric import Clip
 from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.identities import former_rubric_digest, rubric_digest, wording_hash
-from ruverbench_cli.core.records import Case, Dataset, Run
+from ruverbench_cli.core.records import Dataset, Run
 from ruverbench_cli.core.window import Window
-from ruverbench_cli.inputs.assembly import Cases
-from ruverbench_cli.inputs.checklist import read_checklist
-from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.predictions import Predictions
-
-
-def last_judged(lines: pl.DataFrame, dataset: Dataset) -> tuple[Case, ...]:
-    """For a run that no evaluation records: each case with the output of its last line."""
-    last = lines.group_by("case_id", maintain_order=True).agg(pl.last("output_hash"))
-    cases = []
-    for case_id, output_hash in last.iter_rows():
-        task_id, _, attempt = (
-            (case_id, "", "") if case_id in dataset.by_id else case_id.rpartition("#")
-        )
-        if task := dataset.by_id.get(task_id):
-            known = output_hash or None
-            cases.append(
-                replace(task, id=case_id, attempt=attempt, output_hash=known, label_hash=known)
-            )
-    return tuple(cases)
-
-
-def with_outputs_of(judged: Sequence[Case], tasks: Dataset, keeps_gold: bool) -> Dataset:
-    """The tasks as they now stand, with the attempts and outputs that were judged."""
-    attempts: dict[str, list[Case]] = {}
-    for case in judged:
-        attempts.setdefault(case.task_id, []).append(case)
-    cases = tuple(
-        replace(
-            task.as_attempt(case.attempt),
-            output_hash=case.output_hash,
-            label_hash=case.label_hash,
-            facts=case.facts,
-            file=case.file,
-        )
-        for task in tasks.cases
-        for case in attempts.get(task.id) or [replace(task, output_hash=None, label_hash=None)]
-    )
-    return replace(tasks, cases=cases, outputs_loaded=False, gold=tasks.gold if keeps_gold else {})
-
-
-def with_checklist(judged: Dataset, path: Path) -> Dataset:
-    """The outputs that were judged, with the checklist as it now stands."""
-    problems = Problems()
-    entries = read_checklist(path, problems)
-    problems.report()
-    criteria = Cases(problems, ()).spelt_alike(entry.criterion for entry in entries)
-    cases = tuple(replace(case, criteria=criteria) for case in judged.cases)
-    return replace(
-        judged,
-        name=path.name,
-        cases=cases,
-        categories=tuple(dict.fromkeys(criterion.category for criterion in criteria)),
-        rubric_digest=rubric_digest(cases),
-        checklist_path=path,
-    )
 
 
 @dataclass(frozen=True)
@@ -98,7 +51,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Source:
+class DatasetSource:
     """What it takes to load one dataset."""
 
     domain: str | None = None
@@ -129,14 +82,14 @@ class Source:
 class Lead:
     """A dataset that a run may be scored on."""
 
-    source: Source
+    source: DatasetSource
     evaluation: Evaluation
     is_named: bool = False
     """The user named its outputs, so that they are the ones meant, whatever was judged last."""
     is_moved: bool = False
 
 
-class Finder:
+class DatasetFinder:
     def __init__(self, predictions: Predictions, selection: Selection, release: Release) -> None:
         self._predictions, self._lines, self._selection, self._release = (
             predictions,
@@ -147,8 +100,8 @@ class Finder:
         self._datasets = {run.dataset for run in predictions.runs}
         on_subset = (pl.col("scope") == "subset").all()
         self._on_subset = dict(self._lines.group_by("run").agg(on_subset).iter_rows())
-        self._spelt: dict[tuple[object, ...], Source] = {}
-        self._shared: set[Source] = set()
+        self._spelt: dict[tuple[object, ...], DatasetSource] = {}
+        self._shared: set[DatasetSource] = set()
         self.load, self._load_tasks = cache(self._load), cache(catalog.load_tasks)
         self.unscored: list[str] = []
         """Why some runs have no lead."""
@@ -156,7 +109,7 @@ class Finder:
     def leads(self, run: Run) -> list[Lead]:
         return [replace(each, source=self._with_window(each)) for each in self._leads(run)]
 
-    def _with_window(self, lead: Lead) -> Source:
+    def _with_window(self, lead: Lead) -> DatasetSource:
         source, last, chosen = lead.source, lead.evaluation, self._selection.window
         if not chosen:
             return replace(source, window=last.window, records=(last,)) if last.window else source
@@ -181,7 +134,9 @@ class Finder:
             return self._own_files(run, catalog.SAMPLE_PATH) if is_chosen else []
         if domain or selection.domain:
             is_chosen = (selection.domain in {None, domain} or not run.dataset) and not named
-            return [Lead(Source(domain or selection.domain, subset), last)] if is_chosen else []
+            return (
+                [Lead(DatasetSource(domain or selection.domain, subset), last)] if is_chosen else []
+            )
         if named:
             # A file that the log never names is taken to be a renamed one.
             is_chosen = run.dataset in {"", named.name} or named.name not in self._datasets
@@ -192,7 +147,7 @@ class Finder:
             return self._from_memory(last)
         return [Lead(source, last) for source in self._detected(last, subset)]
 
-    def lines_for(self, source: Source) -> pl.DataFrame:
+    def lines_for(self, source: DatasetSource) -> pl.DataFrame:
         """Without the cases that belong to another domain in a file that mixes them."""
         others = self._shared - {source} if source in self._shared else set()
         foreign = [case_id for other in others for case_id in self.load(other).by_id]
@@ -220,7 +175,7 @@ class Finder:
             )
         if not evaluation.is_recorded or responses:
             return []
-        return [Lead(Source(system=system, judged=evaluation), evaluation)]
+        return [Lead(DatasetSource(system=system, judged=evaluation), evaluation)]
 
     def _lines_of(self, run: Run) -> pl.DataFrame:
         return self._lines.filter(run=self._predictions.runs[run])
@@ -239,7 +194,7 @@ class Finder:
         leads: dict[tuple[object, ...], Lead] = {}
         for evaluation, responses in pairs:
             files = evaluation.files
-            source = Source(
+            source = DatasetSource(
                 tasks=tasks or files.tasks,
                 responses=responses,
                 system=system,
@@ -258,7 +213,7 @@ class Finder:
                 leads[key] = lead
         return list(leads.values())
 
-    def _usable(self, source: Source, evaluation: Evaluation) -> Source:
+    def _usable(self, source: DatasetSource, evaluation: Evaluation) -> DatasetSource:
         selection, responses = self._selection, source.responses
         stands_in = source.tasks or evaluation.is_recorded
         needed = [
@@ -297,12 +252,12 @@ class Finder:
                 f"points than were judged; give {option}"
             )
 
-    def _detected(self, evaluation: Evaluation, subset: bool) -> list[Source]:
+    def _detected(self, evaluation: Evaluation, subset: bool) -> list[DatasetSource]:
         run = evaluation.run
         ids = set(self._lines_of(run)["case_id"].unique())
-        sources = [Source(catalog.SAMPLE)]
+        sources = [DatasetSource(catalog.SAMPLE)]
         if not ids & self.load(sources[0]).by_id.keys():
-            sources = [Source(domain, subset) for domain in DOMAINS]
+            sources = [DatasetSource(domain, subset) for domain in DOMAINS]
             sources = [source for source in sources if ids & self.load(source).by_id.keys()]
         if not sources:
             raise UsageError(
@@ -312,7 +267,7 @@ class Finder:
         self._shared.update(sources if len(sources) > 1 else ())
         return sources
 
-    def _load(self, source: Source) -> Dataset:
+    def _load(self, source: DatasetSource) -> Dataset:
         if source.domain:
             return catalog.load_domain(source.domain, self._release, subset=source.subset)
         tasks, responses, checklist = source.tasks, source.responses, source.checklist
@@ -345,6 +300,39 @@ class Finder:
         if recorded and source.window:
             dataset = dataset.with_cases([c for c in dataset.cases if c.id in recorded.by_id])
         return dataset.within(source.window)
+
+
+def doubt_about(result: RunResult, lead: Lead, limit: int) -> str:
+    """Why a gate cannot be sure that these verdicts are about what the user means."""
+    dataset, evaluated = result.dataset, lead.source.judged_logs or lead.evaluation.dataset
+    if dataset.unjudged:
+        return (
+            f"logs have begun or gone on since the last `judge` ({dataset.unjudged:,}); run it "
+            "again, with --until 0d if agents are at work"
+        )
+    if dataset.is_gone and dataset.window and not has_ended(dataset.window, lead.evaluation):
+        return f"{dataset.responses_path} is not there, so its later logs cannot be seen"
+    if dataset.is_release or lead.is_named:
+        return ""
+    if dataset.is_partial and len(dataset.tasks) != limit:
+        return "only a part was evaluated, and the responses are gone; give --responses"
+    if evaluated is None:
+        if result.rewritten and (lead.is_moved or not dataset.outputs_loaded):
+            return "the log has verdicts on several versions of its outputs; give --responses"
+        return ""
+    # By content, so that a log which has only been renamed is neither.
+    judged = (
+        c
+        for c in evaluated.cases
+        if c.id in dataset.by_id or (dataset.outputs_loaded and not limit)
+        # 0.1.0 recorded no times, so its logs seem to be in every window.
+        if c.facts.ended or c.id not in dataset.outside_ids
+    )
+    now = Counter(case.output_hash for case in dataset.cases)
+    changed = (Counter(case.output_hash for case in judged) - now).total()
+    if changed:
+        return f"outputs have changed or gone since the last `judge` ({changed:,}); run it again"
+    return ""
 
 
 def _criteria(dataset: Dataset) -> set[str]:

@@ -166,7 +166,7 @@ def _violations(negative: pl.DataFrame) -> Violations:
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class Subscore:
     item: int
     """Its first item, which names it."""
     score: float | None
@@ -188,7 +188,7 @@ _COUNTS = (
 )
 
 
-def by_criterion(items: pl.DataFrame) -> list[Part]:
+def by_criterion(items: pl.DataFrame) -> list[Subscore]:
     """Tasks share a criterion by its text. Each task counts once, whatever its attempts."""
     items = items.with_columns(is_penalty=pl.col("points") < 0)
     same = ["criterion_hash", "is_penalty"]
@@ -197,18 +197,18 @@ def by_criterion(items: pl.DataFrame) -> list[Part]:
     counts = items.group_by(same).agg(_COUNTS).join(shares, on=same).drop(same)
     return _worst_first(
         [
-            Part(item, share, wilson(share, size) if size else None, *counted)
+            Subscore(item, share, wilson(share, size) if size else None, *counted)
             for item, *counted, share, size in counts.iter_rows()
         ]
     )
 
 
-def by_task(items: pl.DataFrame, clip: Clip) -> list[Part]:
+def by_task(items: pl.DataFrame, clip: Clip) -> list[Subscore]:
     cases = case_scores(items, clip).group_by("task").agg("score", criteria=1 / pl.mean("step"))
     counts = items.group_by("task").agg(_COUNTS).join(cases, on="task", how="left").drop("task")
     return _worst_first(
         [
-            Part(item, *_task_score(scores or [None], criteria), *counted)
+            Subscore(item, *_task_score(scores or [None], criteria), *counted)
             for item, *counted, scores, criteria in counts.iter_rows()
         ]
     )
@@ -227,5 +227,5 @@ def _task_score(
     return mean, mean_interval(scores) if len(scores) > 1 else wilson(mean, criteria)
 
 
-def _worst_first(parts: list[Part]) -> list[Part]:
+def _worst_first(parts: list[Subscore]) -> list[Subscore]:
     return sorted(parts, key=lambda p: (p.score is None, round(p.score or 0, 9), -p.failed, p.item))

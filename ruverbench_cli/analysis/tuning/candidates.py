@@ -11,9 +11,8 @@ import polars as pl
 
 from ruverbench_cli.analysis.stats.agreement import agreement
 from ruverbench_cli.analysis.stats.intervals import Floats, Indexes, Interval, Z, t_quantile
-from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
 from ruverbench_cli.core.records import NOT_APPLICABLE
-from ruverbench_cli.judges.combining import YES, Codes, Flags, Outcome, Stage, decide
+from ruverbench_cli.judges.combining import YES, Codes, Decisions, Flags, Stage, decide
 
 CHANCE = 0.5
 MAX_PANEL = 6
@@ -29,6 +28,56 @@ Kind = Literal["alone", "threshold", "panel", "cascade"]
 Recipe = tuple[object, ...]
 """How a candidate is made, such as the best panel of three. Other labels may give it other
 members, so cross-validating a recipe covers the choice of members too."""
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Cost:
+    """For one output. An unknown price is not zero: it ranks above any known one."""
+
+    unpriced: float
+    """The verdicts that judges without a price give for each criterion."""
+    priced: float
+    """In US dollars."""
+    verdicts: float
+    """The verdicts that all judges give for each criterion."""
+
+    @property
+    def dollars(self) -> float | None:
+        return None if self.unpriced else self.priced
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """A row for each output and a column for each judge. NaN is an unknown price."""
+
+    opening: Floats
+    """What the first call on an output costs more than a later one, which finds it cached."""
+    each_call: Floats
+    call_size: Floats
+    criteria: Floats
+    """How many each output has for a model, labelled or not."""
+
+    def cost(self, outputs: Indexes, asked: dict[int, Flags]) -> Cost:
+        """`outputs` has each item's row here, and `asked` the items that each judge is given."""
+        labelled = np.bincount(outputs)
+        seen = np.flatnonzero(labelled)
+        unpriced = priced = verdicts = 0.0
+        for judge, is_asked in asked.items():
+            criteria = np.bincount(outputs, is_asked)[seen] * self.criteria[seen] / labelled[seen]
+            calls = np.ceil(criteria / self.call_size[seen, judge] - 1e-9)
+            bills = self.opening[seen, judge] + calls * self.each_call[seen, judge]
+            verdicts += float(is_asked.mean())
+            if np.isnan(bills).any():
+                unpriced += float(is_asked.mean())
+            else:
+                priced += float(np.where(calls > 0, bills, 0.0).mean())
+        # Rounded, so that two equal bills tie whatever order they were added in.
+        return Cost(round(unpriced, 9), round(priced, 12), round(verdicts, 9))
+
+    def of_each_judge(self) -> list[Cost]:
+        outputs = np.arange(len(self.criteria))
+        everything = np.ones(len(outputs), bool)
+        return [self.cost(outputs, {j: everything}) for j in range(self.opening.shape[1])]
 
 
 @dataclass(frozen=True)
@@ -102,7 +151,7 @@ class Candidate:
     def members(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(member for stage in self.stages for member in stage.members))
 
-    def outcome(self, table: Matrix) -> Outcome:
+    def outcome(self, table: Matrix) -> Decisions:
         signals = table.verdicts if self.kind == "alone" else table.signals
         return decide(self.stages, signals, table.not_applicable)
 

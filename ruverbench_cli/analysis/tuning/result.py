@@ -10,8 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ruverbench_cli.analysis.stats.intervals import Interval, around, t_quantile
-from ruverbench_cli.analysis.tuning.candidates import Candidate, Kind
-from ruverbench_cli.analysis.tuning.costs import Cost
+from ruverbench_cli.analysis.tuning.candidates import Candidate, Cost, Kind
 from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJudge
 from ruverbench_cli.analysis.tuning.search import Choice, Tested, choose
 from ruverbench_cli.benchmark.release import DOMAINS
@@ -24,15 +23,16 @@ from ruverbench_cli.judges import combining
 from ruverbench_cli.judges.combining import MISSING
 from ruverbench_cli.judges.embedded import LOCAL
 from ruverbench_cli.judges.judge import Judge, default_temperature
-from ruverbench_cli.judges.judge_file import (
+from ruverbench_cli.judges.registry import is_chat_model, plain_judge, under_protocol
+from ruverbench_cli.judges.tuned import (
     HeldOutTable,
     JudgeFile,
     MemberTable,
     StageTable,
+    TunedJudge,
+    member_settings,
     read_judge_file,
 )
-from ruverbench_cli.judges.registry import is_chat_model, plain_judge, under_protocol
-from ruverbench_cli.judges.tuned import TunedJudge, member_settings
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,14 @@ from ruverbench_cli.analysis.stats.intervals import Indexes, Interval
 from ruverbench_cli.analysis.tuning.candidates import (
     CHANCE,
     Candidate,
+    Cost,
     Fitter,
     Matrix,
     Recipe,
+    Tariff,
     alone,
     fit_candidates,
 )
-from ruverbench_cli.analysis.tuning.costs import Cost, Tariff
 from ruverbench_cli.analysis.tuning.gathering import gather
 from ruverbench_cli.judges.combining import MISSING, Codes, Flags
 

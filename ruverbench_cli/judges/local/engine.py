@@ -27,14 +27,14 @@ _LONGEST = 2**26
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class GgufHeader:
     context: int
     """The most tokens that the model was trained to read."""
     markers: tuple[str, ...]
     """Texts that llama.cpp would take for the start or end of a turn, wherever they stand."""
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> GgufHeader:
     """The `gguf` package's reader builds an array for every token, which takes ten seconds."""
     try:
         with path.open("rb") as file:
@@ -54,7 +54,7 @@ def read_header(path: Path) -> Header:
         for text, kind in tokens
         if len(text) > 1 and (kind == _CONTROL_TOKEN or (kind == _ADDED_TOKEN and "<|" in text))
     )
-    return Header(context, tuple(markers))
+    return GgufHeader(context, tuple(markers))
 
 
 def _fields(file: BinaryIO) -> dict[str, Any]:

@@ -135,10 +135,10 @@ class Repository:
             ) from error
 
 
-Source = Folder | Repository
+ModelSource = Folder | Repository
 
 
-def find_source(name: str) -> Source:
+def find_source(name: str) -> ModelSource:
     """A folder if there is one of that name, else `OWNER/NAME` or `OWNER/NAME@REVISION`."""
     if (folder := Path(name).expanduser()).is_dir():
         return Folder(folder)

@@ -17,7 +17,7 @@ import platformdirs
 from ruverbench_cli.core.errors import DownloadError, StorageError, UsageError
 from ruverbench_cli.core.files.write import write_file
 from ruverbench_cli.core.identities import digest
-from ruverbench_cli.judges.local.hub import Folder, Repository, Source, check_room, find_source
+from ruverbench_cli.judges.local.hub import Folder, ModelSource, Repository, check_room, find_source
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Weights(Protocol):
 class Published:
     """A GGUF file, run as it is."""
 
-    source: Source
+    source: ModelSource
     filename: str
 
     @cached_property
@@ -62,7 +62,7 @@ class Published:
 class Checkpoint:
     """Safetensors, converted once. `commit` saves asking the hub for it."""
 
-    source: Source
+    source: ModelSource
     commit: str | None = None
 
     @cached_property
@@ -119,7 +119,7 @@ def published_weights(name: str) -> Published:
     return Published(find_source(match[1]), match[2])
 
 
-def fetch_checkpoint(source: Source) -> list[Path]:
+def fetch_checkpoint(source: ModelSource) -> list[Path]:
     files = [source.fetch(n) for n in ("config.json", "tokenizer.json", "tokenizer_config.json")]
     if b'"chat_template"' not in files[-1].read_bytes():
         files.append(source.fetch("chat_template.jinja"))

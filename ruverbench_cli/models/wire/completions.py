@@ -7,7 +7,7 @@ from typing import Any
 from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.settings import OPENAI_URL, Settings
 from ruverbench_cli.models.calls import ChatRequest, Reply, Token, Usage
-from ruverbench_cli.models.wire.format import Answer, as_count, as_object, as_objects, in_parts
+from ruverbench_cli.models.wire.format import Completion, as_count, as_object, as_objects, in_parts
 
 
 def read_tokens(logprobs: Any) -> list[Token]:
@@ -104,7 +104,7 @@ class CompletionsFormat:
         body["messages"] = in_parts(request, "text", _image, breakpoint_in(body))
         return body | ({"tools": request.tools} if request.tools else {})
 
-    def read(self, body: Any) -> Answer | None:
+    def read(self, body: Any) -> Completion | None:
         choices = as_object(body).get("choices")
         choice = as_object(choices[0]) if isinstance(choices, list) and choices else {}
         if not choice:
@@ -126,7 +126,7 @@ class CompletionsFormat:
         self._bills_writes |= reply.usage.cache_write_tokens > 0
         self._is_claude |= "cache_creation_input_tokens" in usage
         self._is_claude |= "claude" in reply.served_model.lower()
-        return Answer(
+        return Completion(
             reply,
             str(choice.get("finish_reason") or ""),
             refusal=str(message.get("refusal") or ""),

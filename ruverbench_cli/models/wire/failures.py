@@ -9,7 +9,7 @@ from typing import Any
 
 from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.models.calls import ChatRequest, Overflow, Reply, Retry, estimate_tokens
-from ruverbench_cli.models.wire.format import Answer, as_object, brief, parse_body
+from ruverbench_cli.models.wire.format import Completion, as_object, brief, parse_body
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -252,7 +252,7 @@ _CONTEXT_STEP = 1024
 _KEPT_TOKENS = 5
 
 
-def read_ending(answer: Answer, max_tokens: int | None) -> Reply | Retry:
+def read_ending(answer: Completion, max_tokens: int | None) -> Reply | Retry:
     reply, ending = answer.reply, answer.ending
     ended_with = f"the reply ended with {brief(ending)!r}"
     if answer.refusal or DECLINED.fullmatch(ending):

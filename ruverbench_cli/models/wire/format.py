@@ -104,7 +104,7 @@ def with_call_ids(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Completion:
     """A response with status 200, before anyone has asked if it is whole."""
 
     reply: Reply
@@ -136,7 +136,7 @@ class WireFormat(Protocol):
 
     def body(self, request: ChatRequest, parameters: Mapping[str, Any]) -> dict[str, Any]: ...
 
-    def read(self, body: Any) -> Answer | None:
+    def read(self, body: Any) -> Completion | None:
         """None if the body holds no answer."""
 
     def batch_request(self, name: str, body: Mapping[str, Any]) -> dict[str, Any]: ...

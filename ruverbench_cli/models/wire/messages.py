@@ -11,7 +11,7 @@ from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
 from ruverbench_cli.models.traits import REPLY_CAP, THINKING_BUDGETS
 from ruverbench_cli.models.wire.format import (
-    Answer,
+    Completion,
     as_count,
     as_object,
     in_parts,
@@ -128,7 +128,7 @@ class MessagesFormat:
             body["tools"] = list(map(tool_definition, request.tools))
         return nested(body, (_SCHEMA, _EFFORT))
 
-    def read(self, body: Any) -> Answer | None:
+    def read(self, body: Any) -> Completion | None:
         content = as_object(body).get("content")
         if not isinstance(content, list):
             return None
@@ -144,7 +144,7 @@ class MessagesFormat:
         ending = str(body.get("stop_reason") or "")
         explanation = as_object(body.get("stop_details")).get("explanation")
         refusal = str(explanation or "the model declined") if ending == "refusal" else ""
-        return Answer(reply, ending, refusal, reasoning=_joined(blocks, "thinking"))
+        return Completion(reply, ending, refusal, reasoning=_joined(blocks, "thinking"))
 
     def batch_request(self, name: str, body: Mapping[str, Any]) -> dict[str, Any]:
         return {"custom_id": name, "params": body}

@@ -16,7 +16,7 @@ from ruverbench_cli.models.wire.completions import (
     reported_cost,
 )
 from ruverbench_cli.models.wire.format import (
-    Answer,
+    Completion,
     as_count,
     as_object,
     as_objects,
@@ -58,7 +58,7 @@ class ResponsesFormat(CompletionsFormat):
             body["tools"] = list(map(_tool, request.tools))
         return nested(body, (_SCHEMA, _EFFORT))
 
-    def read(self, body: Any) -> Answer | None:
+    def read(self, body: Any) -> Completion | None:
         if not isinstance(as_object(body).get("output"), list):
             return None
         items, usage = as_objects(body["output"]), as_object(body.get("usage"))
@@ -80,7 +80,7 @@ class ResponsesFormat(CompletionsFormat):
         self._bills_writes |= reply.usage.cache_write_tokens > 0
         statuses = [body.get("status"), *(each.get("status") for each in messages)]
         unfinished = next((status for status in statuses if status not in (None, "completed")), "")
-        return Answer(
+        return Completion(
             reply,
             str(as_object(body.get("incomplete_details")).get("reason") or unfinished),
             refusal=_joined(parts, "refusal"),

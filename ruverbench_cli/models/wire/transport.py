@@ -1,16 +1,19 @@
-"""Requests to an endpoint over plain HTTP, with the key that is meant for it."""
+"""A model behind an endpoint: requests over plain HTTP, with the key that is meant for it."""
 
+import asyncio
 import os
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 import httpx2
+import orjson
 
 from ruverbench_cli import __version__
 from ruverbench_cli.core.config import require_agreement
-from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.proxies import explaining_proxies
+from ruverbench_cli.core.errors import RuverbenchError, UsageError
+from ruverbench_cli.core.proxies import HTTP_ERRORS, PROXY_ERRORS, explaining_proxies
 from ruverbench_cli.core.settings import (
     ANTHROPIC_HEADERS,
     ANTHROPIC_TOKEN,
@@ -18,12 +21,28 @@ from ruverbench_cli.core.settings import (
     OPENAI_URL,
     Settings,
 )
+from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
+from ruverbench_cli.models.wire.dialect import Dialect
+from ruverbench_cli.models.wire.failures import withhold_if_cut
+from ruverbench_cli.models.wire.format import as_count, as_object, parse_body
 
 if TYPE_CHECKING:
     import openai
 
 
 _CONNECT_SECONDS = 5.0
+
+_NO_RESPONSE = (TimeoutError, *HTTP_ERRORS)
+
+_SECONDS = 10
+_FIELDS = (
+    "max_input_tokens",  # Anthropic
+    "max_model_len",  # vLLM, SGLang
+    "context_length",  # OpenRouter, Together, Ollama
+    "context_window",  # Groq
+    "max_context_length",  # Mistral
+    "n_ctx",  # llama.cpp
+)
 
 
 class Transport(Protocol):
@@ -177,3 +196,87 @@ def openai_client(settings: Settings) -> "openai.AsyncOpenAI":
         )
     finally:
         os.environ.update(hidden)
+
+
+class ChatBackend:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._dialect = Dialect(settings)
+        self._dialect.check_settings()
+        self._transport = open_transport(settings)
+
+    async def send(self, request: ChatRequest) -> Reply | Retry:
+        body, sent = self._dialect.prepare(request)
+        # A copy, since orjson's own result keeps some 16 times the room of a long string.
+        content = bytes(memoryview(orjson.dumps(body)))
+        try:
+            # A client's timeout is per read, so a server that drips bytes would never meet it.
+            async with asyncio.timeout(self._settings.timeout):
+                response = await self._transport.post(sent.path, content)
+        except _NO_RESPONSE as error:
+            return self._no_response(error)
+        answer = parse_body(response.content)
+        outcome = self._dialect.read(sent, response.status_code, answer, response.headers)
+        return outcome if isinstance(outcome, Retry) else withhold_if_cut(outcome, request)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    def _no_response(self, error: Exception) -> Retry:
+        detail = str(error) or type(error).__name__
+        if isinstance(error, PROXY_ERRORS):
+            kind, message = "unreachable", f"cannot connect through the proxy: {detail}"
+        elif isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            kind = "unreachable"
+            message = f"cannot connect to {self._settings.shown_endpoint}: {detail}"
+        elif isinstance(error, TimeoutError | httpx2.TimeoutException):
+            kind, message = "deadline", f"no answer within {self._settings.timeout:g} s (--timeout)"
+        else:
+            kind, message = "server", f"the connection was lost: {detail}"
+        return Retry(
+            Reply(status="error", error=message, may_be_billed=kind != "unreachable"), kind
+        )
+
+
+async def listed_context(settings: Settings) -> int:
+    """In tokens; 0 if the server does not say. Whatever is wrong with it, a real call will tell."""
+    if settings.endpoint == OPENAI_URL:
+        return 0
+    with suppress(RuverbenchError, TimeoutError, *HTTP_ERRORS):
+        transport = open_transport(settings)
+        try:
+            async with asyncio.timeout(min(_SECONDS, settings.timeout)):
+                return await _ask(transport, settings)
+        finally:
+            await transport.close()
+    return 0
+
+
+async def _ask(transport: Transport, settings: Settings) -> int:
+    async def get(path: str) -> Any:
+        response = await transport.get(path)
+        return parse_body(response.content) if response.status_code == 200 else None
+
+    name = settings.model or ""
+    if settings.provider == "anthropic":
+        return _context(as_object(await get(f"/models/{quote(name, safe='')}")))
+    model = _entry(await get("/models"), name)
+    if model.get("owned_by") == "library":
+        # Ollama's context is that of the running model, which only its own API gives.
+        model = _entry(await get("/../api/ps"), name)
+    return _context(model)
+
+
+def _entry(listing: Any, name: str) -> dict[str, Any]:
+    entries = as_object(listing).get("data") or as_object(listing).get("models") or listing
+    models = list(map(as_object, entries)) if isinstance(entries, list) else []
+    named = (m for m in models if m.get("id", m.get("name")) in (name, f"{name}:latest"))
+    # llama.cpp answers to any name with its one model.
+    is_llama = len(models) == 1 and models[0].get("owned_by") == "llamacpp"
+    return next(named, models[0] if is_llama else {})
+
+
+def _context(model: dict[str, Any]) -> int:
+    places = (model, as_object(model.get("meta")), as_object(model.get("top_provider")))
+    counts = (as_count(place.get(name)) for place in places for name in _FIELDS)
+    return min(filter(None, counts), default=0)
