@@ -11,8 +11,8 @@ from ruverbench_cli.analysis.ranking import by_dataset, by_outputs, dataset_labe
 from ruverbench_cli.analysis.results.judged_text import JudgedText
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import IS_MISSING, TAUGHT, RunResult
-from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, Dataset, ItemKey
+from ruverbench_cli.core.identities import criterion_hash, digest
+from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Dataset, ItemKey
 from ruverbench_cli.labels.rows import as_word
 from ruverbench_cli.report.comparisons import titles
 from ruverbench_cli.report.document import counted, one_line
@@ -66,6 +66,22 @@ class Addresses:
     def link(self, result: RunResult, **filters: str) -> str:
         """To the explorer, showing this run alone. `static/address.js` reads it."""
         return link(only=self.source[result].id, judge=self.judge[result], **filters)
+
+    def item(self, result: RunResult, case_id: str, criterion_id: str, **filters: str) -> str:
+        """Opens one item, at the first turn that this run cites."""
+        key = _key(result.dataset.criterion(case_id, criterion_id))
+        item = {"of": self.source[result].id, "case": case_id, "criterion": criterion_id}
+        return self.link(result, **filters, **item, key=key)
+
+    def rule(self, result: RunResult, case_id: str, criterion_id: str) -> str:
+        """As `item`, in a list of the cases that broke its rule."""
+        key = _key(result.dataset.criterion(case_id, criterion_id))
+        return self.item(result, case_id, criterion_id, rule=key, show="broken")
+
+
+def _key(criterion: Criterion) -> str:
+    """Names it by its words. Its id may be its position, which another rule can take."""
+    return digest(criterion_hash(criterion), criterion.points < 0)[:8]
 
 
 def link(**parameters: str) -> str:
@@ -143,6 +159,8 @@ def _rows(
     criteria = [(case, criterion) for case in first.dataset.cases for criterion in case.criteria]
     disputes = disputes_in(first.labelling, first.dataset) if first.labelling else []
     disputed = {(dispute.case_id, dispute.criterion_id) for dispute in disputes}
+    answers: dict[ItemKey, Answer | None] = {k: v.met for k, v in first.dataset.gold.items()}
+    answers |= first.labelling.answers if first.labelling else {}
     verdicts = zip(
         *(_verdicts(each, numbers[each], reasons, bool(text)) for each in group), strict=True
     )
@@ -155,7 +173,8 @@ def _rows(
             work = judged.output_hash if judged else None
             if work not in rows:
                 rows[work] = _item(case, criterion) | _labels(result, key, reasons)
-                rows[work] |= {"isDisputed": key in disputed, "work": work, "verdicts": []}
+                rows[work] |= {"isDisputed": key in disputed, "settled": answers.get(key)}
+                rows[work] |= {"work": work, "verdicts": []}
             rows[work]["verdicts"].append(verdict)
         yield from rows.values()
 
@@ -165,6 +184,7 @@ def _item(case: Case, criterion: Criterion) -> dict[str, Any]:
         "task": readable(case.task_id),
         "case": readable(case.id),
         "id": readable(criterion.id),
+        "key": _key(criterion),
         "text": readable(criterion.text),
         "category": readable(criterion.category),
         "from": readable(criterion.source),

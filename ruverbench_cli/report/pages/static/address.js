@@ -1,7 +1,7 @@
 // The address holds the filters, and names the opened item by its ids.
 
 /** The controls whose values it holds, each under the control's id. */
-const FILTERS = ["search", "only", "judge", "category", "pair"];
+const FILTERS = ["search", "only", "judge", "category", "rule", "pair"];
 const FIRST_KIND = byId("explorer").dataset.start;
 
 /** A section's address is a bare word, and reports once numbered their items. */
@@ -21,7 +21,7 @@ function citationParameters(row, { turn, quote, file, place }) {
 }
 
 function citationAddress(row, citation) {
-  const item = { of: row.source, case: row.case, criterion: row.id };
+  const item = { of: row.source, case: row.case, criterion: row.id, key: row.key };
   return asHash(new URLSearchParams({ ...item, ...citationParameters(row, citation) }));
 }
 
@@ -35,6 +35,7 @@ function writeAddress(kind, row, beside, citation) {
     parameters.set("of", row.source);
     parameters.set("case", row.case);
     parameters.set("criterion", row.id);
+    parameters.set("key", row.key);
     if (beside !== flippedFrom(row)) parameters.set("beside", beside?.source ?? "");
     if (beside && beside.case !== row.case) parameters.set("beside-case", beside.case);
     for (const entry of Object.entries(citation ? citationParameters(row, citation) : {})) parameters.set(...entry);
@@ -60,9 +61,10 @@ function readAddress() {
   if (!KINDS.has(kind)) absent.push(kind);
   let named = null;
   if (parameters.has("case") || !location.hash.includes("=")) {
-    const [source, caseId, id] = ["of", "case", "criterion"].map((name) => parameters.get(name));
-    named = rowsNamed(caseId, id).filter((row) => row.source === source);
-    if (!named.length) absent.push(caseId ? `${caseId} / ${id} of ${source}` : location.hash);
+    const [source, caseId, id, key] = ["of", "case", "criterion", "key"].map((name) => parameters.get(name));
+    const isMeant = (row) => (key ? row.key === key : !id || row.id === id);
+    named = rows.filter((row) => row.case === caseId && (!source || row.source === source) && isMeant(row));
+    if (!named.length) absent.push(caseId ? [caseId, id].filter(Boolean).join(" / ") : location.hash);
   }
   const besideOf = (row) => {
     if (!parameters.has("beside")) return flippedFrom(row);
@@ -70,7 +72,7 @@ function readAddress() {
     return counterparts(row).find((other) => other.source === source && other.case === caseId) ?? null;
   };
   const citationIn = (row) => {
-    if (!parameters.has("turn")) return null;
+    if (!parameters.has("turn")) return verdictsBy(row, byId("judge").value).flatMap((v) => v.citations)[0];
     const turn = Number(parameters.get("turn"));
     return citationsOf(row).filter((each) => each.turn === turn)[(parameters.get("quote") ?? 1) - 1] ?? { turn };
   };

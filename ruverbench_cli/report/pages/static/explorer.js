@@ -50,10 +50,10 @@ function countText() {
 /** Lists what the filters match. False if they have changed again meanwhile. */
 async function list() {
   const filtering = ++latestFiltering;
-  const [query, only, judge, category] = FILTERS.map((id) => byId(id).value);
+  const [query, only, judge, category, rule] = FILTERS.map((id) => byId(id).value);
   const pair = chosenPair();
   const candidates = rows.filter(
-    (row) => (!only || row.source === only) && (!category || row.category === category),
+    (row) => (!only || row.source === only) && (!category || row.category === category) && (!rule || row.key === rule),
   );
   byId("count").textContent = "Searching…";
   const { found, isInOutputs } = await search(candidates, query, judge);
@@ -157,6 +157,7 @@ function addFilters() {
   addOptions("only", sources.map((source) => [source.id, sourceTitle(source)]));
   addOptions("judge", each(runs.map((run) => run.judge)));
   addOptions("category", each(rows.map((row) => row.category)));
+  addOptions("rule", [...new Map(rows.map((row) => [row.key, row.text]))]);
   addOptions("pair", pairs.map((pair) => [pair.id, `Flips: ${pair.title}`]));
   for (const id of FILTERS) byId(id).addEventListener("input", filter);
   for (const [name, [title]] of KINDS) {
@@ -167,7 +168,7 @@ function addFilters() {
     const chip = button("", pick, `${title} `, el("span", "tally"));
     chip.value = name;
     const asked = ["lost", "gained"].includes(name) ? pairs : [null];
-    if (asked.some((pair) => rows.some((row) => isOfKind(row, name, "", pair)))) chip.dataset.occurs = "yes";
+    if (name !== "broken" && asked.some((pair) => rows.some((row) => isOfKind(row, name, "", pair)))) chip.dataset.occurs = "yes";
     byId("kinds").append(chip);
   }
 }

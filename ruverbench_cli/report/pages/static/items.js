@@ -65,6 +65,8 @@ function counterparts(row) {
   return [...new Set([...flipped, ...related])];
 }
 
+/** What stands: a person's label overrules any verdict, a check's too. */
+const answerOf = (row, verdict) => row.settled ?? (verdict.na ? "not_applicable" : verdict.met);
 const isWrong = (row, { met }) => met !== null && row.label !== null && met !== row.label;
 const isViolation = (row, { met }) => met !== null && met === row.violatedWhen;
 const differs = (row, { met }) => met !== null && row.verdicts.some((v) => v.met === !met);
@@ -79,6 +81,7 @@ const KINDS = new Map([
   ["wrong", ["Differs from label", isWrong]],
   ["fp", ["False positive", (row, v) => isWrong(row, v) && v.met]],
   ["fn", ["False negative", (row, v) => isWrong(row, v) && !v.met]],
+  ["broken", ["Broken", (row, v) => answerOf(row, v) === row.points < 0]],
   ["unmet", ["Not met", (row, v) => v.met === false]],
   ["violation", ["Violation", isViolation]],
   ["failure", ["No verdict", (row, v) => v.met === null && !v.na]],
