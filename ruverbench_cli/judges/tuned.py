@@ -1,4 +1,4 @@
-"""The judge that `tune` wrote: weighted members, asked in stages. `docs/tuning.md` has its file."""
+"""The judge that `tune` wrote: weighted members, asked in stages. `docs/judges.md` has its file."""
 
 import logging
 import os

@@ -22,7 +22,7 @@ Outcome = Literal["passed", "failed", "too_few", "incomplete"]
 POSITIONS = ("start", "middle", "end")
 
 THRESHOLD = 0.9
-"""A probe is easier than a real rule. `docs/audit.md` gives the reasons for these."""
+"""A probe is easier than a real rule. `docs/judges.md` gives the reason for the threshold."""
 _COIN, _LEAST_MISSES = 0.5, 3
 LEAST_ANSWERS, LEAST_LOGS = 10, 5
 LONG_TOKENS = 30_000

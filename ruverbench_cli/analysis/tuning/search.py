@@ -1,6 +1,6 @@
 """Choosing among the candidates, and what that whole choice scores on tasks that it has not seen.
 
-`docs/tuning.md` gives the rules in words.
+`docs/judges.md` gives the rules in words.
 """
 
 from collections.abc import Mapping, Sequence
