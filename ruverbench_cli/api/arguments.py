@@ -18,6 +18,7 @@ from ruverbench_cli.core.files.text import excerpt
 from ruverbench_cli.core.records import Case, Criterion, Dataset
 from ruverbench_cli.core.settings import PromptStyle, Settings
 from ruverbench_cli.core.work import Content
+from ruverbench_cli.inputs.assembly import _report_unknown_tools
 from ruverbench_cli.inputs.attachments import failures, named_attachments
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
@@ -25,7 +26,6 @@ from ruverbench_cli.inputs.criteria import WrittenCriterion, is_criterion, read_
 from ruverbench_cli.inputs.fields import is_blank
 from ruverbench_cli.inputs.outputs import read_input, read_output, with_files
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.inputs.tool_names import report_unknown_tools
 from ruverbench_cli.judges.reasoning import without_reasoning
 
 File = str | PathLike[str]
@@ -149,7 +149,9 @@ def read_case(
     )
     if any(criterion.check for criterion in checked):
         # One output need not use every tool, so that is no cause for a warning.
-        report_unknown_tools([replace(case, tool_names=work.tool_names)], NAME, found := Problems())
+        _report_unknown_tools(
+            [replace(case, tool_names=work.tool_names)], NAME, found := Problems()
+        )
         raise_fatal(found)
     return Dataset(NAME, (case,), context=more.names)
 

@@ -1,14 +1,17 @@
 """Tasks, a checklist and one system's responses, joined into a `Dataset`."""
 
+import difflib
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
 from ruverbench_cli.core import identities
 from ruverbench_cli.core.cases import Outline, new_case
+from ruverbench_cli.core.checks import KINDS, SPEAKERS, parse_check
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.json_records import Held
 from ruverbench_cli.core.files.read import is_parquet, is_yaml
@@ -16,7 +19,6 @@ from ruverbench_cli.core.files.text import in_any_spelling, printable, suffix_of
 from ruverbench_cli.core.records import Case, Criterion, Dataset, Examine, ItemKey, Label
 from ruverbench_cli.core.window import Window
 from ruverbench_cli.core.work import LogFacts, Work
-from ruverbench_cli.inputs.answer_files import LogFile
 from ruverbench_cli.inputs.attachments import is_figure_or_document
 from ruverbench_cli.inputs.checklist import read_checklist
 from ruverbench_cli.inputs.context import Context
@@ -27,7 +29,7 @@ from ruverbench_cli.inputs.log_folder import (
     responses_in,
     survey_of,
 )
-from ruverbench_cli.inputs.log_listing import file_id
+from ruverbench_cli.inputs.log_listing import LogFile, file_id
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.outputs import (
@@ -39,7 +41,6 @@ from ruverbench_cli.inputs.outputs import (
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.responses import holds_response_records, read_responses
 from ruverbench_cli.inputs.tasks import Task, TaskFile
-from ruverbench_cli.inputs.tool_names import report_unknown_tools
 
 _NO_INPUT = identities.input_hash(Work(""))
 
@@ -279,7 +280,7 @@ def read_dataset(
             str(responses or path), f"blank responses, which are not graded: {cases.blank:,}"
         )
     joined = cases.in_order()
-    report_unknown_tools(joined, str(checklist or path), problems)
+    _report_unknown_tools(joined, str(checklist or path), problems)
     versions = {task.version for task in cases.tasks.values()}
     dataset = Dataset(
         name=(path or checklist or responses or Path()).name,
@@ -330,3 +331,22 @@ def _responses(
     file = LogFile(path, file_id(path.name))
     survey, window = survey_of(source, parsed, options), options.window
     return responses_in(file, source.again(), survey, tasks, problems, window, prefers_own_id=True)
+
+
+def _report_unknown_tools(cases: Sequence[Case], where: str, problems: Problems) -> None:
+    """A check that names a tool which no log has would never find anything.
+
+    A banned tool may rightly be absent, so only a name in the wrong case is refused.
+    """
+    known = sorted(frozenset().union(*(case.tool_names for case in cases)))
+    rubrics = {id(case.criteria): case.criteria for case in cases if case.output_hash}
+    checks = dict.fromkeys(c.check for own in rubrics.values() for c in own if c.check)
+    for name in dict.fromkeys(name for text in checks for name in parse_check(text).tool_names):
+        if name != "*" and not any(fnmatchcase(tool, name) for tool in known):
+            names = {each.lower(): each for each in (*KINDS, *SPEAKERS, *known)}
+            (nearest,) = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0)
+            message = f"no log uses or defines a tool {name}; the nearest is {names[nearest]}"
+            # `Read` and `Edit` are also tools of Claude Code, which these logs may not have used.
+            is_slip = nearest == name.lower() and name not in {"Read", "Edit"}
+            report = problems.refuse if is_slip else problems.note
+            report(where, f"a check finds nothing, as {message}")

@@ -15,11 +15,10 @@ from ruverbench_cli.core.records import Criterion, Examine
 from ruverbench_cli.core.window import Window
 from ruverbench_cli.core.work import Attachment, LogFacts, Work
 from ruverbench_cli.core.workers import in_workers
-from ruverbench_cli.inputs.answer_files import LogFile
 from ruverbench_cli.inputs.attachments import attachments_at
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_index import Entry, Index, Survey
-from ruverbench_cli.inputs.log_listing import list_logs
+from ruverbench_cli.inputs.log_listing import LogFile, list_logs
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, Parsed
 from ruverbench_cli.inputs.logs.source import Neighbours, Source

@@ -46,9 +46,8 @@ from ruverbench_cli.inputs.outputs import (
     without_its_files,
 )
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.inputs.task_fields import task_fields, unused_among
 from ruverbench_cli.inputs.tasks import ALIASES as TASK_ALIASES
-from ruverbench_cli.inputs.tasks import looks_known, tags_in
+from ruverbench_cli.inputs.tasks import looks_known, tags_in, task_fields, unused_among
 
 GENERATED_LINE_START = b'{"id":'
 _ALIASES = {

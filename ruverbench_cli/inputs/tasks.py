@@ -1,15 +1,17 @@
 """Task files: a team's own tasks, with their criteria and perhaps their outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ruverbench_cli.core.errors import FieldError, Problem
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.read import is_sheet, read_values
-from ruverbench_cli.core.files.text import field_name
+from ruverbench_cli.core.files.text import field_name, printable
+from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.records import Criterion, Label, TaskFields
 from ruverbench_cli.core.work import Work
@@ -43,7 +45,6 @@ from ruverbench_cli.inputs.outputs import (
     unchanged,
 )
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.inputs.task_fields import task_fields, unused_among
 
 ALIASES: dict[str, Sequence[str]] = {
     "id": ("task_id", "case_id", "prompt_id", "instance_id", "sample_id"),
@@ -71,6 +72,11 @@ _OFTEN_MISSPELT = (
 )
 _WEIGHTS = {"points", "weight"}
 _SLICED_BY = ("category", "version")
+_LONGEST = 120
+_MOST_VALUES = 100
+_MOST_NESTED = 50
+_DEEPEST = 3
+_LONG = "(long value "
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,3 +258,63 @@ def tags_in(value: object) -> tuple[str, ...]:
     tags = value.split(",") if isinstance(value, str) else value
     names = (str(tag).strip() for tag in tags) if isinstance(tags, list) else ()
     return tuple(dict.fromkeys(map(masked, filter(None, names))))
+
+
+def task_fields(fields: Mapping[str, Any]) -> TaskFields:
+    """Further fields, kept in brief to slice scores by. No judge sees them.
+
+    An object's own fields are named as `metadata.level`.
+    """
+    return tuple(
+        (_brief("", name), values)
+        for name, value in _flattened(fields, "", _DEEPEST)
+        if (values := _values(name, value))
+    )
+
+
+def unused_among(
+    fields: Mapping[str, Any], kept: TaskFields, looks_known: Callable[[str], bool]
+) -> Iterator[str]:
+    """Those that were hardly meant for slicing, such as a reference answer, or a misspelling."""
+    long = {name for name, values in kept if values[0].startswith(_LONG)}
+    return (name for name in fields if name in long or looks_known(name))
+
+
+def _flattened(fields: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, object]]:
+    for key, value in fields.items():
+        name = prefix + field_name(key)
+        if isinstance(value, dict) and depth > 1:
+            inner = list(islice(_flattened(value, f"{name}.", depth - 1), _MOST_NESTED + 1))
+            yield from inner if len(inner) <= _MOST_NESTED else [(name, value)]
+        else:
+            yield name, value
+
+
+def _values(name: str, value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > _MOST_VALUES or any(isinstance(item, dict | list | tuple) for item in items):
+        return (_stand_in(value),)
+    return tuple(dict.fromkeys(_brief(name, text) for item in items if (text := _as_typed(item))))
+
+
+def _as_typed(value: object) -> str:
+    """So that 2, 2.0 and "2" are one value. A data frame saves a blank as NaN."""
+    if is_blank(value) or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _brief(name: str, text: str) -> str:
+    if len(text) > _LONGEST:
+        return _stand_in(text)
+    # Only its field's name gives a password away.
+    start, text = f'"{printable(name[-_LONGEST:])}": "', printable(text)
+    whole = masked(f'{start}{text}"')
+    return whole[len(start) :].removesuffix('"') if whole.startswith(start) else masked(text)
+
+
+def _stand_in(value: object) -> str:
+    """Equal values stay one slice, and no text is kept."""
+    return f"{_LONG}{digest(ascii(value))[:8]})"

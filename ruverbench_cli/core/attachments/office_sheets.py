@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 from xml.etree.ElementTree import Element, fromstring
 
 from openpyxl.cell.read_only import ReadOnlyCell
@@ -20,8 +20,10 @@ from openpyxl.worksheet._reader import FORMULA_TAG
 from openpyxl.worksheet.worksheet import Worksheet
 
 from ruverbench_cli.core.attachments.content import MAX_PAGES, Page, over_limit
-from ruverbench_cli.core.attachments.office_parts import Package
 from ruverbench_cli.core.files.workbooks import RichTextParser, cell_text, shared_strings
+
+if TYPE_CHECKING:
+    from ruverbench_cli.core.attachments.office import Package
 
 _TRUE = {"1", "true"}
 _PLAIN = re.compile(r'(General|\[Red]|[_*].|,[#0]|[-+E0#?.;()@\\" ])*')
@@ -45,7 +47,7 @@ class _Parser(RichTextParser):
         return cell
 
 
-def sheet_pages(file: BinaryIO, package: Package, main: str) -> Iterator[Page]:
+def sheet_pages(file: BinaryIO, package: "Package", main: str) -> Iterator[Page]:
     # Not `load_workbook`, which passes over a missing sheet and fails on some charts.
     reader = ExcelReader(file, read_only=True, keep_links=False)
     with warnings.catch_warnings(action="ignore"):

@@ -1,12 +1,16 @@
 """Inspect's logs: a transcript for each sample and epoch, without its target or scores."""
 
-from collections.abc import Iterator
+import sys
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruverbench_cli.core.errors import InputError
-from ruverbench_cli.core.files.archives import read_json_members
+from ruverbench_cli.core.files import text as limits
+from ruverbench_cli.core.files.json_records import parse
+from ruverbench_cli.core.files.text import MB, decode, opened, record_too_large
 from ruverbench_cli.core.work import LogFacts, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import (
     Format,
@@ -22,11 +26,21 @@ from ruverbench_cli.inputs.logs.base import (
 from ruverbench_cli.inputs.logs.blocks import ENCRYPTED, Turn, join, media_note, result_text
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields
 
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
 _MAX_SAMPLES = 1_000_000
 _SCORING = ("scorer", "scorers")
+_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, RuntimeError, ValueError)
+_CHUNK_BYTES = 4096
 
 
-class Events(NamedTuple):
+class _SampleEvents(NamedTuple):
     tools: list[JsonObject]
     subagents: dict[str, list[tuple[str, JsonObject]]]
     """By the call that started them: each subagent's name, and a message of its own."""
@@ -39,7 +53,9 @@ class _Scope(NamedTuple):
     agent: str = ""
 
 
-def read_events(events: list[JsonObject], messages: list[JsonObject], notes: Notes) -> Events:
+def _read_events(
+    events: list[JsonObject], messages: list[JsonObject], notes: Notes
+) -> _SampleEvents:
     """A scorer calls models too. Nothing of that is read, since it holds the grade."""
     spans: dict[object, _Scope] = {}
     call_of: dict[str, str] = {}
@@ -71,7 +87,7 @@ def read_events(events: list[JsonObject], messages: list[JsonObject], notes: Not
             # The call that submits an answer is rewritten as text in the messages.
             if any(call["id"] not in shown and call["function"] != "submit" for call in calls):
                 notes.miss("tool calls that are in the events but not the messages are not shown")
-    return Events(list(tools.values()), subagents)
+    return _SampleEvents(list(tools.values()), subagents)
 
 
 def _inside(parent: _Scope, event: JsonObject) -> _Scope:
@@ -154,8 +170,8 @@ def _sample(sample: JsonObject, plan: JsonObject, notes: Notes) -> Transcript:
     leave_out_fields(sample, _USED, notes)
     attachments = sample.get("attachments") or {}
     entries = _resolved(sample["messages"], attachments)
-    events = read_events(as_list(sample.get("events")), entries, notes)
-    events = Events(*_resolved(list(events), attachments))
+    events = _read_events(as_list(sample.get("events")), entries, notes)
+    events = _SampleEvents(*_resolved(list(events), attachments))
     messages = list(_conversation(entries, events, notes))
     if not messages:
         given = sample["input"]
@@ -178,7 +194,9 @@ def _sample(sample: JsonObject, plan: JsonObject, notes: Notes) -> Transcript:
     return Transcript(tuple(messages), as_text(events.tools or ""), name, epoch, facts=facts)
 
 
-def _conversation(entries: list[JsonObject], events: Events, notes: Notes) -> Iterator[Message]:
+def _conversation(
+    entries: list[JsonObject], events: _SampleEvents, notes: Notes
+) -> Iterator[Message]:
     """A subagent's turns go before the result of the call that started it."""
     waiting = {
         call_id: [
@@ -258,6 +276,48 @@ def _resolved(value: Any, attachments: dict[str, str]) -> Any:
     if isinstance(value, str) and value.startswith(("attachment://", "tc://")):
         return attachments.get(value.partition("://")[2], value)
     return value
+
+
+def read_json_members(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+    """A zip's wanted members by name, within the limits of a file that is not packed.
+
+    Of two with one name, the later replaces the earlier.
+    """
+    with opened(path, limits.MAX_DOCUMENT_BYTES) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = {m.filename: m for m in archive.infolist() if is_wanted(m.filename)}
+                _check_members(path, list(members.values()))
+                return {name: _json(archive, member, path) for name, member in members.items()}
+        except _DAMAGE as error:
+            raise InputError(f"{path}: is not a zip archive that can be read: {error}") from None
+
+
+def _check_members(path: Path, members: list[zipfile.ZipInfo]) -> None:
+    """Declared sizes can be trusted: no more is ever read, and a false one fails the checksum."""
+    size = sum(member.file_size for member in members)
+    if size > limits.MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"{path}: unpacks to {size / MB:,.0f} MB, over the limit of "
+            f"{limits.MAX_DOCUMENT_BYTES / MB:,.0f} MB for this kind of file; split it"
+        )
+    for member in members:
+        if member.file_size > limits.MAX_RECORD_BYTES:
+            raise record_too_large(str(_place(path, member)))
+        if member.compress_type not in _METHODS:
+            raise InputError(f"{_place(path, member)}: is packed by neither deflate nor zstd")
+
+
+def _json(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> Any:
+    with archive.open(member) as file:
+        # One read of the whole would unpack everything before it looks at the declared size.
+        data = b"".join(iter(lambda: file.read(_CHUNK_BYTES), b""))
+    place = _place(path, member)
+    return parse(decode(data, place), place, 1)
+
+
+def _place(path: Path, member: zipfile.ZipInfo) -> Path:
+    return Path(f"{path}/{member.filename}")
 
 
 FORMAT = Format("Inspect", detect, read)

@@ -34,8 +34,7 @@ from ruverbench_cli.inputs.logs.base import (
     has_replied,
 )
 from ruverbench_cli.inputs.logs.blocks import are_blocks
-from ruverbench_cli.inputs.logs.finishing import finished
-from ruverbench_cli.inputs.logs.media import with_media
+from ruverbench_cli.inputs.logs.finishing import finished, with_media
 from ruverbench_cli.inputs.logs.source import Source, header_of
 from ruverbench_cli.inputs.logs.unknown import (
     HOW_TO_CONVERT,

@@ -7,7 +7,7 @@ import pytest
 
 from ruverbench_cli.core.errors import InputError
 from ruverbench_cli.core.files import text as limits
-from ruverbench_cli.core.files.archives import read_json_members, zipfile
+from ruverbench_cli.inputs.logs.inspect_ai import read_json_members, zipfile
 
 METHODS = [zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD]
 
