@@ -35,6 +35,8 @@ def detect(value: object) -> bool:
 
 
 def read(value: Any, notes: Notes) -> list[Transcript]:
+    if notes.source:
+        _embed_linked_files(value, notes.source)
     return [
         Transcript(
             tuple(_turns(log, log["steps"], notes)),
@@ -44,11 +46,6 @@ def read(value: Any, notes: Notes) -> list[Transcript]:
         )
         for log in as_list(value)
     ]
-
-
-def read_file(value: Any, notes: Notes, source: Source) -> list[Transcript]:
-    _embed_linked_files(value, source)
-    return read(value, notes)
 
 
 def is_linked_file(path: Path) -> bool:
@@ -156,4 +153,4 @@ def _links(step: JsonObject) -> list[JsonObject]:
     return [link for r in _results(step) for link in as_list(r.get("subagent_trajectory_ref"))]
 
 
-FORMAT = Format("ATIF", detect, read, read_file)
+FORMAT = Format("ATIF", detect, read)

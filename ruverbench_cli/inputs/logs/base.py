@@ -74,8 +74,10 @@ def task_among(turns: Iterable[Message]) -> str:
 
 @dataclass(slots=True)
 class Notes:
-    """What a reader did with the parts of a log that are not plain turns."""
+    """One reading: where it is, and what it did with the parts that are not plain turns."""
 
+    source: Source | None = None
+    """Set for a file's value, to which other files can belong."""
     unknown: Counter[str] = field(default_factory=Counter)
     """Blocks that were kept as JSON, by their type."""
     unknown_records: Counter[str] = field(default_factory=Counter)
@@ -95,6 +97,9 @@ class Notes:
             self.current = entry
             yield entry
         self.current = None
+
+    def lines(self, entries: Iterable[Any]) -> Iterator[JsonObject]:
+        return (as_object(entry, "each line") for entry in self.each(entries))
 
     def keep_unknown(self, kind: object, block: object) -> str:
         """Count a block that the reader does not know, and give the text to show for it."""
@@ -129,15 +134,8 @@ class Format:
     name: str
     detect: Callable[[Any], bool]
     read: Callable[[Any, Notes], list[Transcript]]
-    read_file: Callable[[Any, Notes, Source], list[Transcript]] | None = None
-    """In place of `read` for a file's value, where other files can belong to it."""
     is_session: bool = False
     """An agent adds a line at a time, from before it is asked anything."""
-
-    def transcripts(self, value: Any, source: Source | None, notes: Notes) -> list[Transcript]:
-        if source and self.read_file:
-            return self.read_file(value, notes, source)
-        return self.read(value, notes)
 
 
 def as_text(value: object) -> str:

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from ruverbench_cli.core.files.text import excerpt
@@ -53,8 +54,8 @@ class Turn:
             self._close()
         self._texts.append(text)
 
-    def call(self, call: ToolCall) -> None:
-        self._calls.append(call)
+    def call(self, *calls: ToolCall) -> None:
+        self._calls += calls
 
     def has_call(self, call: ToolCall) -> bool:
         return call in self._calls or any(call in message.tool_calls for message in self._done)
@@ -101,6 +102,22 @@ class Turn:
         calls = tuple(self._calls)
         self._done.append(Message(self._role, text, reasoning, calls, **self._fields))
         self._thoughts, self._texts, self._calls = [], [], []
+
+
+def messages_of(role: str, content: object, notes: Notes, **fields: Any) -> list[Message]:
+    turn = Turn(role, notes, **fields)
+    turn.add(content)
+    return turn.messages()
+
+
+def by_author(pieces: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
+    """A program adds its own blocks to a person's message. Each run of one role's is a turn."""
+    for role, group in groupby(pieces, lambda piece: piece[0]):
+        yield role, [block for _, block in group]
+
+
+def text_in(block: object) -> str:
+    return block if isinstance(block, str) else type_of(block, "text")
 
 
 def block_text(block: object, notes: Notes) -> str:

@@ -23,7 +23,7 @@ from ruverbench_cli.inputs.logs.base import (
     timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, error_flag, media_note, tool_call
+from ruverbench_cli.inputs.logs.blocks import Turn, error_flag, media_note, messages_of, tool_call
 from ruverbench_cli.inputs.logs.unknown import HOW_TO_CONVERT, lists_calls
 
 ROLES = {
@@ -103,10 +103,9 @@ def read_message(entry: Any, notes: Notes, role: str = "", time: object = None) 
     if text and isinstance(text, str) and _BESIDE_TEXT.isdisjoint(entry):
         # The commonest message by far, in logs that have thousands.
         return [Message(role, text, **fields)]
-    turn = Turn(role, notes, **fields)
     if text and isinstance(text, list) and _BESIDE_TEXT.isdisjoint(entry):
-        turn.add(text)
-        return turn.messages()
+        return messages_of(role, text, notes, **fields)
+    turn = Turn(role, notes, **fields)
     turn.think(as_text(entry.get("reasoning_content") or entry.get("reasoning") or ""))
     content = next((entry[key] for key in ("content", "parts") if _is_filled(entry.get(key))), None)
     blocks = [*as_list(content), *as_list(entry.get("refusal") or None)]

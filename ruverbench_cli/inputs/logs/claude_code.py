@@ -17,14 +17,12 @@ from ruverbench_cli.inputs.logs.base import (
     Notes,
     Transcript,
     as_list,
-    as_object,
     as_text,
     commonest,
     task_among,
     type_of,
 )
 from ruverbench_cli.inputs.logs.claude_records import is_prompt, is_turn, text_of
-from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.logs.subagents import Step, in_order, with_standing_of_parent
 
 ReadLine = Callable[[JsonObject, JsonObject, Notes], list[Message]]
@@ -43,20 +41,16 @@ def detect(value: object) -> bool:
     return any(any(map(_is_ours, lines)) for lines in (*lists, *chat.turn_lists(value)))
 
 
-def read(value: Any, notes: Notes, copied: Container[str] = ()) -> list[Transcript]:
+def read(value: Any, notes: Notes) -> list[Transcript]:
     if chat.holds_records(value):
         found = chat.read(value, notes, lambda lines, _: _session("", lines, (), notes).messages)
         return [replace(each, facts=LogFacts("claude-code")) for each in found]
-    sessions = sessions_in(as_list(value), notes)
+    lines, copied = as_list(value), set[str]()
+    if notes.source:
+        copied = claude_files.copied_lines(lines, notes.source)
+        lines = [*lines, *claude_files.subagent_lines(lines, notes.source, notes)]
+    sessions = sessions_in(lines, notes)
     return [_session(name, lines, copied, notes) for name, lines in sessions.items()]
-
-
-def read_file(value: Any, notes: Notes, source: Source) -> list[Transcript]:
-    if chat.holds_records(value):
-        return read(value, notes)
-    lines = as_list(value)
-    copied = claude_files.copied_lines(lines, source)
-    return read([*lines, *claude_files.subagent_lines(lines, source, notes)], notes, copied)
 
 
 def sessions_in(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
@@ -65,8 +59,8 @@ def sessions_in(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
     owners: dict[object, str] = {}
     resumed_as: dict[str, str] = {}
     name, waiting = None, []
-    for line in notes.each(lines):
-        own = as_text(as_object(line, "each line").get("sessionId") or line.get("session_id"))
+    for line in notes.lines(lines):
+        own = as_text(line.get("sessionId") or line.get("session_id"))
         waiting.append(line)
         if not own and not is_turn(line):
             continue
@@ -91,8 +85,8 @@ def steps_of(lines: list[Any], read_line: ReadLine, notes: Notes) -> list[tuple[
     steps: list[tuple[JsonObject, Step]] = []
     by_id: dict[str, tuple[JsonObject, Step]] = {}
     unnamed = 0
-    for line in notes.each(lines):
-        line_id = type_of(as_object(line, "each line"), "uuid")
+    for line in notes.lines(lines):
+        line_id = type_of(line, "uuid")
         if line_id in by_id and by_id[line_id][0].get("message") == line.get("message"):
             notes.leave_out("repeated lines")
             continue
@@ -116,7 +110,7 @@ def steps_of(lines: list[Any], read_line: ReadLine, notes: Notes) -> list[tuple[
 
 
 def _session(name: str, lines: list[Any], copied: Container[str], notes: Notes) -> Transcript:
-    lines = [as_object(line, "each line") for line in notes.each(lines)]
+    lines = list(notes.lines(lines))
     lines = list(_with_absorbed_prompts(list(_with_progress(lines)), notes))
     steps = steps_of(lines, claude_records.read, notes)
     main = [(line, step) for line, step in steps if not step.subagent]
@@ -275,4 +269,4 @@ def _is_ours(line: Any) -> bool:
     return kind == "file-history-snapshot" or (kind == "summary" and "leafUuid" in line)
 
 
-FORMAT = Format("Claude Code", detect, read, read_file, is_session=True)
+FORMAT = Format("Claude Code", detect, read, is_session=True)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import groupby
 from typing import Any
 
 from ruverbench_cli.core.work import Message
@@ -18,7 +17,15 @@ from ruverbench_cli.inputs.logs.base import (
     timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, join, media_note, result_text, unknown_turn
+from ruverbench_cli.inputs.logs.blocks import (
+    by_author,
+    join,
+    media_note,
+    messages_of,
+    result_text,
+    text_in,
+    unknown_turn,
+)
 
 NO_MODEL = "<synthetic>"
 RUN_LOCALLY = ("<local-command-", "<bash-input>", "<bash-stdout>", "Caveat: The messages below")
@@ -67,8 +74,7 @@ def is_prompt(line: JsonObject) -> bool:
 
 
 def text_of(content: object) -> str:
-    blocks = as_list(content)
-    return join(block if isinstance(block, str) else type_of(block, "text") for block in blocks)
+    return join(map(text_in, as_list(content)))
 
 
 def read(line: JsonObject, previous: JsonObject, notes: Notes) -> list[Message]:
@@ -86,9 +92,7 @@ def read(line: JsonObject, previous: JsonObject, notes: Notes) -> list[Message]:
         return _sent_as_the_user(line["content"], line, notes)
     if kind == "host-row" and line.get("block"):
         # A call that a script made, or its result.
-        turn = Turn("assistant", notes, time=time_of(line.get("timestamp")))
-        turn.add([line["block"]])
-        return turn.messages()
+        return messages_of("assistant", [line["block"]], notes, time=time_of(line.get("timestamp")))
     if kind in _BOOKKEEPING and line.get("subtype") != "voice_call_talk":
         notes.leave_out(f"{kind} lines")
         return []
@@ -126,14 +130,11 @@ def _is_program(line: JsonObject) -> bool:
 
 def _sent_as_the_user(content: object, marks: JsonObject, notes: Notes) -> list[Message]:
     time, messages = time_of(marks.get("timestamp")), list[Message]()
-    for role, group in groupby(_pieces(as_list(content), marks), lambda piece: piece[0]):
-        blocks = [block for _, block in group]
+    for role, blocks in by_author(_pieces(as_list(content), marks)):
         if role == "tool":
             messages += (_result(block, time, notes) for block in blocks)
         else:
-            turn = Turn(role, notes, time=time)
-            turn.add(blocks)
-            messages += turn.messages()
+            messages += messages_of(role, blocks, notes, time=time)
     return messages
 
 

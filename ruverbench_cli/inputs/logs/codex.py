@@ -19,7 +19,6 @@ from ruverbench_cli.inputs.logs.base import (
     LogError,
     Notes,
     Transcript,
-    as_object,
     as_text,
     commonest,
     task_among,
@@ -27,7 +26,7 @@ from ruverbench_cli.inputs.logs.base import (
     type_of,
 )
 from ruverbench_cli.inputs.logs.codex_lines import Thread, is_item, payload_of
-from ruverbench_cli.inputs.logs.source import Source, child_logs, named_log
+from ruverbench_cli.inputs.logs.source import child_logs, named_log
 from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
 _MAX_DEPTH = 50
@@ -44,8 +43,8 @@ def detect(value: object) -> bool:
     return any(type_of(line) in ours and "payload" in line for line in value[:_LINES_TO_TELL])
 
 
-def read(lines: list[Any], notes: Notes, source: Source | None = None) -> list[Transcript]:
-    return [_Session(source, notes).transcript(rollout) for rollout in _rollouts(lines, notes)]
+def read(lines: list[Any], notes: Notes) -> list[Transcript]:
+    return [_Session(notes).transcript(rollout) for rollout in _rollouts(lines, notes)]
 
 
 def is_early_header(line: object) -> bool:
@@ -75,8 +74,8 @@ def _rollouts(lines: list[Any], notes: Notes) -> list[list[JsonObject]]:
     rollouts: list[list[JsonObject]] = [[]]
     meta: JsonObject = {}
     has_turns = False
-    for line in notes.each(lines):
-        if not _is_header(as_object(line, "each line")):
+    for line in notes.lines(lines):
+        if not _is_header(line):
             has_turns = has_turns or is_item(line)
         elif not meta:
             meta = payload_of(line)
@@ -107,10 +106,10 @@ def _is_subagent(meta: JsonObject) -> bool:
 
 
 class _Session:
-    def __init__(self, source: Source | None, notes: Notes) -> None:
-        self._source, self._notes = source, notes
+    def __init__(self, notes: Notes) -> None:
+        self._source, self._notes = notes.source, notes
         self._subagents: dict[str, list[Message]] = {}
-        self._joined = {source.path.resolve()} if source else set()
+        self._joined = {notes.source.path.resolve()} if notes.source else set()
 
     def transcript(self, lines: list[JsonObject]) -> Transcript:
         meta, thread = _meta(lines), self._thread(lines, 0)
@@ -214,7 +213,7 @@ class _Session:
 
     def _lines(self, path: Path) -> list[JsonObject]:
         values = self._source.values(path) if self._source else []
-        return [as_object(line, "each line") for line in self._notes.each(values)]
+        return list(self._notes.lines(values))
 
 
 def _is_housekeeping(meta: JsonObject) -> bool:
@@ -225,4 +224,4 @@ def _is_housekeeping(meta: JsonObject) -> bool:
     return kind in ("compact", "memory_consolidation") or type_of(kind, "other") == "guardian"
 
 
-FORMAT = Format("Codex", detect, read, read_file=read, is_session=True)
+FORMAT = Format("Codex", detect, read, is_session=True)

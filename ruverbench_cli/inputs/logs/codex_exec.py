@@ -34,8 +34,8 @@ def detect(value: object) -> bool:
 def read(events: list[Any], notes: Notes) -> list[Transcript]:
     threads: dict[str, dict[object, list[Message]]] = {}
     thread, run = "", 0
-    for at, event in enumerate(notes.each(events)):
-        kind = type_of(as_object(event, "each line"))
+    for at, event in enumerate(notes.lines(events)):
+        kind = type_of(event)
         if kind == "thread.started":
             thread, run = as_text(event["thread_id"]), at
         steps = threads.setdefault(thread, {})

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,7 +23,14 @@ from ruverbench_cli.inputs.logs.base import (
     timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, join, result_text, unknown_turn
+from ruverbench_cli.inputs.logs.blocks import (
+    by_author,
+    join,
+    messages_of,
+    result_text,
+    text_in,
+    unknown_turn,
+)
 from ruverbench_cli.inputs.logs.codex_exec import FAILED_BY_STATUS
 from ruverbench_cli.inputs.logs.response_items import read_item
 from ruverbench_cli.inputs.logs.tools import SCRIPTED_ID, as_command
@@ -166,12 +172,8 @@ class Thread:
         is_typed = is_typed and "user.heartbeat" not in marks.get("content_item_kinds", ())
         if is_typed:
             self._prompts.append(len(self.turns))
-        turns = []
-        for role, group in groupby(_pieces(parts, is_typed), lambda piece: piece[0]):
-            turn = Turn(role, self._notes)
-            turn.add([part for _, part in group])
-            turns += turn.messages()
-        return turns
+        runs = by_author(_pieces(parts, is_typed))
+        return [turn for role, own in runs for turn in messages_of(role, own, self._notes)]
 
     def _event(self, event: JsonObject) -> list[Message]:
         kind = type_of(event)
@@ -239,8 +241,7 @@ def _typed_in(events: list[JsonObject]) -> Iterator[str]:
 
 
 def _text(parts: list[Any]) -> str:
-    texts = (part if isinstance(part, str) else type_of(part, "text") for part in parts)
-    return "".join(text for text in texts if not _IMAGE_LABEL.fullmatch(text)).strip()
+    return "".join(text for text in map(text_in, parts) if not _IMAGE_LABEL.fullmatch(text)).strip()
 
 
 def _pieces(parts: list[Any], is_typed: bool) -> Iterator[tuple[str, Any]]:

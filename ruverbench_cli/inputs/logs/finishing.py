@@ -31,15 +31,15 @@ _LEAST_FILE_CHARS = 16
 """What is shorter only stands in for content that was taken out."""
 
 
-def finished(transcript: Transcript, notes: Notes, source: Source | None) -> Transcript:
+def finished(transcript: Transcript, notes: Notes) -> Transcript:
     turns = _without_unknown(transcript.messages, notes)
-    turns = [with_media(t, notes, source) for t in with_actions(turns, transcript.facts.agent)]
+    turns = [with_media(t, notes) for t in with_actions(turns, transcript.facts.agent)]
     own = [turn.time for turn in turns if turn.time and not turn.inherited]
     started = transcript.facts.started or next(iter(own), None)
     ended = max(own, key=with_zone, default=started)
     facts = replace(transcript.facts, started=started, ended=ended)
     facts = replace(facts, model=masked(facts.model), project=masked(facts.project))
-    task = transcript.task and with_media(Message("user", transcript.task), notes, source).text
+    task = transcript.task and with_media(Message("user", transcript.task), notes).text
     return replace(transcript, messages=tuple(turns), task=task, facts=facts)
 
 
@@ -61,7 +61,7 @@ def _without_unknown(turns: Sequence[Message], notes: Notes) -> Sequence[Message
     return [turn for turn in turns if turn.role != UNKNOWN]
 
 
-def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Message:
+def with_media(turn: Message, notes: Notes) -> Message:
     """With its images and files taken out of its text, and kept as its attachments.
 
     A note stays in the place of each. Its digest makes it part of the turn's identity.
@@ -77,7 +77,7 @@ def with_media(turn: Message, notes: Notes, source: Source | None = None) -> Mes
         if kind := found[1]:
             if found[0] not in notes.media:
                 return found[0]
-            attachment = _attachment(kind, notes.media[found[0]], source)
+            attachment = _attachment(kind, notes.media[found[0]], notes.source)
         elif len(found[0]) >= _LEAST_IMAGE_CHARS:
             attachment = inline_attachment(IMAGE, unwrapped(found[2] or found[3]), is_quoted=True)
         else:

@@ -37,13 +37,11 @@ from ruverbench_cli.inputs.logs.base import (
 from ruverbench_cli.inputs.logs.blocks import (
     MEDIA_MARK,
     UNKNOWN,
-    Turn,
     join,
     media_note,
-    tool_call,
     unknown_turn,
 )
-from ruverbench_cli.inputs.logs.gemini import add_parts, read_parts
+from ruverbench_cli.inputs.logs.gemini import read_parts
 from ruverbench_cli.inputs.logs.response_items import read_item
 from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.logs.subagents import in_order
@@ -67,13 +65,9 @@ def is_in_use() -> bool:
 
 
 def read(log_format: Format, value: Any, source: Source | None) -> list[Transcript]:
-    notes = Notes(is_former=True)
-    if log_format is claude_code.FORMAT and source and isinstance(value, list):
-        value = [*value, *claude_files.subagent_lines(value, source, notes)]
-    if reader := _READERS.get(log_format.name):
-        transcripts = reader(value, notes)
-    else:
-        transcripts = log_format.transcripts(value, source, notes)
+    transcripts = _READERS.get(log_format.name, log_format.read)(
+        value, Notes(source, is_former=True)
+    )
     if log_format in (atif.FORMAT, codex_exec.FORMAT):
         transcripts = _changed(
             transcripts, lambda t: replace(t, failed=None), lambda t: t.role == "tool"
@@ -123,6 +117,8 @@ _RUN_LOCALLY = ("<local-command-", "<bash-input>", "<bash-stdout>")
 
 
 def _claude_code(value: Any, notes: Notes) -> list[Transcript]:
+    if notes.source and isinstance(value, list):
+        value = [*value, *claude_files.subagent_lines(value, notes.source, notes)]
     if chat.holds_records(value):
         return chat.read(value, notes, lambda lines, _: _claude_session("", lines, notes).messages)
     sessions = claude_code.sessions_in(as_list(value), notes)
@@ -240,15 +236,8 @@ def _gemini_saved(lines: list[JsonObject], notes: Notes) -> Iterator[Message]:
 
 
 def _gemini_reply(entry: JsonObject, notes: Notes) -> list[Message]:
-    turn = Turn("assistant", notes)
-    for thought in as_list(entry.get("thoughts")):
-        turn.think(join(as_text(thought.get(key)) for key in ("subject", "description")))
-    add_parts(turn, entry.get("content"), notes)
-    calls = as_list(entry.get("toolCalls"))
-    for call in map(tool_call, calls):
-        if not turn.has_call(call):
-            turn.call(call)
-    for call in calls:
+    turn = gemini_cli.spoken(entry, entry.get("content"), notes)
+    for call in as_list(entry.get("toolCalls")):
         if parts := call.get("result"):
             texts = [part.marked_text for part in read_parts("tool", parts, notes)]
         else:
@@ -272,8 +261,7 @@ def _openhands(value: Any, notes: Notes) -> list[Transcript]:
             text, image = text[: found.start()], found[0].lstrip()
         return replace(turn, text=join([text, f"[exit code {turn.exit_code}]", image]))
 
-    unknown = {openhands.ACP_CALL, "HookExecutionEvent"}
-    return _changed(openhands.read(value, notes, unknown), in_text, _has_code)
+    return _changed(openhands.read(value, notes), in_text, _has_code)
 
 
 def _codex_exec(value: Any, notes: Notes) -> list[Transcript]:

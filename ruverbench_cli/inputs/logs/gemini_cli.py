@@ -26,12 +26,19 @@ from ruverbench_cli.inputs.logs.base import (
     timed,
     type_of,
 )
-from ruverbench_cli.inputs.logs.blocks import Turn, join, tool_call, unknown_turn
+from ruverbench_cli.inputs.logs.blocks import (
+    Turn,
+    by_author,
+    join,
+    text_in,
+    tool_call,
+    unknown_turn,
+)
 from ruverbench_cli.inputs.logs.gemini import add_parts, read_parts
 from ruverbench_cli.inputs.logs.source import Source, child_logs, finder, header_of
 from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
-ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
+_ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
 """What the program has the model answer to a summary."""
 ON_SCREEN = {"info", "warning"}
 _FAILED: dict[object, bool] = {"success": False, "error": True, "cancelled": True}
@@ -50,11 +57,11 @@ _HOOK = re.compile(r"\s*<hook_context>.*?</hook_context>\s*", re.DOTALL)
 _STEERING = re.compile(
     r"(?:User steering update|User hints):\s*<user_input>(.*)</user_input>", re.DOTALL
 )
-_FIXED_REPLIES = {ACKNOWLEDGEMENT, "[The previous response was interrupted before it completed.]"}
+_FIXED_REPLIES = {_ACKNOWLEDGEMENT, "[The previous response was interrupted before it completed.]"}
 _WORKSPACE = re.compile(r"Workspace Directories:\**\s+- (.+)|working in the directory: (.+)")
 
 
-class History:
+class _History:
     """The lines edit a list of messages. A judge needs each once, as it was first written.
 
     To save room in the model's context, the program writes the history again under new ids, and
@@ -69,8 +76,8 @@ class History:
         self._standing: set[object] = set()
         self._original: dict[object, object] = {}
         self._rewound: set[object] = set()
-        for line in notes.each(lines):
-            self._read(as_object(line, "each line"))
+        for line in notes.lines(lines):
+            self._read(line)
 
     @property
     def entries(self) -> list[JsonObject]:
@@ -141,7 +148,7 @@ class History:
         for key in reversed(keys):
             entry = self._written[key]
             is_new = type_of(entry) == "user" and said.keys().isdisjoint(_texts(entry))
-            if is_new and ACKNOWLEDGEMENT in _texts(following):
+            if is_new and _ACKNOWLEDGEMENT in _texts(following):
                 self._shown[key] = entry | {"type": "summary"}
             elif isinstance(entry.get("content"), list) and not entry.get("toolCalls"):
                 self._drop_repeats(key, said)
@@ -164,10 +171,6 @@ class History:
             self._shown.pop(key, None)
 
 
-def text_in(part: object) -> str:
-    return part if isinstance(part, str) else type_of(part, "text")
-
-
 def _texts(entry: JsonObject) -> Iterator[str]:
     return filter(None, (text_in(part).strip() for part in as_list(entry.get("content"))))
 
@@ -177,26 +180,27 @@ def detect(value: object) -> bool:
     return is_header(first) or (type_of(first) == "init" and "session_id" in first)
 
 
-def read(value: Any, notes: Notes, source: Source | None = None) -> list[Transcript]:
-    return [_transcript(lines, notes, source) for lines in sessions_in(value, notes)]
+def read(value: Any, notes: Notes) -> list[Transcript]:
+    return [_transcript(lines, notes) for lines in sessions_in(value, notes)]
 
 
 def sessions_in(value: Any, notes: Notes) -> list[list[JsonObject]]:
     sessions: list[list[JsonObject]] = []
-    for line in notes.each(as_list(value)):
-        as_object(line, "each line")
-        if detect(line) and not (sessions and session_name(line) == session_name(sessions[-1][0])):
+    for line in notes.lines(as_list(value)):
+        if detect(line) and not (
+            sessions and _session_name(line) == _session_name(sessions[-1][0])
+        ):
             sessions.append([])
         sessions[-1].append(line)
     return sessions
 
 
-def _transcript(lines: list[JsonObject], notes: Notes, source: Source | None) -> Transcript:
-    header, name = lines[0], session_name(lines[0])
-    history = History(lines if is_header(header) else [], notes)
+def _transcript(lines: list[JsonObject], notes: Notes) -> Transcript:
+    header, name = lines[0], _session_name(lines[0])
+    history = _History(lines if is_header(header) else [], notes)
     turns = list(_saved(history, notes) if is_header(header) else streamed(lines, notes))
     task = task_among(turns) or ("" if is_header(header) else None)
-    subagents = dict(_subagents(name, source, notes)) if source else {}
+    subagents = dict(_subagents(name, notes.source, notes)) if notes.source else {}
     calls = (call for entry in history.entries for call in as_list(entry.get("toolCalls")))
     answered_by = {call["id"]: call["agentId"] for call in calls if call.get("agentId")}
     if set(answered_by.values()) - subagents.keys():
@@ -226,7 +230,7 @@ def _subagents(session: str, source: Source, notes: Notes) -> Iterator[tuple[str
         header = waiting.popleft()
         if header.id not in seen:
             seen.add(header.id)
-            yield header.id, list(_saved(History(source.values(header.path), notes), notes))
+            yield header.id, list(_saved(_History(source.values(header.path), notes), notes))
             waiting += filter(
                 None, map(header_of, source.among(source.find(child_logs, header.id)))
             )
@@ -237,7 +241,7 @@ def _in_folder(source: Source, session: str) -> list[Path]:
     return sorted((source.path.parent / session).glob("*"))
 
 
-def _saved(history: History, notes: Notes) -> Iterator[Message]:
+def _saved(history: _History, notes: Notes) -> Iterator[Message]:
     asked: set[str] = set()
     answered: set[str] = set()
     for entry in notes.each(history.entries):
@@ -274,14 +278,14 @@ def _sent_as_the_user(parts: list[Any], notes: Notes) -> Iterator[Message]:
     for part in parts:
         text = text_in(part)
         has_files = has_files or text.lstrip().startswith(_FILES_FOLLOW)
-        pieces += [("program", part)] if has_files else _by_author(text) or [("user", part)]
-    for role, group in groupby(pieces, lambda piece: piece[0]):
-        yield from read_parts(role, [part for _, part in group], notes)
+        pieces += [("program", part)] if has_files else _pieces(text) or [("user", part)]
+    for role, own in by_author(pieces):
+        yield from read_parts(role, own, notes)
 
 
-def _by_author(text: str) -> list[tuple[str, Any]]:
+def _pieces(text: str) -> list[tuple[str, Any]]:
     if (hook := _HOOK.match(text)) and text[hook.end() :]:
-        return [("program", hook[0].strip()), *_by_author(text[hook.end() :])]
+        return [("program", hook[0].strip()), *_pieces(text[hook.end() :])]
     if steering := _STEERING.match(text.lstrip()):
         return [("user", steering[1].strip())]
     if text.lstrip().startswith(_SUMMARIES):
@@ -293,14 +297,8 @@ def _reply(entry: JsonObject, asked: set[str], notes: Notes) -> list[Message]:
     calls, parts = as_list(entry.get("toolCalls")), as_list(entry.get("content"))
     if not calls and "".join(map(text_in, parts)) in _FIXED_REPLIES:
         return read_parts("system", parts, notes)
-    turn = Turn("assistant", notes)
-    for thought in as_list(entry.get("thoughts")):
-        turn.think(join(as_text(thought.get(key)) for key in ("subject", "description")))
     known = asked | {as_text(call["id"]) for call in calls if call.get("id")}
-    add_parts(turn, [part for part in parts if _id_in(part, "functionCall") not in known], notes)
-    for call in map(tool_call, calls):
-        if not turn.has_call(call):
-            turn.call(call)
+    turn = spoken(entry, [p for p in parts if _id_in(p, "functionCall") not in known], notes)
     for call in calls:
         call_id, status = as_text(call.get("id")), call.get("status")
         # A call's `result` may hold those of the calls that were made with it.
@@ -313,6 +311,18 @@ def _reply(entry: JsonObject, asked: set[str], notes: Notes) -> list[Message]:
         failed = any(result.failed for result in results) or _FAILED.get(status)
         turn.result(text, call_id, as_text(call["name"]), failed)
     return turn.messages() if turn.is_filled else []
+
+
+def spoken(entry: JsonObject, parts: object, notes: Notes) -> Turn:
+    """A reply's thoughts, `parts` and calls, without their results."""
+    turn = Turn("assistant", notes)
+    for thought in as_list(entry.get("thoughts")):
+        turn.think(join(as_text(thought.get(key)) for key in ("subject", "description")))
+    add_parts(turn, parts, notes)
+    for call in map(tool_call, as_list(entry.get("toolCalls"))):
+        if not turn.has_call(call):
+            turn.call(call)
+    return turn
 
 
 def _id_in(part: object, key: str) -> str | None:
@@ -355,8 +365,8 @@ def is_header(line: object) -> bool:
     return isinstance(line, dict) and {"sessionId", "projectHash"} <= line.keys()
 
 
-def session_name(header: JsonObject) -> str:
+def _session_name(header: JsonObject) -> str:
     return as_text(header.get("sessionId") or header.get("session_id"))
 
 
-FORMAT = Format("Gemini CLI", detect, read, read_file=read, is_session=True)
+FORMAT = Format("Gemini CLI", detect, read, is_session=True)

@@ -239,8 +239,7 @@ def _message(entry: JsonObject, notes: Notes) -> list[Message]:
         turn.say(as_text(error["message"]))
     for block in as_list(entry["content"] or None):
         _add_block(turn, block, notes)
-    for call in as_list(entry.get("tool_calls")):
-        turn.call(_call(call, "function"))
+    turn.call(*(_call(call, "function") for call in as_list(entry.get("tool_calls"))))
     return turn.messages()
 
 

@@ -91,8 +91,7 @@ def _spoken(role: str, fields: JsonObject, notes: Notes) -> list[Message]:
     for block in as_list(fields["content"]):
         _add_block(turn, block, calls, notes)
     turn.add(extra.get("refusal") or None)
-    for call in calls:
-        turn.call(call)
+    turn.call(*calls)
     return turn.messages()
 
 

@@ -3,7 +3,7 @@
 Version 0 writes actions and observations. Later versions write the events of their SDK.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ruverbench_cli.core.work import LogFacts, Message, ToolCall
@@ -31,23 +31,24 @@ from ruverbench_cli.inputs.logs.blocks import (
 from ruverbench_cli.inputs.logs.chat import ROLES, leave_out_fields, read_message
 from ruverbench_cli.inputs.logs.tools import acp_actions
 
-ACP_CALL = "ACPToolCallEvent"
-_TURN_KINDS = {"SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent", ACP_CALL}
+_ACP_CALL = "ACPToolCallEvent"
+_TURN_KINDS = {"SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent", _ACP_CALL}
 _FAILURES = {"AgentErrorEvent": "error", "UserRejectObservation": "rejection_reason"}
 _SDK_BOOKKEEPING = {"ConversationStateUpdateEvent", "CondensationRequest", "LLMCompletionLogEvent"}
 _SDK_BOOKKEEPING |= {"PauseEvent", "InterruptEvent", "TokenEvent", "StreamingDeltaEvent"}
 _SDK_BOOKKEEPING |= {"SecurityAnalysisEvent", "HookExecutionEvent"}
+_FORMERLY_UNKNOWN = {_ACP_CALL, "HookExecutionEvent"}
 
 
-def _sdk_turns(events: list[JsonObject], notes: Notes, unread: Container[str]) -> Iterator[Message]:
+def _sdk_turns(events: list[JsonObject], notes: Notes) -> Iterator[Message]:
     # Another agent's call is written when it starts, and again when it ends.
-    latest = {each["tool_call_id"]: each for each in events if each["kind"] == ACP_CALL}
+    latest = {each["tool_call_id"]: each for each in events if each["kind"] == _ACP_CALL}
     for event in notes.each(events):
         if event.get("critic_result"):
             notes.leave_out("earlier grades")
-        if event["kind"] in unread:
+        if notes.is_former and event["kind"] in _FORMERLY_UNKNOWN:
             yield unknown_turn(event["kind"], event, notes)
-        elif event["kind"] != ACP_CALL:
+        elif event["kind"] != _ACP_CALL:
             yield from timed(_event(event, notes), event.get("timestamp"))
         elif ended := latest.pop(event["tool_call_id"], None):
             yield from timed(_acp_call(ended, notes), event.get("timestamp"))
@@ -94,8 +95,7 @@ def _spoken(
     thoughts = join(thought_text(block, notes) for block in blocks)
     turn.think(as_text(holder.get("reasoning_content")) or thoughts)
     turn.say(_text(content, notes))
-    for call in as_list(calls):
-        turn.call(tool_call(call))
+    turn.call(*map(tool_call, as_list(calls)))
     return turn.messages()
 
 
@@ -165,13 +165,12 @@ def detect(value: object) -> bool:
     return _are_events(value) or any(map(_is_record, as_list(value)))
 
 
-def read(value: Any, notes: Notes, unread: Container[str] = ()) -> list[Transcript]:
-    """`unread` are kinds of event to treat as unknown."""
+def read(value: Any, notes: Notes) -> list[Transcript]:
     records = [{"history": value}] if _are_events(value) else as_list(value)
-    return [_record(record, notes, unread) for record in records]
+    return [_record(record, notes) for record in records]
 
 
-def _record(record: JsonObject, notes: Notes, unread: Container[str]) -> Transcript:
+def _record(record: JsonObject, notes: Notes) -> Transcript:
     leave_out_fields(record, {"history", "instance_id"}, notes)
     # The oldest evaluations pair each action with its observation.
     events = [event for entry in as_list(record["history"]) for event in as_list(entry)]
@@ -179,7 +178,7 @@ def _record(record: JsonObject, notes: Notes, unread: Container[str]) -> Transcr
     if not events:
         return Transcript((), id=name, failure="its run has no history")
     if "kind" in events[0]:
-        messages = _sdk_turns(events, notes, unread)
+        messages = _sdk_turns(events, notes)
         tools = next((event["tools"] for event in events if event.get("tools")), "")
     else:
         messages = _turns(events, notes)

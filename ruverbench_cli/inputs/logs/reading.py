@@ -191,14 +191,14 @@ def _as_log(value: object, speaker: str, source: Source | None = None) -> Parsed
 
 
 def _read(log_format: Format, value: object, source: Source | None) -> Parsed:
-    name, notes = log_format.name, Notes()
+    name, notes = log_format.name, Notes(source)
     try:
         if former.is_in_use():
             transcripts = former.read(log_format, value, source)
         else:
-            transcripts = log_format.transcripts(value, source, notes)
+            transcripts = log_format.read(value, notes)
             _check_texts(transcripts)
-            transcripts = [finished(transcript, notes, source) for transcript in transcripts]
+            transcripts = [finished(transcript, notes) for transcript in transcripts]
     except LogError as error:
         raise LogError(f"read as {name}: {error}", error.entry or notes.current) from None
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:

@@ -94,8 +94,7 @@ def _action(entry: JsonObject, reply: object, notes: Notes) -> list[Message]:
     if command and not calls:
         calls = [ToolCall("bash", command)]
     turn.add(thought if command and "thought" in entry else reply or thought)
-    for call in calls:
-        turn.call(call)
+    turn.call(*calls)
     return turn.messages()
 
 
