@@ -12,7 +12,7 @@ from ruverbench_cli.inputs.fields import reporting
 from ruverbench_cli.inputs.problems import Problems
 from ruverbench_cli.inputs.rules import MARKDOWN_SUFFIXES, read_rules
 
-TEXT_SUFFIXES = (*MARKDOWN_SUFFIXES, ".txt", ".text", "")
+_RULE_SUFFIXES = (*MARKDOWN_SUFFIXES, ".txt", ".text", "")
 
 
 def read_checklist(
@@ -41,7 +41,7 @@ def read_checklist(
 
 
 def _records(path: Path, problems: Problems) -> list[Record]:
-    if suffix_of(path) in TEXT_SUFFIXES and not _has_tabbed_header(path):
+    if suffix_of(path) in _RULE_SUFFIXES and not _has_tabbed_header(path):
         return read_rules(path, problems)
     if is_sheet(path):
         return list(criteria_in_rows(read_table(path, ("desc",), NAMED.meaning), problems))

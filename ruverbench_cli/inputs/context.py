@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import orjson
-
 from ruverbench_cli.core.errors import FieldError, UsageError
 from ruverbench_cli.core.files.text import field_name
 from ruverbench_cli.inputs.fields import as_flag, is_blank
+from ruverbench_cli.inputs.logs.base import as_text
 from ruverbench_cli.inputs.problems import Problems
 
 _LABELS = {"label", "labels", "label_reason", "gold", "met"}
@@ -33,7 +32,7 @@ class Context:
         for name, value in values:
             if _has_label(value):
                 raise _holds_labels(name)
-        return tuple((name, _text(value)) for name, value in values)
+        return tuple((name, as_text(value)) for name, value in values)
 
     def note(self, record: dict[str, Any], where: Callable[[], str], problems: Problems) -> None:
         """Call this once for each task."""
@@ -84,7 +83,3 @@ def _is_verdict(value: object) -> bool:
         return as_flag(value, "label") is not None
     except FieldError:
         return False
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ruverbench_cli.core.cases import Outline, new_case, outline_of
 from ruverbench_cli.core.files.json_records import Record
-from ruverbench_cli.core.files.text import printable, stamp, suffix_of
+from ruverbench_cli.core.files.text import changed, printable, stamp, suffix_of
 from ruverbench_cli.core.identities import output_hash
 from ruverbench_cli.core.records import Criterion, Examine
 from ruverbench_cli.core.window import Window
@@ -17,7 +17,7 @@ from ruverbench_cli.core.work import Attachment, LogFacts, Work
 from ruverbench_cli.core.workers import in_workers
 from ruverbench_cli.inputs.attachments import attachments_at
 from ruverbench_cli.inputs.context import Context
-from ruverbench_cli.inputs.log_index import Entry, Index, Survey
+from ruverbench_cli.inputs.log_index import Index, Survey, SurveyEntry
 from ruverbench_cli.inputs.log_listing import LogFile, list_logs
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.reading import LOG_SUFFIXES, Parsed
@@ -27,7 +27,6 @@ from ruverbench_cli.inputs.outputs import (
     TEXT_SUFFIXES,
     BadFileError,
     Response,
-    changed,
     has_reply,
     read_response_file,
     starts_as_json,
@@ -206,7 +205,7 @@ def survey_of(source: Source, parsed: Parsed, options: LogOptions) -> Survey:
         outline, decided = outline_of(work) if has_reply(work) else None, None
         if outline and options.examine and options.criteria and work.facts.is_in(options.window):
             decided = options.examine(new_case("", options.criteria, partial(_same, work), outline))
-        entry = Entry("", "1", work.facts, outline, decided=decided or {}, work=work)
+        entry = SurveyEntry("", "1", work.facts, outline, decided=decided or {}, work=work)
         if own:
             entry = replace(entry, id=own.id, attempt=str(own.attempt or "1"))
             entry = replace(entry, is_idle=parsed.is_idle(own), failure=own.failure)
@@ -244,7 +243,7 @@ def responses_in(
         keys = [next((key for key in choices if key[0] in (tasks or ())), choices[0])]
     for at, (key, entry) in enumerate(zip(keys, entries, strict=True)):
         if entry.outline:
-            text = _Text(source, at, len(entries), entry.outline.output_hash)
+            text = _Reloader(source, at, len(entries), entry.outline.output_hash)
             yield replace(_response(key, text, entry.outline, entry.work), decided=entry.decided)
         elif entry.is_idle and key[0] not in (tasks or ()):
             problems.add_to_total(where, _IDLE)
@@ -253,7 +252,7 @@ def responses_in(
 
 
 @dataclass(frozen=True, slots=True)
-class _Text:
+class _Reloader:
     """Reads a transcript again. It must be the one under whose hash the verdicts are stored."""
 
     source: Source
@@ -268,13 +267,15 @@ class _Text:
         return work
 
 
-def _response(key: tuple[str, str], text: _Text, outline: Outline, work: Work | None) -> Response:
+def _response(
+    key: tuple[str, str], text: _Reloader, outline: Outline, work: Work | None
+) -> Response:
     where, extent = partial(str, text.source.path), text.source.portable_extent
     up_to = partial(_up_to, key, text)
     return Response(*key, where, work, text, outline=outline, extent=extent, up_to=up_to)
 
 
-def _up_to(key: tuple[str, str], text: _Text, extent: Mapping[str, int]) -> Response:
+def _up_to(key: tuple[str, str], text: _Reloader, extent: Mapping[str, int]) -> Response:
     source = text.source.up_to(extent)
     outline = outline_of(work := _reread(source, text.at, text.count))
     return _response(

@@ -28,7 +28,7 @@ _KEPT_SECONDS = 30 * 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SurveyEntry:
     """One of a file's transcripts, or its text."""
 
     id: str
@@ -46,7 +46,7 @@ class Entry:
 class Survey:
     """What one file holds, with those that it takes in."""
 
-    entries: list[Entry]
+    entries: list[SurveyEntry]
     warnings: list[str]
     unknown_records: tuple[str, list[str]]
     trail: Trail
@@ -133,7 +133,7 @@ def _record(survey: Survey, name: Callable[[Path], str]) -> dict[str, Any]:
     }
 
 
-def _entry_record(entry: Entry) -> dict[str, Any]:
+def _entry_record(entry: SurveyEntry) -> dict[str, Any]:
     outline = entry.outline
     return {
         "id": entry.id,
@@ -157,11 +157,11 @@ def _survey(record: Mapping[str, Any], path: Callable[[str], Path]) -> Survey:
     return Survey(entries, record["warnings"], tuple(record["unknown_records"]), trail)
 
 
-def _entry(record: Mapping[str, Any]) -> Entry:
+def _entry(record: Mapping[str, Any]) -> SurveyEntry:
     told, outline = record["facts"], record["outline"]
     times = {end: told[end] and datetime.fromisoformat(told[end]) for end in ("started", "ended")}
     facts = LogFacts(**told | times)
     if outline:
         names = frozenset(outline["tool_names"])
         outline = Outline(**outline | {"facts": facts, "tool_names": names})
-    return Entry(record["id"], record["attempt"], facts, outline, record["is_idle"])
+    return SurveyEntry(record["id"], record["attempt"], facts, outline, record["is_idle"])

@@ -15,10 +15,10 @@ from ruverbench_cli.core.errors import InputError, Problem
 from ruverbench_cli.core.files.json_records import read_json
 from ruverbench_cli.core.files.text import (
     PACKED_SUFFIXES,
-    opened,
     printable,
     read_text,
     require_within,
+    starts_with,
     suffix_of,
 )
 from ruverbench_cli.inputs.attachments import is_clutter, is_figure_or_document
@@ -176,11 +176,7 @@ def _named(path: Path, folder: Path, tasks: Container[str] | None) -> LogFile:
 
 def _may_be_response(file: LogFile) -> bool:
     """Not the prediction log, labels, or what the Batch API leaves beside them."""
-    try:
-        with opened(file.path, 2**63) as stream:
-            return not _VERDICT_OR_LABEL.match(stream.read(4096))
-    except InputError:
-        return True  # reading it will say what is wrong
+    return not starts_with(file.path, _VERDICT_OR_LABEL, 4096)
 
 
 def _trials_among(files: Sequence[Path]) -> list[Path]:

@@ -70,7 +70,7 @@ _BLANK = SourceLine(0, 0, "")
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class TextBlock:
     kind: Kind
     lines: tuple[SourceLine, ...]
     """Without blank ones, or a table's rule."""
@@ -79,7 +79,7 @@ class Block:
     """A heading's words."""
 
 
-def read_blocks(path: Path) -> list[Block]:
+def read_blocks(path: Path) -> list[TextBlock]:
     lines = []
     for number, raw in enumerate(_visible_text(path).split("\n"), 1):
         indent = len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip())
@@ -132,24 +132,24 @@ def _standard(lines: Sequence[SourceLine]) -> Iterator[tuple[SourceLine, str]]:
         yield line, text and " " * indent + text
 
 
-def _heading(lines: tuple[SourceLine, ...], tag: str) -> Block:
+def _heading(lines: tuple[SourceLine, ...], tag: str) -> TextBlock:
     text, level = lines[0].text, int(tag[1])
     if match := _HEADING.fullmatch(text):
         text = match[2].rstrip("# ").strip("* ")
     elif match := _BOLD.fullmatch(text):
         text, level = match[1].strip() + match[2], BOLD_LEVEL
     elif lines[2:]:
-        return Block("paragraph", lines)
-    return Block("heading", lines, level, text)
+        return TextBlock("paragraph", lines)
+    return TextBlock("heading", lines, level, text)
 
 
-def _block(kind: Kind, lines: tuple[SourceLine, ...]) -> Block:
+def _block(kind: Kind, lines: tuple[SourceLine, ...]) -> TextBlock:
     """Rows that lack the rule under their header are a table too."""
     is_rows = kind == "paragraph" and lines[1:] and all(line.text[0] == "|" for line in lines)
     if is_rows or kind == "table":
         rows = (line for line in lines[1:] if not _TABLE_RULE.fullmatch(line.text))
-        return Block("table", (lines[0], *rows))
-    return Block(kind, lines)
+        return TextBlock("table", (lines[0], *rows))
+    return TextBlock(kind, lines)
 
 
 def _visible_text(path: Path) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +13,13 @@ from ruverbench_cli.core.attachments.content import EMPTY
 from ruverbench_cli.core.cases import Outline
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.read import refuse_unread_format
-from ruverbench_cli.core.files.text import opened, printable, read_text, suffix_of
+from ruverbench_cli.core.files.text import (
+    changed,
+    printable,
+    read_text,
+    starts_with,
+    suffix_of,
+)
 from ruverbench_cli.core.records import Decided, TaskFields
 from ruverbench_cli.core.work import Attachment, Content, LogFacts, Work
 from ruverbench_cli.inputs.attachments import (
@@ -27,6 +32,7 @@ from ruverbench_cli.inputs.attachments import (
 from ruverbench_cli.inputs.fields import as_text, is_blank
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.logs.base import LogError, Transcript, has_replied
+from ruverbench_cli.inputs.logs.chat import tools_of
 from ruverbench_cli.inputs.logs.reading import (
     LOG_SUFFIXES,
     Parsed,
@@ -116,7 +122,7 @@ def read_output(
         work = Work("")
     output = work.output if has_reply(work) else None
     files = named_attachments(fields.get(f"{name}_files"), holder.parent, is_argument)
-    work = replace(work, output=output, tools=_tools(fields.get("tools")) or work.tools)
+    work = replace(work, output=output, tools=tools_of(fields) or work.tools)
     return with_files(work, files)
 
 
@@ -130,10 +136,15 @@ def with_files(work: Work, files: Sequence[Attachment]) -> Work:
     return replace(work, output=None if is_blank_too else work.output or "", output_files=own)
 
 
-def without_its_files(response: Response, work: Work, problems: Problems) -> Response:
+def report_lost_files(
+    task_id: str, where: Callable[[], str], work: Work, problems: Problems
+) -> None:
     for failure in failures(work.files):
-        message = f"task {response.task_id!r} is ungraded: {failure}"
-        problems.bad_file(Problem(response.where(), message))
+        problems.bad_file(Problem(where(), f"task {task_id!r} is ungraded: {failure}"))
+
+
+def without_its_files(response: Response, work: Work, problems: Problems) -> Response:
+    report_lost_files(response.task_id, response.where, work, problems)
     return Response(response.task_id, response.attempt, response.where, fields=response.fields)
 
 
@@ -145,11 +156,7 @@ def has_reply(work: Work) -> bool:
 
 
 def starts_as_json(path: Path) -> bool:
-    try:
-        with opened(path, sys.maxsize) as file:
-            return bool(_JSON_START.match(file.read(256)))
-    except InputError:
-        return False
+    return starts_with(path, _JSON_START, 256)
 
 
 def read_response_file(source: Source) -> Parsed:
@@ -185,9 +192,21 @@ def works_of(parsed: Parsed) -> list[Work]:
     return [Work("", None if is_blank(parsed.text) else parsed.text)]
 
 
-def unchanged(path: Path, work: Work, load: Callable[[], Work]) -> Callable[[], Work]:
-    """A verdict is stored under the hash that was taken first, so the text must be the same."""
-    checksum = hash(work)
+def named_file(fields: dict[str, Any], name: str) -> object:
+    """The one that `read_output` reads, if any."""
+    return fields.get(f"{name}_file") if is_blank(fields.get(name)) else None
+
+
+def unchanged(
+    holder: Path, file: object, work: Work, load: Callable[[], Work]
+) -> Callable[[], Work]:
+    """A verdict is stored under the hash that was taken first, so the text must be the same.
+
+    That needs checking only where a record in `holder` names a `file` or attachments.
+    """
+    if not (file or work.files):
+        return load
+    path, checksum = holder.parent / str(file) if file else holder, hash(work)
 
     def checked() -> Work:
         again = load()
@@ -196,10 +215,6 @@ def unchanged(path: Path, work: Work, load: Callable[[], Work]) -> Callable[[], 
         return again
 
     return checked
-
-
-def changed(path: Path) -> InputError:
-    return InputError(f"{path}: changed while it was in use; run the command again")
 
 
 def _transcript_work(transcript: Transcript) -> Work:
@@ -226,6 +241,10 @@ def _read(value: object, name: str, speaker: str, warn: Warn) -> Work:
         raise FieldError(f"{name!r}: {error}") from None
     if len(parsed.transcripts) > 1:
         raise FieldError(f"{name!r} holds {len(parsed.transcripts)} transcripts; give it one")
+    return _only_work(parsed, warn)
+
+
+def _only_work(parsed: Parsed, warn: Warn) -> Work:
     for warning in parsed.all_warnings:
         warn(warning)
     return works_of(parsed)[0]
@@ -244,15 +263,7 @@ def _read_named_file(path: Path, warn: Warn) -> Work:
     parsed = read_response_file(Source(path))
     if len(parsed.transcripts) > 1:
         raise BadFileError(path, f"holds {len(parsed.transcripts)} transcripts, for one task")
-    for warning in parsed.all_warnings:
-        warn(warning)
-    return works_of(parsed)[0]
-
-
-def _tools(value: object) -> str:
-    if not value:
-        return ""
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return _only_work(parsed, warn)
 
 
 def _looks_like_path(text: str, holder: Path) -> bool:

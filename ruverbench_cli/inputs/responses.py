@@ -39,6 +39,7 @@ from ruverbench_cli.inputs.outputs import (
     BadFileError,
     Response,
     Warn,
+    named_file,
     no_warning,
     read_input,
     read_output,
@@ -257,9 +258,7 @@ def _filled(
     def load() -> Work:
         return read(choice.raw(), no_warning)
 
-    file = fields.get("response_file") if is_blank(fields.get("response")) else None
-    named = path.parent / str(file) if file else path
-    checked = unchanged(named, work, load) if file or work.files else load
+    checked = unchanged(path, named_file(fields, "response"), work, load)
     return replace(response, work=work, load=checked, input_hash=fields.get("input_hash"))
 
 

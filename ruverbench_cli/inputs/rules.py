@@ -15,7 +15,7 @@ from ruverbench_cli.core.files.text import field_name, require_within, suffix_of
 from ruverbench_cli.inputs.criteria import NAMED, Rule, check_field
 from ruverbench_cli.inputs.criterion_sheets import criteria_in_rows
 from ruverbench_cli.inputs.fields import reporting
-from ruverbench_cli.inputs.markdown import BOLD_LEVEL, COLONS, Block, SourceLine, read_blocks
+from ruverbench_cli.inputs.markdown import BOLD_LEVEL, COLONS, SourceLine, TextBlock, read_blocks
 from ruverbench_cli.inputs.problems import Problems
 
 MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdc")
@@ -76,7 +76,7 @@ def _rules_in(path: Path, problems: Problems) -> list[Rule]:
     return reader.rules
 
 
-def _title(blocks: Sequence[Block]) -> Block | None:
+def _title(blocks: Sequence[TextBlock]) -> TextBlock | None:
     """A heading before every list, with no other of its level. It is no category."""
     marked = [block for block in blocks if block.kind in {"heading", "item", "table"}]
     if not marked or marked[0].kind != "heading":
@@ -84,9 +84,9 @@ def _title(blocks: Sequence[Block]) -> Block | None:
     return None if any(0 < other.level <= marked[0].level for other in marked[1:]) else marked[0]
 
 
-def _with_examples(blocks: Sequence[Block], kinds: set[str]) -> list[Block]:
+def _with_examples(blocks: Sequence[TextBlock], kinds: set[str]) -> list[TextBlock]:
     """Code belongs to the paragraph above it, and code or a quote to a line that announces it."""
-    joined: list[Block] = []
+    joined: list[TextBlock] = []
     for block in blocks:
         above = joined[-1] if joined and joined[-1].kind in {"paragraph", "item"} else None
         if above and (
@@ -100,9 +100,9 @@ def _with_examples(blocks: Sequence[Block], kinds: set[str]) -> list[Block]:
     return joined
 
 
-def _by_line(blocks: Sequence[Block], is_markdown: bool) -> list[Block]:
+def _by_line(blocks: Sequence[TextBlock], is_markdown: bool) -> list[TextBlock]:
     """In a file without a list, each line is an item, unless it is wrapped."""
-    groups: list[Block] = []
+    groups: list[TextBlock] = []
     for block in blocks:
         if block.kind not in {"paragraph", "quote"}:
             groups.append(block)
@@ -117,7 +117,7 @@ def _by_line(blocks: Sequence[Block], is_markdown: bool) -> list[Block]:
             ):
                 groups[-1] = replace(last, lines=(*last.lines, line))
             else:
-                groups.append(Block("item", (line,)))
+                groups.append(TextBlock("item", (line,)))
     # One line that stands apart above the rest may be their title.
     items = [group for group in groups if group.kind == "item"]
     gaps = [b.lines[0].number > a.lines[-1].number + 1 for a, b in pairwise(items)]
@@ -138,7 +138,7 @@ def _is_wrapped(above: SourceLine, line: SourceLine) -> bool:
     return above.text.endswith(",") or (line.text[0].islower() and above.text[0].isupper())
 
 
-def _is_lead_in(block: Block) -> bool:
+def _is_lead_in(block: TextBlock) -> bool:
     return _announces(block.lines[-1].text) and not any(map(_field_of, block.lines[1:]))
 
 
@@ -151,7 +151,7 @@ class _Reader:
     path: Path
     problems: Problems
     has_list: bool
-    title: Block | None = None
+    title: TextBlock | None = None
     rules: list[Rule] = field(default_factory=list)
     _category: str | None = None
     _above: list[tuple[int, str]] = field(default_factory=list)
@@ -161,7 +161,7 @@ class _Reader:
     _group: str = ""
     """An item that introduces the next ones, though they are not indented."""
 
-    def add(self, block: Block, following: Block | None) -> None:
+    def add(self, block: TextBlock, following: TextBlock | None) -> None:
         if block.kind == "item":
             self._add_item(block.lines)
             return
@@ -179,7 +179,7 @@ class _Reader:
             (n, text) for n, text in self._above if n < BOLD_LEVEL or text[-1:] not in COLONS
         ]
 
-    def _add_heading(self, block: Block, following: Block | None) -> None:
+    def _add_heading(self, block: TextBlock, following: TextBlock | None) -> None:
         text, self._lead_in = block.title, ()
         self._above = [each for each in self._above if each[0] < block.level]
         if block is not self.title:
@@ -194,7 +194,7 @@ class _Reader:
             self._add({"desc": text}, block.lines[0], is_prose=True)
         self._above.append((block.level, text))
 
-    def _add_prose(self, block: Block, following: Block | None) -> None:
+    def _add_prose(self, block: TextBlock, following: TextBlock | None) -> None:
         """What stands right above a list may say what its items are, so they are read with it."""
         text, self._lead_in = _joined(block.lines), ()
         level = max((level for level, _ in self._above), default=0)

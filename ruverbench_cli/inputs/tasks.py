@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ruverbench_cli.core.errors import FieldError, Problem
+from ruverbench_cli.core.errors import FieldError
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.read import is_sheet, read_values
 from ruverbench_cli.core.files.text import field_name, printable
@@ -15,7 +15,7 @@ from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.records import Criterion, Label, TaskFields
 from ruverbench_cli.core.work import Work
-from ruverbench_cli.inputs.attachments import failures, named_attachments, warn_of_unattached
+from ruverbench_cli.inputs.attachments import named_attachments, warn_of_unattached
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.criteria import (
     WrittenCriterion,
@@ -39,9 +39,11 @@ from ruverbench_cli.inputs.fields import (
 from ruverbench_cli.inputs.outputs import (
     BadFileError,
     Warn,
+    named_file,
     no_warning,
     read_input,
     read_output,
+    report_lost_files,
     unchanged,
 )
 from ruverbench_cli.inputs.problems import Problems
@@ -189,7 +191,6 @@ class TaskFile:
     ) -> tuple[Callable[[], Work], Work]:
         raw, where = record.getter(), record.locator()
         read = partial(_work, names, self.path, self.context)
-        file = fields.get("output_file") if is_blank(fields.get("output")) else None
         try:
             work = read(record.value, opens_file, partial(self.problems.tally, where))
         except BadFileError as error:
@@ -199,12 +200,9 @@ class TaskFile:
         def load() -> Work:
             return read(raw(), opens_file, no_warning)
 
-        for failure in failures(work.files):
-            message = f"task {as_text(fields['id'], 'id')!r} is ungraded: {failure}"
-            self.problems.bad_file(Problem(where(), message))
-        if file and opens_file:
-            return unchanged(self.path.parent / str(file), work, load), work
-        return unchanged(self.path, work, load) if work.files else load, work
+        report_lost_files(as_text(fields["id"], "id"), where, work, self.problems)
+        file = opens_file and named_file(fields, "output")
+        return unchanged(self.path, file, work, load), work
 
 
 def _work(

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.files.text import MB, opened
@@ -99,11 +99,8 @@ def _file_digest(path: Path) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _digest(path: Path, *_version: int) -> str:
-    found = hashlib.sha256()
     with opened(path, MAX_BYTES) as file:
-        while chunk := file.read(MB):
-            found.update(chunk)
-    return found.hexdigest()[:16]
+        return hashlib.file_digest(cast("io.BufferedReader", file), "sha256").hexdigest()[:16]
 
 
 @dataclass(frozen=True)

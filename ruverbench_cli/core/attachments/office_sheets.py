@@ -13,14 +13,13 @@ from xml.etree.ElementTree import Element, fromstring
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import is_date_format, is_timedelta_format
-from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
 from openpyxl.worksheet._reader import FORMULA_TAG
 from openpyxl.worksheet.worksheet import Worksheet
 
 from ruverbench_cli.core.attachments.content import MAX_PAGES, Page, over_limit
-from ruverbench_cli.core.files.workbooks import RichTextParser, cell_text, shared_strings
+from ruverbench_cli.core.files.workbooks import RichTextParser, cell_text, prepare
 
 if TYPE_CHECKING:
     from ruverbench_cli.core.attachments.office import Package
@@ -32,7 +31,7 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
 _STALE = "[The file asks to be recalculated: a formula's stored result may be only a placeholder]"
 
 
-class _Parser(RichTextParser):
+class _FormulaParser(RichTextParser):
     """`iter_rows` gives a value or a formula, trusts the stated size, and fills every gap."""
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
@@ -48,23 +47,18 @@ class _Parser(RichTextParser):
 
 
 def sheet_pages(file: BinaryIO, package: "Package", main: str) -> Iterator[Page]:
-    # Not `load_workbook`, which passes over a missing sheet and fails on some charts.
     reader = ExcelReader(file, read_only=True, keep_links=False)
-    with warnings.catch_warnings(action="ignore"):
-        reader.read_manifest()
-        reader.read_workbook()
-        apply_stylesheet(reader.archive, reader.wb)
+    strings = prepare(reader)
     over_limit(len(reader.parser.sheets), MAX_PAGES, "sheets")
     blank: Any = Worksheet(reader.wb)
     style = cache(lambda number: ReadOnlyCell(blank, 1, 1, None, "n", number or 0))
-    strings = list(shared_strings(reader))
     links, book = package.links(main), fromstring(package.archive.read(main))
     is_stale = any(each.get("fullCalcOnLoad") in _TRUE for each in book.iterfind("{*}calcPr"))
     for at, sheet in enumerate(reader.parser.sheets):
         part, has_result = links[sheet.id or ""].target, False
         package.write("[This sheet is hidden]" if sheet.state != "visible" else "")
         with package.archive.open(part) as source, warnings.catch_warnings(action="ignore"):
-            parser = _Parser(source, strings, data_only=True)
+            parser = _FormulaParser(source, strings, data_only=True)
             for _, row in parser.parse():
                 cells = [cell for cell in row if cell["value"] is not None or "formula" in cell]
                 has_result |= any("formula" in cell and cell["value"] is not None for cell in cells)
@@ -83,7 +77,7 @@ def sheet_pages(file: BinaryIO, package: "Package", main: str) -> Iterator[Page]
         yield rest
 
 
-def _layout(parser: _Parser) -> dict[str, list[str]]:
+def _layout(parser: _FormulaParser) -> dict[str, list[str]]:
     rows, columns = parser.row_dimensions.items(), parser.column_dimensions.items()
     return {
         "Merged cells": [each.ref for each in getattr(parser.merged_cells, "mergeCell", ())],

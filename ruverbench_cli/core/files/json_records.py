@@ -154,7 +154,7 @@ def _reread(path: Path, offset: int, size: int, checksum: int) -> Any:
         file.seek(offset)
         data = file.read(size)
     if hash(data) != checksum:
-        raise InputError(f"{path}: changed while it was in use; run the command again")
+        raise limits.changed(path)
     return loads(decode(data, path).strip())
 
 

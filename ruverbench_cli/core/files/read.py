@@ -26,10 +26,7 @@ def read_parquet_records(path: Path) -> Iterator[Record]:
             for line in batch.write_ndjson().split("\n")[:-1]:
                 size, row = size + len(line), row + 1
                 if size > limit:
-                    raise InputError(
-                        f"{path}: unpacked, it is over the limit of {limit // limits.MB} MB; "
-                        "split it (JSONL has the highest limit)"
-                    )
+                    raise limits.unpacked_too_large(path, limit)
                 yield Record(parse(line, path, row), path, row)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]

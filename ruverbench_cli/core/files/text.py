@@ -56,10 +56,7 @@ def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
                 return
             may_pass = size * _BEST_RATIOS[unpack] > limit
             if may_pass and _unpacks_past(unpack, path, stamp(path), limit):
-                raise InputError(
-                    f"{path}: unpacked, it is over the limit of {limit / MB:,.0f} MB "
-                    "for this kind of file; split it (JSONL has the highest limit)"
-                )
+                raise unpacked_too_large(path, limit)
             with unpack(file) as unpacked:
                 yield unpacked
     except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError):
@@ -113,6 +110,26 @@ def first_line(path: Path) -> bytes:
         return b""
     with opened(path, sys.maxsize) as file:
         return file.readline(4096)
+
+
+def starts_with(path: Path, start: re.Pattern[bytes], within: int) -> bool:
+    """False for a file that cannot be opened: reading it will say what is wrong."""
+    try:
+        with opened(path, sys.maxsize) as file:
+            return bool(start.match(file.read(within)))
+    except InputError:
+        return False
+
+
+def changed(path: Path) -> InputError:
+    return InputError(f"{path}: changed while it was in use; run the command again")
+
+
+def unpacked_too_large(path: Path, limit: int) -> InputError:
+    return InputError(
+        f"{path}: unpacked, it is over the limit of {limit / MB:,.0f} MB "
+        "for this kind of file; split it (JSONL has the highest limit)"
+    )
 
 
 def record_too_large(where: str) -> InputError:

@@ -59,13 +59,10 @@ def _sheets(reader: Any, path: Path) -> Iterator[tuple[str, list[SheetRow]]]:
         for part in reader.archive.infolist()
     )
     _check_size(path, size, limits.MAX_WORKBOOK_BYTES)
-    reader.read_manifest()
-    reader.read_workbook()
-    apply_stylesheet(reader.archive, reader.wb)
-    strings, size = list(shared_strings(reader)), 0
+    strings, size = prepare(reader), 0
     for sheet, part in reader.parser.find_sheets():
         rows, pictured = [], set(_rows_with_pictures(reader.archive, part.target))
-        for row in _Parser(reader, part.target, strings).rows():
+        for row in _ValueParser(reader, part.target, strings).rows():
             # One stored text can fill any number of cells.
             size += sum(map(len, row.cells.values()))
             _check_size(path, size, limits.MAX_DOCUMENT_BYTES)
@@ -87,22 +84,29 @@ def _rows_with_pictures(archive: Any, sheet: str) -> Iterator[int]:
 
 def _check_size(path: Path, size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(
-            f"{path}: unpacked, it is over the limit of {limit // limits.MB} MB; split it"
-        )
+        raise limits.unpacked_too_large(path, limit)
 
 
-def shared_strings(reader: Any) -> Iterator[str]:
-    """The library's reader would make 106 of 10 with a raised 6. Each is for `cell_text`."""
+def prepare(reader: Any) -> list[str]:
+    """Reads all but the sheets, and gives the shared strings, each for `cell_text`.
+
+    Not `load_workbook`, which passes over a missing sheet and fails on some charts.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        reader.read_manifest()
+        reader.read_workbook()
+        apply_stylesheet(reader.archive, reader.wb)
+    strings = []
     if part := reader.package.find(SHARED_STRINGS):
         for _, node in iterparse(reader.archive.open(part.PartName[1:])):
             if node.tag.endswith("}si"):
-                yield text_of(node)
+                strings.append(text_of(node))
                 node.clear()
+    return strings
 
 
 class RichTextParser(WorkSheetParser):
-    """Reads a cell's own text as `shared_strings` reads the others."""
+    """The library's own would make 106 of 10 with a raised 6."""
 
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
@@ -111,7 +115,7 @@ class RichTextParser(WorkSheetParser):
         return cell
 
 
-class _Parser(RichTextParser):
+class _ValueParser(RichTextParser):
     def __init__(self, reader: Any, part: str, strings: list[str]) -> None:
         book, source = reader.wb, reader.archive.open(part)
         dates, spans = book._date_formats, book._timedelta_formats  # noqa: SLF001

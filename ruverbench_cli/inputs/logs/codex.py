@@ -25,7 +25,7 @@ from ruverbench_cli.inputs.logs.base import (
     time_of,
     type_of,
 )
-from ruverbench_cli.inputs.logs.codex_lines import Thread, is_item, payload_of
+from ruverbench_cli.inputs.logs.codex_lines import CodexThread, is_item, payload_of
 from ruverbench_cli.inputs.logs.source import child_logs, named_log
 from ruverbench_cli.inputs.logs.subagents import joined, of_subagent
 
@@ -126,9 +126,9 @@ class _Session:
             facts=LogFacts("codex", model, type_of(meta, "cwd"), started),
         )
 
-    def _thread(self, lines: list[JsonObject], depth: int) -> Thread:
+    def _thread(self, lines: list[JsonObject], depth: int) -> CodexThread:
         """Its own turns, after those that it inherits. Its subagents' are set aside."""
-        meta, thread = _meta(lines), Thread(self._notes)
+        meta, thread = _meta(lines), CodexThread(self._notes)
         start = self._own_start(lines, meta)
         if _is_subagent(meta):
             self._notes.leave_out("lines that a subagent copied from its parent", start)

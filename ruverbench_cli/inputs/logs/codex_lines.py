@@ -73,7 +73,7 @@ def payload_of(line: JsonObject) -> JsonObject:
     return as_object(line.get("payload", line), "a payload")
 
 
-class Thread:
+class CodexThread:
     def __init__(self, notes: Notes) -> None:
         self.turns: list[Message] = []
         self.models: list[str] = []

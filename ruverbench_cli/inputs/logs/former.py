@@ -246,7 +246,7 @@ def _gemini_reply(entry: JsonObject, notes: Notes) -> list[Message]:
     return turn.messages()
 
 
-class _OtelThread(otel.Thread):
+class _FormerThread(otel.Thread):
     def may_be_same(self, asked: ToolCall, run: ToolCall) -> bool:
         return asked.name == run.name and not (asked.id and run.id)
 
@@ -292,5 +292,5 @@ _READERS: dict[str, Callable[[Any, Notes], list[Transcript]]] = {
     "codex exec": _codex_exec,
     "Gemini CLI": _gemini_cli,
     "OpenHands": _openhands,
-    "OpenTelemetry": lambda value, notes: otel.read(value, notes, _OtelThread),
+    "OpenTelemetry": lambda value, notes: otel.read(value, notes, _FormerThread),
 }

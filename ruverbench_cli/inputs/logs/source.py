@@ -42,7 +42,7 @@ _DAY_FOLDERS = "[0-9][0-9][0-9][0-9]/[0-9][0-9]/[0-9][0-9]"
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class LogHeader:
     """Where a file stands among its session's, for agents that give each thread a file."""
 
     path: Path
@@ -258,13 +258,13 @@ def _is_cut_short(line: bytes) -> bool:
     return text.startswith("{") and _end_of_first(text) < len(text)
 
 
-def header_of(path: Path) -> Header | None:
+def header_of(path: Path) -> LogHeader | None:
     try:
         with opened(path, sys.maxsize) as file:
             start = file.read(1000)
             if match := _GEMINI_HEADER.match(start):
                 parent = path.absolute().parent.name if _GEMINI_SUBAGENT.search(start) else ""
-                return Header(path, match[1].decode(), parent)
+                return LogHeader(path, match[1].decode(), parent)
             if b'"payload"' not in start:
                 return None
             line = (start + file.readline(MAX_RECORD_BYTES)).partition(b"\n")[0]
@@ -281,19 +281,19 @@ def _codex_parent(meta: dict[str, Any]) -> str:
     return str(meta.get("parent_thread_id") or spawn.get("parent_thread_id") or "")
 
 
-def _codex_header(path: Path, line: Any) -> Header | None:
+def _codex_header(path: Path, line: Any) -> LogHeader | None:
     if line["type"] != "session_meta":
         return None
     thread = str(line["payload"]["id"])
     # After a revert, a thread goes on in a file named `<thread>_<rollout>`.
     rollout = unpacked_name(path).stem.partition(f"{thread}_")[2]
     if rollout and line["payload"].get("history_mode") == "paginated":
-        return Header(path, rollout, thread)
-    return Header(path, thread, _codex_parent(line["payload"]))
+        return LogHeader(path, rollout, thread)
+    return LogHeader(path, thread, _codex_parent(line["payload"]))
 
 
 @lru_cache(maxsize=2048)
-def _headers_in(folder: Path, _stamp: object) -> list[Header]:
+def _headers_in(folder: Path, _stamp: object) -> list[LogHeader]:
     """Cached, or each of a folder's logs would read all the others."""
     files = sorted(path for path in folder.iterdir() if path.is_file())
     return [header for header in map(header_of, files) if header]
