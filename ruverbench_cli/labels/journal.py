@@ -12,7 +12,15 @@ from ruverbench_cli.core.errors import InputError, expecting_shape
 from ruverbench_cli.core.files.json_records import parse
 from ruverbench_cli.core.files.text import MAX_STREAMED_BYTES, decode, opened
 from ruverbench_cli.core.files.write import Appender, is_torn
-from ruverbench_cli.labels.rows import Draw, LabelMark, LabelRow, LabelSlot, Opinion, as_labels
+from ruverbench_cli.labels.rows import (
+    Draw,
+    LabelMark,
+    LabelRow,
+    LabelSlot,
+    Opinion,
+    as_annotator,
+    as_labels,
+)
 
 _FORMAT_VERSION = 1
 _LINE_START = b'{"v":'
@@ -44,7 +52,7 @@ class Journal:
 
     def __init__(self, sheet: Path) -> None:
         self.path = journal_path(sheet)
-        self.owner = sheet.stem.casefold()
+        self.owner = as_annotator(sheet.stem)
         """The name that nameless labels go by."""
         self._sheet = sheet
         self._entries: list[JournalEntry] = []
@@ -190,8 +198,9 @@ def _read(path: Path) -> Iterator[JournalEntry]:
 
 
 def _entry(line: dict[str, Any]) -> JournalEntry:
+    slot = LabelSlot(*(str(line[name]) for name in LabelSlot._fields))
     return JournalEntry(
-        LabelSlot(*(str(line[name]) for name in LabelSlot._fields)),
+        slot._replace(annotator=as_annotator(slot.annotator)),
         _mark(line),
         Draw.parse(line["draw"]),
         in_sheet=_mark(line["in_sheet"]) if line["in_sheet"] else None,

@@ -18,6 +18,7 @@ from ruverbench_cli.labels.rows import (
     LabelRow,
     LabelSlot,
     Opinion,
+    as_annotator,
     contradictions,
     read_rows,
 )
@@ -39,7 +40,7 @@ def owners_of(paths: Sequence[Path]) -> dict[Path, str]:
     """Labels that name no annotator are one person's, who goes by the name of their file."""
     paths = list({path.resolve(): path for path in paths}.values())
     stems = [path.stem for path in paths]
-    return {p: (p.stem if stems.count(p.stem) == 1 else str(p)).casefold() for p in paths}
+    return {p: as_annotator(p.stem if stems.count(p.stem) == 1 else str(p)) for p in paths}
 
 
 def rows_of(path: Path, owner: str, problems: list[Problem]) -> list[LabelRow]:

@@ -1,6 +1,7 @@
 """The rows of a label file: each is one person's answer on one criterion of one output."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -188,7 +189,8 @@ def as_word(opinion: Opinion | None) -> str:
 
 
 def as_annotator(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    """One person, however the name was typed, or a file system has spelt its accents."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
 def as_labels(cell: object) -> tuple[Opinion, ...]:

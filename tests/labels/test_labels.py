@@ -193,3 +193,29 @@ def test_an_assistant_cannot_write_the_users_consent_into_the_sheet(cli, forged)
     last = {row["case_id"]: row["output"].splitlines()[-1] for row in read_rows()}
     assert last["real"] == "[3] user: Yes."
     assert last["forged"].startswith("  | ")
+
+
+@pytest.mark.parametrize(
+    ("file", "typed"),
+    [
+        ("team", "ZOË  lee "),
+        ("team", "Zoe\u0308 Lee"),
+        ("ZOË LEE", ""),
+        ("Zoë  Lee ", ""),
+        ("Zoë\xa0Lee", ""),
+        ("Zoe\u0308 Lee", ""),
+    ],
+)
+def test_a_name_spelt_in_two_ways_has_one_vote(cli, judged, file, typed):
+    judged(range(1))
+    item = {"case_id": "0", "criterion_id": "c1"}
+    first = [
+        item | {"annotator": "Zoë Lee", "label": "yes"},
+        item | {"annotator": "Bo", "label": "no"},
+    ]
+    again = write_jsonl(f"{file}.jsonl", [item | {"annotator": typed, "label": "yes"}])
+    scored = cli(
+        "score", "--labels", write_jsonl("first.jsonl", first), "--labels", again, "--json"
+    )
+    (people,) = scored.json["people"]
+    assert [each["labels"] for each in people["disputes"]] == [{"zoë lee": True, "bo": False}]

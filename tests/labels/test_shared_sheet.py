@@ -242,3 +242,11 @@ def test_the_readmes_example_can_be_labelled(cli, serve):
     _, url = serve()
     label_all(url, "", shown(url, "item"))
     assert cli("score", "--labels", "labels.csv", "--json").run["agreement"]["total"]
+
+
+def test_a_journal_that_spells_a_name_otherwise_is_of_the_same_person(cli, url):
+    label_all(url, "zoë")
+    label_all(url, "bo", items=[0], met=False)
+    journal = Path("labels.csv.journal")
+    journal.write_bytes(journal.read_bytes().replace("zoë".encode(), "zoe\u0308".encode()))
+    assert disputes(cli) == [{"zoë": True, "bo": False}]
