@@ -1,7 +1,7 @@
 """The seam between judging and a model: a `Request` goes in, a `Reply` or a `Retry` comes out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import orjson
@@ -153,6 +153,14 @@ class Retry:
     kind: str = "server"
     """`rate_limit`, `capacity`, `unreachable`, `deadline`, `adapted`, `empty` or `server`."""
     wait: float | None = None
+
+
+def reply_of(outcome: Reply | Retry) -> Reply:
+    return outcome.reply if isinstance(outcome, Retry) else outcome
+
+
+def with_reply(outcome: Reply | Retry, reply: Reply) -> Reply | Retry:
+    return replace(outcome, reply=reply) if isinstance(outcome, Retry) else reply
 
 
 class Backend(Protocol[_Sent]):

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ruverbench_cli.core.errors import BudgetError, TooDearError, expecting_shape
+from ruverbench_cli.core.errors import BudgetError, TooDearError
 from ruverbench_cli.core.identities import digest
 from ruverbench_cli.core.records import RUN_FIELDS, Run
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.judge import Call, RequestKey
-from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
+from ruverbench_cli.models.calls import ChatRequest, Reply, Retry, reply_of, with_reply
 from ruverbench_cli.models.flow.budget import Budget, Meter, Quote
 from ruverbench_cli.models.model import chat_model
 from ruverbench_cli.models.prices import billed_cost, find_pricing
@@ -82,8 +82,8 @@ class Ledger:
 
     def __init__(self, store: Store) -> None:
         self._store, self.path = store, store.side_path("batches")
-        with expecting_shape(self.path, "a list of batch jobs"):
-            self.jobs = list(map(_unpacked, store.read_side("batches", [])))
+        with store.reading("batches") as stored:
+            self.jobs = list(map(_unpacked, stored))
 
     def save(self) -> None:
         self._store.write_side("batches", list(map(_packed, self.jobs)))
@@ -170,7 +170,7 @@ class BatchAccount:
     def enter(self, name: str, sent: Sent, outcome: Reply | Retry) -> Reply | Retry:
         """A result, with its cost."""
         tally, quote = self._tally, self._quotes.pop(name, None)
-        reply = outcome.reply if isinstance(outcome, Retry) else outcome
+        reply = reply_of(outcome)
         reply = replace(reply, cost=billed_cost(self._pricing, reply))
         tally.calls += 1
         tally.usage += reply.usage
@@ -189,7 +189,7 @@ class BatchAccount:
             return cut_short
         if isinstance(outcome, Retry) and outcome.kind == "adapted":
             self.refund([name])
-        return replace(outcome, reply=reply) if isinstance(outcome, Retry) else reply
+        return with_reply(outcome, reply)
 
     def refund(self, names: Iterable[str]) -> None:
         """Requests that the provider turned away unread count as never sent."""

@@ -9,20 +9,21 @@ from pathlib import Path
 
 import orjson
 
-from ruverbench_cli.core.errors import (
-    EndpointError,
-    InputError,
-    Problem,
-    UsageError,
-    expecting_shape,
-    report,
-)
+from ruverbench_cli.core.errors import EndpointError, InputError, Problem, UsageError, report
 from ruverbench_cli.core.files.json_records import read_json_records
 from ruverbench_cli.core.identities import digest, run_hash
 from ruverbench_cli.core.records import ANSWERED
 from ruverbench_cli.judges.judge import Call, ModelJudge, RequestKey
 from ruverbench_cli.judges.view import Excerpt, UnsentError, View
-from ruverbench_cli.models.calls import ChatRequest, Reply, Request, Retry, Usage
+from ruverbench_cli.models.calls import (
+    ChatRequest,
+    Reply,
+    Request,
+    Retry,
+    Usage,
+    reply_of,
+    with_reply,
+)
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.models.wire.dialect import Dialect, Lessons, Sent
 from ruverbench_cli.models.wire.failures import NEEDS_RESPONSES, ROUTE
@@ -139,7 +140,7 @@ class BatchExchange:
     def adapt_to(self, error: str) -> bool:
         """Whether a job that failed as a whole is worth sending by the other route."""
         is_news = ROUTE not in self.lessons.refused and NEEDS_RESPONSES.search(error)
-        if not (is_news and self._dialect.refusals.leave_chat_route()):
+        if not (is_news and self._dialect.leave_chat_route()):
             return False
         self._save_lessons()
         return True
@@ -237,7 +238,7 @@ class BatchExchange:
         """A request's hash leaves out the batch size, so it may be one that another run asked."""
         key = call.request_key
         if ticket:
-            return ticket.run == hearing.docket.runs[call.judge.key] or key in due_at_first(hearing)
+            return ticket.run == hearing.plan.runs[call.judge.key] or key in due_at_first(hearing)
         is_full = len(call.criteria) == self.settings.batch_size
         return key in due_at_first(hearing) or is_full or key in _due_calls(hearing)
 
@@ -304,13 +305,13 @@ class BatchExchange:
             self._tally.stop_cause = error
             return None
         outcome = self.account.enter(name, sent, outcome)
-        reply = replace(_reply_of(outcome), endpoint=self.settings.shown_endpoint if ticket else "")
-        return replace(outcome, reply=reply) if isinstance(outcome, Retry) else reply
+        reply = replace(reply_of(outcome), endpoint=self.settings.shown_endpoint if ticket else "")
+        return with_reply(outcome, reply)
 
     def _store_for_later(self, name: str, ticket: Ticket, response: tuple[int, object]) -> None:
         """An answer that this command has no use for, under the run and the text that it is to."""
         if outcome := self._read(name, ticket.sent, response, ticket):
-            asked = (self._store, self._judge, ticket.blanks, _reply_of(outcome))
+            asked = (self._store, self._judge, ticket.blanks, reply_of(outcome))
             first = ticket.blanks[0]
             cases = [c for plan in self._askers if (c := plan.dataset.by_id.get(first.case_id))]
             same = next((case for case in cases if case.output_hash == first.output_hash), None)
@@ -326,7 +327,7 @@ class BatchExchange:
     def _take(
         self, hearing: Hearing, call: Call, excerpt: Excerpt, name: str, outcome: Reply | Retry
     ) -> None:
-        reply = _reply_of(outcome)
+        reply = reply_of(outcome)
         lines = hearing.store_reply(call, reply, excerpt)
         if is_unreadable(call, reply, lines) and name not in self._unreadable:
             self._unreadable.add(name)
@@ -336,8 +337,8 @@ class BatchExchange:
     def _read_lessons(self) -> Lessons:
         """A round can take a day, so what a command learns of an endpoint is kept for the next."""
         path = self._store.side_path("refusals")
-        with expecting_shape(path, "a list of refused parameters"):
-            own = self._store.read_side("refusals", {}).get(self._lessons_key, {})
+        with self._store.reading("refusals") as by_judge:
+            own = by_judge.get(self._lessons_key, {})
             refused, accepted = (set(own.get(name, ())) for name in ("refused", "accepted"))
             lessons = Lessons(
                 refused, accepted, dict(own.get("trials", {})), own.get("highest_cap")
@@ -347,7 +348,8 @@ class BatchExchange:
         return lessons
 
     def _save_lessons(self) -> None:
-        by_judge = self._store.read_side("refusals", {})
+        with self._store.reading("refusals") as stored:
+            by_judge = dict(stored)
         if self.lessons.has_changes or self._lessons_key in by_judge:
             self._store.write_side("refusals", by_judge | {self._lessons_key: self.lessons})
 
@@ -359,7 +361,3 @@ def _due_calls(hearing: Hearing) -> dict[RequestKey, Call]:
 def _as_chat(request: Request) -> ChatRequest:
     assert isinstance(request, ChatRequest), "an endpoint takes no other kind"
     return request
-
-
-def _reply_of(outcome: Reply | Retry) -> Reply:
-    return outcome.reply if isinstance(outcome, Retry) else outcome

@@ -3,112 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ruverbench_cli.core import identities
-from ruverbench_cli.core.errors import RuverbenchError, ServedModelError
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import (
-    ANSWERED,
-    RUN_FIELDS,
-    VERDICT_FIELDS,
-    Case,
-    Criterion,
-    Dataset,
-    Verdict,
-)
-from ruverbench_cli.judges.judge import (
-    Answers,
-    Call,
-    Dossier,
-    Judge,
-    ModelJudge,
-    RequestKey,
-    Ruling,
-)
+from ruverbench_cli.core.records import ANSWERED, VERDICT_FIELDS, Case, Criterion, Verdict
+from ruverbench_cli.judges.judge import Answers, Call, Dossier, RequestKey, Ruling
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Usage
 from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.answering import store_answer
-from ruverbench_cli.runs.evaluations import dataset_fields
 from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, total_bill
-from ruverbench_cli.runs.store import Store
-from ruverbench_cli.runs.tally import Tally
 
-_STRAYS_IN_A_ROW = 3
+if TYPE_CHECKING:
+    from ruverbench_cli.runs.plan import Plan
+
 _INHERITED = (*REUSED_FIELDS, "sample", "call_size", "members", "held_out")
-_grader_of = itemgetter(*(name for name in RUN_FIELDS if name not in {"dataset", "system"}))
-_run_of, _verdict_of = itemgetter(*RUN_FIELDS), itemgetter(*VERDICT_FIELDS)
-
-
-class Docket:
-    """What the hearings of one judge on one dataset share: where their lines go, and as whose."""
-
-    def __init__(
-        self, judge: Judge, dataset: Dataset, store: Store, tally: Tally, evaluation: str
-    ) -> None:
-        self.judge, self.dataset, self.store, self.tally = judge, dataset, store, tally
-        self.runs = {each.key: store.served.run(each, dataset) for each in judge.family}
-        self.notebook = replace(store.notebook, pins={k: run.pin for k, run in self.runs.items()})
-        self._strays: Counter[str] = Counter()
-        self.stop_cause: RuverbenchError | None = None
-        """Why calls were left unmade."""
-        shared = dataset_fields(self.dataset, store.path) if store.path else {}
-        self._fields: dict[str, dict[str, Any]] = {
-            key: {
-                **{name: getattr(run, name) for name in RUN_FIELDS},
-                **shared,
-                "evaluation": evaluation,
-                "part_of": "" if key == self.judge.key else self.judge.prompt_hash,
-            }
-            for key, run in self.runs.items()
-        }
-        self.keys = {_run_of(fields): key for key, fields in self._fields.items()}
-        """The judge that each run in the log belongs to."""
-        self.graders = {_grader_of(fields): key for key, fields in self._fields.items()}
-        """The same for its runs on other data, or under other names."""
-
-    @property
-    def has_met_another_model(self) -> bool:
-        return isinstance(self.stop_cause, ServedModelError)
-
-    def is_answer_of(self, judge: ModelJudge, blank: Line, reply: Reply) -> bool:
-        """Another model's is asked for again. After a few in a row, no more calls are made."""
-        served = vars(blank) | {"served_model": reply.served_model}
-        if reply.status != "ok":
-            return True
-        if self.store.served.pin_of(served) == blank.pin:
-            self._strays[judge.key] = 0
-            return True
-        self.tally.strays += 1
-        self._strays[judge.key] += 1
-        if self._strays[judge.key] >= _STRAYS_IN_A_ROW and not self.has_met_another_model:
-            self.store.learn_served(judge, None)
-            self.stop_cause = ServedModelError(
-                f"Stopped: {judge.model.name} is now served as {reply.served_model or 'unnamed'}. "
-                "That is another model than gave the stored verdicts, so it has a run of its own, "
-                "in which everything is judged again."
-            )
-        return False
-
-    def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
-        return Line(
-            case_id=case.id,
-            criterion_id=criterion.id,
-            output_hash=case.output_hash or "",
-            criterion_hash=criterion_hash(criterion),
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-            **self._fields[judge.key],
-            **fields,
-        )
+_verdict_of = itemgetter(*VERDICT_FIELDS)
 
 
 class Hearing:
-    def __init__(self, docket: Docket, case: Case) -> None:
-        self.docket, self.case = docket, case
-        self.answers, self.open = Answers(notebook=docket.notebook), set(case.criteria)
+    def __init__(self, plan: "Plan", case: Case) -> None:
+        self.plan, self.case = plan, case
+        self.answers, self.open = Answers(notebook=plan.notebook), set(case.criteria)
         self._rows: dict[tuple[str, str], list[Row]] = {}
         """By a judge's key and a criterion's id, failures included."""
         self._paid: dict[tuple[str, int, str], dict[str, Row]] = {}
@@ -130,9 +48,9 @@ class Hearing:
         for row in rows:
             if is_own_case := row["case_id"] == self.case.id:
                 self._note_paid(row)
-            if is_own_case and (key := self.docket.keys.get(_run_of(row))):
-                by_content[row["criterion_hash"]].append((key, row))
-            elif row["status"] in ANSWERED and (key := self.docket.graders.get(_grader_of(row))):
+            if is_own_case and self.plan.owns(row):
+                by_content[row["criterion_hash"]].append((self.plan.judge_of(row), row))
+            elif row["status"] in ANSWERED and (key := self.plan.grader_of(row)):
                 self._elsewhere.setdefault((key, row["criterion_hash"]), {})[row["sample"]] = row
         hashes = [criterion_hash(criterion) for criterion in self.case.criteria]
         uses = Counter(hashes)
@@ -147,7 +65,7 @@ class Hearing:
                     self._rows.setdefault((key, name), []).append(row)
                 is_final = row["exact"] and row["status"] == "undecidable"
                 if is_final and not self.answers.said.get((key, name)):
-                    self.docket.tally.fail(row["status"], row["error"])
+                    self.plan.tally.fail(row["status"], row["error"])
                 if is_final or row["status"] in ANSWERED:
                     self._say(key, name, row)
         return self._close(self.case.criteria)
@@ -159,7 +77,7 @@ class Hearing:
         while self.open:
             calls: list[Call] = []
             free: list[Line] = []
-            for step in self.docket.judge.next_steps(view, self.case.criteria, self.answers):
+            for step in self.plan.judge.next_steps(view, self.case.criteria, self.answers):
                 if isinstance(step, Ruling):
                     free.append(self._ruling_line(step))
                     # Where a judge has members, the failure was counted as theirs.
@@ -167,13 +85,13 @@ class Hearing:
                     if step.verdict.answer is None and is_own:
                         self._fail(step)
                 elif self._is_reusable(step):
-                    self.docket.tally.reused += len(step.criteria)
+                    self.plan.tally.reused += len(step.criteria)
                     free += self._reused_lines(step)
                 elif self.lacks(step):
                     calls.append(step)
             if not free:
                 # Only members can want the same request, and telling costs a hash for each call.
-                return self._marked(_distinct(calls) if self.docket.judge.is_composite else calls)
+                return self._marked(_distinct(calls) if self.plan.judge.is_composite else calls)
             self.store(free)
             self._hear(free)
         return []
@@ -181,7 +99,7 @@ class Hearing:
     def foreseen(self, view: View, at_worst: bool) -> list[Call]:
         """The calls of a whole run, as far as they can be told without any answer."""
         self.calls(view)
-        calls = self.docket.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
+        calls = self.plan.judge.foreseen(view, self.case.criteria, self.answers, at_worst)
         return self._marked([call for call in calls if not self._is_reusable(call)])
 
     @property
@@ -217,7 +135,7 @@ class Hearing:
         reply = limit.checked(reply) if limit else reply
         blanks = self.blank_lines(call, excerpt)
         lines = store_answer(
-            self.docket.store,
+            self.plan.store,
             call.judge,
             blanks,
             reply,
@@ -226,14 +144,14 @@ class Hearing:
             excerpt=excerpt,
             criteria=call.criteria,
         )
-        if not self.docket.is_answer_of(call.judge, blanks[0], reply):
+        if not self.plan.is_answer_of(call.judge, blanks[0], reply):
             # A second answer from that model is paid for, but is no second verdict.
             is_new = call.request_key not in self._strayed
             self._strayed.add(call.request_key)
-            self.docket.store.append(lines if is_new else list(map(_as_bill, lines)))
+            self.plan.store.append(lines if is_new else list(map(_as_bill, lines)))
             return []
         if excerpt and limit and self._has_overflowed(limit, call, reply, excerpt):
-            self.docket.tally.overflows += 1
+            self.plan.tally.overflows += 1
             self.store(lines if reply.usage != Usage() else [])
             return []
         self.store(lines)
@@ -242,24 +160,24 @@ class Hearing:
         return [line for line in lines if line.criterion_id in undecided or not call.portion]
 
     def store(self, lines: Sequence[Line]) -> None:
-        self.docket.store.append(lines)
+        self.plan.store.append(lines)
         for row in map(vars, lines):
             self._note_paid(row)
-            key = self.docket.keys[_run_of(row)]
+            key = self.plan.judge_of(row)
             self._rows.setdefault((key, row["criterion_id"]), []).append(row)
 
     def conclude(self, lines: Sequence[Line]) -> None:
         """Takes stored lines, failures too, as a call's last word for this command."""
         for line in lines:
             if line.status not in ANSWERED:
-                self.docket.tally.fail(line.status, line.error)
+                self.plan.tally.fail(line.status, line.error)
         self._hear(lines)
 
     def _inherit(self) -> None:
         """Copies the verdicts of a log that has been renamed or moved."""
-        judges = {judge.key: judge for judge in self.docket.judge.family}
+        judges = {judge.key: judge for judge in self.plan.judge.family}
         lines = [
-            self.docket.line(
+            self.plan.line(
                 judge, self.case, criterion, reused=True, **{name: row[name] for name in _INHERITED}
             )
             for criterion in self.case.criteria
@@ -269,14 +187,14 @@ class Hearing:
             if sample not in self.answers.samples(judge, criterion)
         ]
         self._elsewhere = {}
-        self.docket.tally.reused += len({line.criterion_id for line in lines})
+        self.plan.tally.reused += len({line.criterion_id for line in lines})
         self.store(lines)
         self._hear(lines)
 
     def _fail(self, ruling: Ruling) -> None:
-        self.docket.tally.fail(ruling.verdict.status, ruling.verdict.error)
+        self.plan.tally.fail(ruling.verdict.status, ruling.verdict.error)
         if ruling.verdict.status == "too_long":
-            self.docket.store.save_limits()
+            self.plan.store.save_limits()
 
     def _undecided(self, call: Call) -> list[Criterion]:
         return [c for c in call.criteria if call.sample not in self.answers.samples(call.judge, c)]
@@ -290,14 +208,14 @@ class Hearing:
             limit.note_overflow(call.text_key, size, reply.overflow, call.judge.settings)
             limit.cause = reply.error
         if was_passed or (reply.status == "ok" and limit.note_answer(size)):
-            self.docket.store.save_limits()
+            self.plan.store.save_limits()
         return was_passed
 
     def _hear(self, lines: Sequence[Line]) -> None:
         for row in map(vars, lines):
-            self._say(self.docket.keys[_run_of(row)], row["criterion_id"], row)
+            self._say(self.plan.judge_of(row), row["criterion_id"], row)
         names = {line.criterion_id for line in lines}
-        self.docket.tally.done += self._close([c for c in self.case.criteria if c.id in names])
+        self.plan.tally.done += self._close([c for c in self.case.criteria if c.id in names])
 
     def _say(self, key: str, criterion_id: str, row: Row) -> None:
         samples = self.answers.said.setdefault((key, criterion_id), {})
@@ -311,9 +229,7 @@ class Hearing:
     def _close(self, criteria: Sequence[Criterion]) -> int:
         """How many of these have just had their last word."""
         before = len(self.open)
-        self.open.difference_update(
-            c for c in criteria if self.docket.judge.verdict(c, self.answers)
-        )
+        self.open.difference_update(c for c in criteria if self.plan.judge.verdict(c, self.answers))
         if not self.open:
             self._rows, self._paid = {}, {}
         return before - len(self.open)
@@ -323,7 +239,7 @@ class Hearing:
         return len(self._paid_for(call)) >= len(call.criteria) and self.lacks(call)
 
     def _paid_for(self, call: Call) -> dict[str, Row]:
-        pin = self.docket.runs[call.judge.key].pin
+        pin = self.plan.runs[call.judge.key].pin
         return self._paid.get((*call.request_key, pin), {}) if self._paid else {}
 
     def _reused_lines(self, call: Call) -> list[Line]:
@@ -334,9 +250,7 @@ class Hearing:
     def _call_lines(self, call: Call, fields: Sequence[Mapping[str, Any]]) -> list[Line]:
         shared = {"sample": call.sample, "request_hash": call.request_hash}
         return [
-            self.docket.line(
-                call.judge, self.case, criterion, call_size=len(fields), **shared, **own
-            )
+            self.plan.line(call.judge, self.case, criterion, call_size=len(fields), **shared, **own)
             for criterion, own in zip(call.criteria, fields, strict=True)
         ]
 
@@ -356,7 +270,7 @@ class Hearing:
                 {name: v.answer for name, v in said.items() if v and v.answer is not None},
                 {name: self._rows.get((key, criterion.id), []) for key, name in names.items()},
             )
-        return self.docket.line(judge, self.case, criterion, **fields)
+        return self.plan.line(judge, self.case, criterion, **fields)
 
     def _marked(self, calls: Sequence[Call]) -> list[Call]:
         """Once a prefix is shared it stays so, for the last call on it has to read the cache."""

@@ -182,7 +182,7 @@ class Runner:
         ask = partial(self._ask, dispatcher, hearing, view, priority)
 
         def due() -> list[Call]:
-            calls = () if hearing.docket.has_met_another_model else hearing.calls(view)
+            calls = () if hearing.plan.has_met_another_model else hearing.calls(view)
             return [c for c in calls if c.judge.model.key == dispatcher.model.key]
 
         cached: set[object] = set()
@@ -215,7 +215,7 @@ class Runner:
 
         def request() -> Request:
             nonlocal sent
-            if hearing.docket.has_met_another_model:
+            if hearing.plan.has_met_another_model:
                 raise _WithdrawnError
             built, sent = build(call, view)
             return built

@@ -1,7 +1,7 @@
 """A log that a command resumes and adds to, with the files beside it. See `docs/formats.md`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -46,7 +46,16 @@ _RECENT_LINES = 5000
 
 SideFile = Literal["batches", "refusals", "drafts", "parts", "limits", "served", "probes", "audit"]
 
-PART_START = b'{"v":1,"part":'
+_JSON_FILES: dict[SideFile, tuple[str, type]] = {
+    "batches": ("batch jobs", list),
+    "refusals": ("refused parameters", dict),
+    "drafts": ("drafted guidance", dict),
+    "limits": ("judges' limits", dict),
+    "served": ("served models", dict),
+    "audit": ("audits", list),
+}
+"""What each of those that hold one JSON value lists, and in what."""
+_PART_START = b'{"v":1,"part":'
 
 
 def scored_columns(text: bool) -> list[str]:
@@ -80,7 +89,7 @@ class Store:
             )
         self.path, self._runs = path, runs
         self._appender = Appender(path, LINE_START) if path else None
-        self._parts = Appender(self.side_path("parts"), PART_START, path) if path else None
+        self._parts = Appender(self.side_path("parts"), _PART_START, path) if path else None
         self._notebook = None if path else Notebook({} if limits is None else limits)
         self._holders, self._lock = 0, ExitStack()
         self._left_as: tuple[int, int] | None = None
@@ -135,11 +144,10 @@ class Store:
     @property
     def notebook(self) -> Notebook:
         if self._notebook is None:
-            with expecting_shape(self.side_path("limits"), "a list of judges' limits"):
-                stored = self.read_side("limits", {}).items()
-                notebook = Notebook({key: ContextLimit(**limit) for key, limit in stored})
+            with self.reading("limits") as limits:
+                notebook = Notebook({key: ContextLimit(**each) for key, each in limits.items()})
             self._loaded()
-            read_parts(self.side_path("parts"), notebook, self._served)
+            _read_parts(self.side_path("parts"), notebook, self._served)
             self._notebook = notebook
         return self._notebook
 
@@ -157,8 +165,12 @@ class Store:
     def add_evidence(
         self, part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
     ) -> None:
-        record = part_record(part, blank, found, bill)
-        enter(record, self.notebook, self.served)
+        """`blank` is a line of the call that read the part. `found` is by the criterion's hash."""
+        names = ("output_hash", "request_hash", "sample", *SERVED_FIELDS)
+        call = {name: getattr(blank, name) for name in names}
+        evidence = {name: {"citations": e.citations, "note": e.note} for name, e in found.items()}
+        record = {"v": 1, "part": part, **call, "evidence": evidence, "bill": bill}
+        _enter_evidence(record, self.notebook, self.served)
         if self._parts and self._holders:
             self._parts.append([record])
 
@@ -216,15 +228,15 @@ class Store:
         assert self.path
         return beside(self.path, name)
 
-    def read_side(self, name: SideFile, absent: Any) -> Any:
-        """Its JSON. Call this within `expecting_shape`."""
-        return _read_json(self.side_path(name), absent)
+    def reading(self, name: SideFile) -> AbstractContextManager[Any]:
+        """Its JSON. Whatever the block finds wrong with its shape is reported as the file's."""
+        assert self.path
+        return _reading(self.path, name)
 
     def awaited_runs(self) -> set[str]:
         """The hashes of those whose answers an outstanding batch job holds."""
-        with expecting_shape(self.side_path("batches"), "a list of batch jobs"):
-            jobs = (job for job in self.read_side("batches", []) if not job.get("was_collected"))
-            return {run for job in jobs for run in job["runs"]}
+        with self.reading("batches") as jobs:
+            return {run for job in jobs if not job.get("was_collected") for run in job["runs"]}
 
     def write_side(self, name: SideFile, value: Collection[Any]) -> None:
         """The file exists only while it has something to hold."""
@@ -276,29 +288,22 @@ def beside(path: Path, name: SideFile) -> Path:
 
 
 def read_asked(log_path: Path) -> dict[str, str | None]:
-    path = beside(log_path, "served")
-    with expecting_shape(path, "a list of served models"):
-        return {address: model and str(model) for address, model in _read_json(path, {}).items()}
+    with _reading(log_path, "served") as asked:
+        return {address: model and str(model) for address, model in asked.items()}
 
 
-def _read_json(path: Path, absent: Any) -> Any:
-    if not path.exists():
-        return absent
-    with opened(path, MAX_STREAMED_BYTES) as file:
-        return orjson.loads(file.read())
+@contextmanager
+def _reading(log_path: Path, name: SideFile) -> Iterator[Any]:
+    path, (listed, empty) = beside(log_path, name), _JSON_FILES[name]
+    with expecting_shape(path, f"a list of {listed}"):
+        value = empty()
+        if path.exists():
+            with opened(path, MAX_STREAMED_BYTES) as file:
+                value = orjson.loads(file.read())
+        yield value
 
 
-def part_record(
-    part: str, blank: Line, found: Mapping[str, Evidence], bill: Mapping[str, Any]
-) -> dict[str, Any]:
-    """`blank` is a line of the call that read the part. `found` is by the criterion's hash."""
-    names = ("output_hash", "request_hash", "sample", *SERVED_FIELDS)
-    call = {name: getattr(blank, name) for name in names}
-    evidence = {name: {"citations": e.citations, "note": e.note} for name, e in found.items()}
-    return {"v": 1, "part": part, **call, "evidence": evidence, "bill": bill}
-
-
-def enter(record: Mapping[str, Any], notebook: Notebook, served: ServedModels) -> None:
+def _enter_evidence(record: Mapping[str, Any], notebook: Notebook, served: ServedModels) -> None:
     """The bill goes with the first criterion, as it does in the log."""
     bill, paid_for = record["bill"], record["output_hash"]
     pin = served.pin_of(record) if "served_model" in record else ""
@@ -309,16 +314,16 @@ def enter(record: Mapping[str, Any], notebook: Notebook, served: ServedModels) -
     notebook.requests.add((record["request_hash"], record["sample"], pin))
 
 
-def read_parts(path: Path, notebook: Notebook, served: ServedModels) -> None:
+def _read_parts(path: Path, notebook: Notebook, served: ServedModels) -> None:
     if not (path.exists() and path.stat().st_size):
         return
     problems: list[Problem] = []
     for record in read_json_records(path, problems):
         with expecting_shape(path, "a list of the evidence in logs' parts"):
-            enter(record.value, notebook, served)
+            _enter_evidence(record.value, notebook, served)
             if "served_model" in record.value:
                 served.note(record.value, unless_known=True)
-    raise_fatal(problems[: -1 if has_torn_end(path, PART_START) else None])
+    raise_fatal(problems[: -1 if has_torn_end(path, _PART_START) else None])
 
 
 def _read_log(

@@ -9,7 +9,6 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from ruverbench_cli.analysis.stats.intervals import Interval, design_effect, wilson
-from ruverbench_cli.core.errors import expecting_shape
 from ruverbench_cli.core.records import Run
 from ruverbench_cli.runs.store import Store, beside
 
@@ -184,5 +183,5 @@ def keep(audits: Sequence[Audit], store: Store) -> None:
 
 
 def _audits_in(store: Store) -> list[Audit]:
-    with expecting_shape(store.side_path("audit"), "a list of audits"):
-        return list(map(Audit.of, store.read_side("audit", [])))
+    with store.reading("audit") as stored:
+        return list(map(Audit.of, stored))

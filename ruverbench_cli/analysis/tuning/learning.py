@@ -12,7 +12,7 @@ from ruverbench_cli.analysis.tuning.candidates import alone
 from ruverbench_cli.analysis.tuning.gathering import Labelled, Material, StoredJudge
 from ruverbench_cli.analysis.tuning.result import Lesson, Tuning, tune
 from ruverbench_cli.analysis.tuning.search import folds_of, has_enough_labels
-from ruverbench_cli.core.errors import EndpointError, expecting_shape
+from ruverbench_cli.core.errors import EndpointError
 from ruverbench_cli.core.identities import digest, generator_hash
 from ruverbench_cli.core.passages import defang, head_and_tail
 from ruverbench_cli.core.settings import Settings
@@ -60,8 +60,8 @@ async def draft(
     """Kept beside the log, so that the same command finds it, and the verdicts under it, again."""
     store = Store(log_path)
     key = digest(request.id, generator_hash(teacher))
-    with expecting_shape(store.side_path("drafts"), "a list of drafted guidance"):
-        drafts = dict(store.read_side("drafts", {}))
+    with store.reading("drafts") as stored:
+        drafts = dict(stored)
     if key not in drafts:
         drafts[key] = await _ask(request, teacher, budget, tally)
         store.write_side("drafts", drafts)

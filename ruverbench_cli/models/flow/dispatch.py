@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 
 from ruverbench_cli.core.attachments.content import Picture
 from ruverbench_cli.core.errors import BudgetError, EndpointError, RuverbenchError, TooDearError
-from ruverbench_cli.models.calls import Reply, Request, Retry, Usage
+from ruverbench_cli.models.calls import Reply, Request, Retry, Usage, reply_of
 from ruverbench_cli.models.flow.budget import Budget, Meter, Quote
 from ruverbench_cli.models.flow.throttle import Slot, Throttle
 from ruverbench_cli.models.model import Model
@@ -184,7 +184,7 @@ class Dispatcher:
             may_be_billed = isinstance(error, asyncio.CancelledError) and self.model.endpoint
             self.budget.settle(quote, None if may_be_billed else 0.0)
             raise
-        reply = outcome.reply if isinstance(outcome, Retry) else outcome
+        reply = reply_of(outcome)
         reply = replace(
             reply,
             cost=billed_cost(self.pricing, reply),
@@ -247,7 +247,7 @@ class Health:
         self._refused_since: float | None = None
 
     def observe(self, request_id: str, outcome: Reply | Retry, started: float) -> None:
-        reply = outcome.reply if isinstance(outcome, Retry) else outcome
+        reply = reply_of(outcome)
         kind = outcome.kind if isinstance(outcome, Retry) else "rejected"
         is_turned_away = kind in {"rate_limit", "capacity"}
         self._refused_since = (self._refused_since or started) if is_turned_away else None

@@ -30,6 +30,10 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def first_choice(body: Any) -> dict[str, Any]:
+    return next(iter(as_objects(as_object(body).get("choices"))), {})
+
+
 _MIN_CACHED_CHARS = 4096
 TOP_LOGPROBS = 5
 """The most that every server allows."""
@@ -105,9 +109,7 @@ class CompletionsFormat:
         return body | ({"tools": request.tools} if request.tools else {})
 
     def read(self, body: Any) -> Completion | None:
-        choices = as_object(body).get("choices")
-        choice = as_object(choices[0]) if isinstance(choices, list) and choices else {}
-        if not choice:
+        if not (choice := first_choice(body)):
             return None
         message, usage = as_object(choice.get("message")), as_object(body.get("usage"))
         content, tool_calls = message.get("content") or "", message.get("tool_calls")
@@ -118,7 +120,7 @@ class CompletionsFormat:
             str(content),
             usage=_usage(usage),
             served_model=str(body.get("model") or ""),
-            tool_calls=tool_calls if isinstance(tool_calls, list) else (),
+            tool_calls=as_list(tool_calls),
             tokens=read_tokens(choice.get("logprobs")),
             tier=str(body.get("service_tier") or ""),
             cost=reported_cost(usage),

@@ -10,11 +10,11 @@ import orjson
 
 from ruverbench_cli.core.errors import EndpointError, UsageError
 from ruverbench_cli.core.settings import CAP_NAMES, Settings, without_secrets
-from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
+from ruverbench_cli.models.calls import ChatRequest, Reply, Retry, reply_of, with_reply
 from ruverbench_cli.models.context import reply_room
 from ruverbench_cli.models.traits import traits_of
 from ruverbench_cli.models.wire import failures
-from ruverbench_cli.models.wire.completions import CompletionsFormat
+from ruverbench_cli.models.wire.completions import CompletionsFormat, first_choice
 from ruverbench_cli.models.wire.failures import ROUTE, Rejection, read_ending, read_failure
 from ruverbench_cli.models.wire.format import Completion, WireFormat, as_object, brief, redacted
 from ruverbench_cli.models.wire.messages import MessagesFormat
@@ -81,115 +81,13 @@ class Sent:
         return next((cap for cap in caps if isinstance(cap, int)), 0)
 
 
-@dataclass
-class Refusals:
-    """An error that names one of ours settles it. Any other suspect is first left out of the
-    request that failed, and out of the others only if that request then succeeds."""
-
-    settings: Settings
-    format: WireFormat
-    lessons: Lessons
-
-    def note_answer(self, sent: Sent) -> None:
-        self.lessons.accepted.update(sent.parameters)
-        self.lessons.trials.pop(sent.key, None)
-        if sent.on_trial:
-            self._give_up(sent.on_trial[-1], "the request worked without it")
-
-    def adapt(self, sent: Sent, rejection: Rejection) -> bool:
-        """False if no change is left to try. Raises `EndpointError` over a user's own setting."""
-        lessons, cause = self.lessons, rejection.reply.error
-        if rejection.param == ROUTE:
-            return sent.path in {ROUTE, ""} and self.leave_chat_route()
-        absent = {*sent.on_trial, *lessons.refused}.difference(CAP_NAMES)
-        named = self._named(rejection, {*sent.parameters, *absent})
-        unproven = [name for name in self.format.extras if name not in lessons.accepted]
-        untried = [name for name in named or unproven if name not in sent.on_trial]
-        suspects = [name for name in untried if name in sent.parameters]
-        # A result file that is imported late can name what has since been left out.
-        if not suspects or (named and suspects[0] != untried[0]):
-            lessons.trials.pop(sent.key, None)
-            return False
-        if option := option_behind(suspects[0], self.settings):
-            return bool(named) and self._say_otherwise(suspects[0], option, sent, rejection)
-        if len(named) == 1:
-            self._give_up(suspects[0], cause)
-        else:
-            lessons.trials[sent.key] = [*sent.on_trial, suspects[0]]
-        return True
-
-    def leave_chat_route(self) -> bool:
-        if self.settings.provider != "openai":
-            return False
-        if ROUTE not in self.lessons.refused:
-            self.lessons.refused.add(ROUTE)
-            log.info("The endpoint asks for the Responses API, so that is used.")
-        return True
-
-    def make_room(self, sent: Sent, reply: Reply) -> bool:
-        """Whether a prompt that was too long may fit beside a lower cap than our own."""
-        overflow = reply.overflow
-        if sent.reply_cap not in overflow.numbers and not failures.COUNTS_THE_CAP.search(
-            reply.error
-        ):
-            return False
-        if not overflow.context:
-            return self._lower_cap(sent, _stated_cap(sent, reply.error))
-        return self._lower_cap(sent, reply_room(overflow.context))
-
-    def _say_otherwise(self, name: str, option: str, sent: Sent, rejection: Rejection) -> bool:
-        """False if only this request is at fault, as others have shown."""
-        cause = rejection.reply.error
-        if name in CAP_NAMES and not failures.UNSUPPORTED.search(f"{rejection.code} {cause}"):
-            if self._lower_cap(sent, _stated_cap(sent, cause) or sent.reply_cap // 2):
-                return True
-        elif (form := self.format.form_of(name, sent.parameters)) and not (
-            name in self.settings.extra_body
-            or (name.endswith("effort") and failures.LISTS_VALUES.search(cause))
-        ):
-            if name not in self.lessons.accepted:
-                self.lessons.refused.add(form)
-            return form in self.lessons.refused
-        if name in self.lessons.accepted:
-            return False
-        raise EndpointError(f"The endpoint refused {option} ({cause}). Change it or leave it out.")
-
-    def _lower_cap(self, sent: Sent, cap: int) -> bool:
-        if self.settings.reply_cap or not _LEAST_CAP <= cap < sent.reply_cap:
-            return False
-        self.lessons.highest_cap = min(cap, self.lessons.highest_cap or cap)
-        return True
-
-    def _named(self, rejection: Rejection, names: Collection[str]) -> list[str]:
-        """Our own defaults first, and then in the order of mention."""
-        if rejection.param in names:
-            return [rejection.param]
-        text = f"{rejection.param} {rejection.reply.error}"
-        found = {name: at for name in names if (at := self._mention(name, text)) is not None}
-        is_asked = {name: bool(option_behind(name, self.settings)) for name in found}
-        return sorted(found, key=lambda name: (is_asked[name], found[name], name))
-
-    def _mention(self, name: str, text: str) -> int | None:
-        # A name as short as `n` is only a name when it is quoted.
-        word = rf"\b{re.escape(name)}\b" if len(name) > 3 else rf"['\"`]{re.escape(name)}['\"`]"
-        word = "|".join(CAP_NAMES) if name in CAP_NAMES else word
-        pattern = "|".join(filter(None, [word, self.format.also_called.get(name)]))
-        match = re.search(pattern, text, re.IGNORECASE)
-        return match.start() if match else None
-
-    def _give_up(self, name: str, cause: str) -> None:
-        if name not in self.lessons.refused:
-            self.lessons.refused.add(name)
-            log.warning("The endpoint refused %s; leaving it out. (%s)", name, cause)
-
-
-def _stated_cap(sent: Sent, cause: str) -> int:
-    """A message about a cap that is too high has the highest that would do. 0 if it has none."""
-    numbers = map(int, re.findall(r"\b\d{4,9}\b", re.sub(r"(?<=\d),(?=\d{3}\b)", "", cause)))
-    return max((number for number in numbers if number < sent.reply_cap), default=0)
-
-
 class Dialect:
+    """Only our own defaults are given up.
+
+    An error that names one of ours settles it. Any other suspect is first left out of the request
+    that failed, and out of the others only if that request then succeeds.
+    """
+
     def __init__(self, settings: Settings, lessons: Lessons | None = None) -> None:
         self._settings = settings
         self._secrets = settings.secrets
@@ -204,10 +102,6 @@ class Dialect:
     def format(self) -> WireFormat:
         is_chat = self._settings.provider == "openai" and ROUTE not in self.lessons.refused
         return self._formats[0 if is_chat else -1]
-
-    @property
-    def refusals(self) -> Refusals:
-        return Refusals(self._settings, self.format, self.lessons)
 
     def check_settings(self) -> None:
         for name in sorted(self.format.never_sent):
@@ -253,15 +147,13 @@ class Dialect:
         secrets = [s for s in self._secrets if len(s) >= (8 if status == 200 else 5)]
         outcome = self._sort(sent, status, redacted(body, secrets), headers)
         if isinstance(outcome, Rejection):
-            is_adapted = self.refusals.adapt(sent, outcome)
+            is_adapted = self._adapt(sent, outcome)
             outcome = Retry(outcome.reply, "adapted") if is_adapted else outcome.reply
         elif isinstance(outcome, Reply) and outcome.status == "too_long":
             outcome = replace(outcome, overflow=replace(outcome.overflow, reply_cap=sent.reply_cap))
-            if self.refusals.make_room(sent, outcome):
+            if self._make_room(sent, outcome):
                 outcome = Retry(replace(outcome, status="error"), "adapted")
-        if isinstance(outcome, Retry):
-            return replace(outcome, reply=_stamped(outcome.reply, sent))
-        return _stamped(outcome, sent)
+        return with_reply(outcome, _stamped(reply_of(outcome), sent))
 
     def _sort(
         self, sent: Sent, status: int, body: Any, headers: Mapping[str, str]
@@ -278,12 +170,12 @@ class Dialect:
             return Retry(Reply(status="error", error=cause, may_be_billed=True))
         answer = replace(answer, reply=replace(answer.reply, may_be_billed=True))
         outcome = read_ending(answer, sent.reply_cap)
-        reply = outcome.reply if isinstance(outcome, Retry) else outcome
+        reply = reply_of(outcome)
         if reply.status == "unreadable" and self._is_caught_by_schema(answer, sent):
             cause = "with a schema, the answer comes as reasoning"
             return Rejection(replace(reply, error=cause), self.format.schema_parameter)
         if reply.status == "ok":
-            self.refusals.note_answer(sent)
+            self._note_answer(sent)
         return outcome
 
     def _is_caught_by_schema(self, answer: Completion, sent: Sent) -> bool:
@@ -292,13 +184,109 @@ class Dialect:
         is_unproven = schema in sent.parameters and schema not in self.lessons.accepted
         return is_unproven and answer.reasoning.lstrip().startswith("{")
 
+    def _note_answer(self, sent: Sent) -> None:
+        self.lessons.accepted.update(sent.parameters)
+        self.lessons.trials.pop(sent.key, None)
+        if sent.on_trial:
+            self._give_up(sent.on_trial[-1], "the request worked without it")
+
+    def _adapt(self, sent: Sent, rejection: Rejection) -> bool:
+        """False if no change is left to try. Raises `EndpointError` over a user's own setting."""
+        lessons, cause = self.lessons, rejection.reply.error
+        if rejection.param == ROUTE:
+            return sent.path in {ROUTE, ""} and self.leave_chat_route()
+        absent = {*sent.on_trial, *lessons.refused}.difference(CAP_NAMES)
+        named = self._named(rejection, {*sent.parameters, *absent})
+        unproven = [name for name in self.format.extras if name not in lessons.accepted]
+        untried = [name for name in named or unproven if name not in sent.on_trial]
+        suspects = [name for name in untried if name in sent.parameters]
+        # A result file that is imported late can name what has since been left out.
+        if not suspects or (named and suspects[0] != untried[0]):
+            lessons.trials.pop(sent.key, None)
+            return False
+        if option := option_behind(suspects[0], self._settings):
+            return bool(named) and self._say_otherwise(suspects[0], option, sent, rejection)
+        if len(named) == 1:
+            self._give_up(suspects[0], cause)
+        else:
+            lessons.trials[sent.key] = [*sent.on_trial, suspects[0]]
+        return True
+
+    def leave_chat_route(self) -> bool:
+        if self._settings.provider != "openai":
+            return False
+        if ROUTE not in self.lessons.refused:
+            self.lessons.refused.add(ROUTE)
+            log.info("The endpoint asks for the Responses API, so that is used.")
+        return True
+
+    def _make_room(self, sent: Sent, reply: Reply) -> bool:
+        """Whether a prompt that was too long may fit beside a lower cap than our own."""
+        overflow = reply.overflow
+        if sent.reply_cap not in overflow.numbers and not failures.COUNTS_THE_CAP.search(
+            reply.error
+        ):
+            return False
+        if not overflow.context:
+            return self._lower_cap(sent, _stated_cap(sent, reply.error))
+        return self._lower_cap(sent, reply_room(overflow.context))
+
+    def _say_otherwise(self, name: str, option: str, sent: Sent, rejection: Rejection) -> bool:
+        """False if only this request is at fault, as others have shown."""
+        cause = rejection.reply.error
+        if name in CAP_NAMES and not failures.UNSUPPORTED.search(f"{rejection.code} {cause}"):
+            if self._lower_cap(sent, _stated_cap(sent, cause) or sent.reply_cap // 2):
+                return True
+        elif (form := self.format.form_of(name, sent.parameters)) and not (
+            name in self._settings.extra_body
+            or (name.endswith("effort") and failures.LISTS_VALUES.search(cause))
+        ):
+            if name not in self.lessons.accepted:
+                self.lessons.refused.add(form)
+            return form in self.lessons.refused
+        if name in self.lessons.accepted:
+            return False
+        raise EndpointError(f"The endpoint refused {option} ({cause}). Change it or leave it out.")
+
+    def _lower_cap(self, sent: Sent, cap: int) -> bool:
+        if self._settings.reply_cap or not _LEAST_CAP <= cap < sent.reply_cap:
+            return False
+        self.lessons.highest_cap = min(cap, self.lessons.highest_cap or cap)
+        return True
+
+    def _named(self, rejection: Rejection, names: Collection[str]) -> list[str]:
+        """Our own defaults first, and then in the order of mention."""
+        if rejection.param in names:
+            return [rejection.param]
+        text = f"{rejection.param} {rejection.reply.error}"
+        found = {name: at for name in names if (at := self._mention(name, text)) is not None}
+        is_asked = {name: bool(option_behind(name, self._settings)) for name in found}
+        return sorted(found, key=lambda name: (is_asked[name], found[name], name))
+
+    def _mention(self, name: str, text: str) -> int | None:
+        # A name as short as `n` is only a name when it is quoted.
+        word = rf"\b{re.escape(name)}\b" if len(name) > 3 else rf"['\"`]{re.escape(name)}['\"`]"
+        word = "|".join(CAP_NAMES) if name in CAP_NAMES else word
+        pattern = "|".join(filter(None, [word, self.format.also_called.get(name)]))
+        match = re.search(pattern, text, re.IGNORECASE)
+        return match.start() if match else None
+
+    def _give_up(self, name: str, cause: str) -> None:
+        if name not in self.lessons.refused:
+            self.lessons.refused.add(name)
+            log.warning("The endpoint refused %s; leaving it out. (%s)", name, cause)
+
+
+def _stated_cap(sent: Sent, cause: str) -> int:
+    """A message about a cap that is too high has the highest that would do. 0 if it has none."""
+    numbers = map(int, re.findall(r"\b\d{4,9}\b", failures.without_separators(cause)))
+    return max((number for number in numbers if number < sent.reply_cap), default=0)
+
 
 def _error_within(body: Any) -> Any:
     """A gateway that has begun its response can no longer change the status."""
     body = as_object(body[0] if isinstance(body, list) and body else body)
-    choices = body.get("choices")
-    choice = as_object(choices[0]) if isinstance(choices, list) and choices else {}
-    return choice.get("error") or body.get("error")
+    return first_choice(body).get("error") or body.get("error")
 
 
 def _with_bill(failure: Reply | Retry | Rejection, begun: Reply) -> Reply | Retry | Rejection:

@@ -203,8 +203,13 @@ def blindness(cause: str) -> EndpointError:
     )
 
 
+def without_separators(message: str) -> str:
+    """Those in its numbers: 8,192 becomes 8192."""
+    return re.sub(r"(?<=\d),(?=\d{3}\b)", "", message)
+
+
 def _overflow(said: str) -> Overflow:
-    said = re.sub(r"(?<=\d),(?=\d{3}\b)", "", said)
+    said = without_separators(said)
     stated = (int(n) for found in STATED_CONTEXT.finditer(said) for n in found.groups() if n)
     context = next((tokens for tokens in stated if tokens >= _REAL_LIMIT_TOKENS), 0)
     return Overflow(context, tuple(map(int, re.findall(r"\b\d{3,9}\b", said))))

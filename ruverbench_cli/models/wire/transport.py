@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote
 
 import httpx2
@@ -24,7 +24,7 @@ from ruverbench_cli.core.settings import (
 from ruverbench_cli.models.calls import ChatRequest, Reply, Retry
 from ruverbench_cli.models.wire.dialect import Dialect
 from ruverbench_cli.models.wire.failures import withhold_if_cut
-from ruverbench_cli.models.wire.format import as_count, as_object, parse_body
+from ruverbench_cli.models.wire.format import as_count, as_object, as_objects, parse_body
 
 if TYPE_CHECKING:
     import openai
@@ -34,8 +34,8 @@ _CONNECT_SECONDS = 5.0
 
 _NO_RESPONSE = (TimeoutError, *HTTP_ERRORS)
 
-_SECONDS = 10
-_FIELDS = (
+_LISTING_SECONDS = 10
+_CONTEXT_FIELDS = (
     "max_input_tokens",  # Anthropic
     "max_model_len",  # vLLM, SGLang
     "context_length",  # OpenRouter, Together, Ollama
@@ -45,19 +45,29 @@ _FIELDS = (
 )
 
 
-class Transport(Protocol):
+class Transport:
+    def __init__(self, settings: Settings) -> None:
+        if settings.provider == "anthropic":
+            self._client, self._root, self._query = anthropic_client(settings), "", ""
+        else:
+            root, mark, query = settings.endpoint.partition("?")
+            self._client = _compatible_client(settings)
+            self._root, self._query = root.rstrip("/"), mark + query
+
     async def post(self, path: str, content: bytes) -> httpx2.Response:
         """The response, whatever its status. Raises one of `HTTP_ERRORS` if there is none."""
+        response = await self._client.post(self._root + path + self._query, content=content)
+        # Its spent stream refers back to it, which would keep the request until a collection.
+        response.stream = httpx2.ByteStream(b"")
+        return response
 
-    async def get(self, path: str) -> httpx2.Response: ...
+    async def get(self, path: str) -> Any:
+        """The parsed body; None unless the request succeeded."""
+        response = await self._client.get(self._root + path + self._query)
+        return parse_body(response.content) if response.status_code == 200 else None
 
-    async def close(self) -> None: ...
-
-
-def open_transport(settings: Settings) -> Transport:
-    if settings.provider == "anthropic":
-        return MessagesTransport(settings)
-    return CompletionsTransport(settings)
+    async def close(self) -> None:
+        await self._client.aclose()
 
 
 def checked_key(settings: Settings) -> str:
@@ -88,40 +98,20 @@ def client_options(settings: Settings) -> dict[str, Any]:
     }
 
 
-class CompletionsTransport:
-    def __init__(self, settings: Settings) -> None:
-        headers = httpx2.Headers(
-            {
-                "accept": "application/json",
-                "authorization": f"Bearer {checked_key(settings) or 'none'}",
-                "content-type": "application/json",
-                "user-agent": f"ruverbench/{__version__}",
-            }
-        )
-        if settings.is_openai:
-            headers.update(_openai_headers(settings))
-        self._root, mark, query = settings.endpoint.partition("?")
-        self._query = mark + query
-        with explaining_proxies():
-            self._client = httpx2.AsyncClient(headers=headers, **client_options(settings))
-
-    async def post(self, path: str, content: bytes) -> httpx2.Response:
-        return _detached(await self._client.post(self._url(path), content=content))
-
-    async def get(self, path: str) -> httpx2.Response:
-        return await self._client.get(self._url(path))
-
-    def _url(self, path: str) -> str:
-        return f"{self._root.rstrip('/')}{path}{self._query}"
-
-    async def close(self) -> None:
-        await self._client.aclose()
-
-
-def _detached(response: httpx2.Response) -> httpx2.Response:
-    """Its spent stream refers back to it, which would keep the request until a collection."""
-    response.stream = httpx2.ByteStream(b"")
-    return response
+def _compatible_client(settings: Settings) -> httpx2.AsyncClient:
+    """For OpenAI, and the servers that speak as it does."""
+    headers = httpx2.Headers(
+        {
+            "accept": "application/json",
+            "authorization": f"Bearer {checked_key(settings) or 'none'}",
+            "content-type": "application/json",
+            "user-agent": f"ruverbench/{__version__}",
+        }
+    )
+    if settings.is_openai:
+        headers.update(_openai_headers(settings))
+    with explaining_proxies():
+        return httpx2.AsyncClient(headers=headers, **client_options(settings))
 
 
 def _openai_headers(settings: Settings) -> dict[str, str]:
@@ -160,20 +150,6 @@ def anthropic_client(settings: Settings) -> httpx2.AsyncClient:
         )
 
 
-class MessagesTransport:
-    def __init__(self, settings: Settings) -> None:
-        self._client = anthropic_client(settings)
-
-    async def post(self, path: str, content: bytes) -> httpx2.Response:
-        return _detached(await self._client.post(path, content=content))
-
-    async def get(self, path: str) -> httpx2.Response:
-        return await self._client.get(path)
-
-    async def close(self) -> None:
-        await self._client.aclose()
-
-
 def openai_client(settings: Settings) -> "openai.AsyncOpenAI":
     """For the Batch API, and for OpenAI's credentials."""
     import openai  # slow to import
@@ -203,7 +179,7 @@ class ChatBackend:
         self._settings = settings
         self._dialect = Dialect(settings)
         self._dialect.check_settings()
-        self._transport = open_transport(settings)
+        self._transport = Transport(settings)
 
     async def send(self, request: ChatRequest) -> Reply | Retry:
         body, sent = self._dialect.prepare(request)
@@ -239,37 +215,36 @@ class ChatBackend:
 
 
 async def listed_context(settings: Settings) -> int:
-    """In tokens; 0 if the server does not say. Whatever is wrong with it, a real call will tell."""
+    """In tokens; 0 if the server does not say. Whatever is wrong with it, a real call will tell.
+
+    Asking costs nothing, and sends none of the user's text.
+    """
     if settings.endpoint == OPENAI_URL:
         return 0
     with suppress(RuverbenchError, TimeoutError, *HTTP_ERRORS):
-        transport = open_transport(settings)
+        transport = Transport(settings)
         try:
-            async with asyncio.timeout(min(_SECONDS, settings.timeout)):
-                return await _ask(transport, settings)
+            async with asyncio.timeout(min(_LISTING_SECONDS, settings.timeout)):
+                return await _ask_context(transport, settings)
         finally:
             await transport.close()
     return 0
 
 
-async def _ask(transport: Transport, settings: Settings) -> int:
-    async def get(path: str) -> Any:
-        response = await transport.get(path)
-        return parse_body(response.content) if response.status_code == 200 else None
-
+async def _ask_context(transport: Transport, settings: Settings) -> int:
     name = settings.model or ""
     if settings.provider == "anthropic":
-        return _context(as_object(await get(f"/models/{quote(name, safe='')}")))
-    model = _entry(await get("/models"), name)
+        return _context(as_object(await transport.get(f"/models/{quote(name, safe='')}")))
+    model = _entry(await transport.get("/models"), name)
     if model.get("owned_by") == "library":
         # Ollama's context is that of the running model, which only its own API gives.
-        model = _entry(await get("/../api/ps"), name)
+        model = _entry(await transport.get("/../api/ps"), name)
     return _context(model)
 
 
 def _entry(listing: Any, name: str) -> dict[str, Any]:
     entries = as_object(listing).get("data") or as_object(listing).get("models") or listing
-    models = list(map(as_object, entries)) if isinstance(entries, list) else []
+    models = as_objects(entries)
     named = (m for m in models if m.get("id", m.get("name")) in (name, f"{name}:latest"))
     # llama.cpp answers to any name with its one model.
     is_llama = len(models) == 1 and models[0].get("owned_by") == "llamacpp"
@@ -278,5 +253,5 @@ def _entry(listing: Any, name: str) -> dict[str, Any]:
 
 def _context(model: dict[str, Any]) -> int:
     places = (model, as_object(model.get("meta")), as_object(model.get("top_provider")))
-    counts = (as_count(place.get(name)) for place in places for name in _FIELDS)
+    counts = (as_count(place.get(name)) for place in places for name in _CONTEXT_FIELDS)
     return min(filter(None, counts), default=0)
