@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from ruverbench_cli.analysis.stats.rubric import full_marks, unclipped_score
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion, Verdict
 
@@ -49,7 +50,7 @@ def grade_of(verdicts: list[CriterionVerdict], is_blank: bool = False) -> Grade:
 
 
 def _raw_score(verdicts: Sequence[CriterionVerdict]) -> float | None:
-    """The formula of `stats.rubric.case_scores`. A frame for one case costs more than its call."""
+    """Without a frame, which for one case costs more than its call."""
     counted = [
         (verdict.criterion, verdict.met)
         for verdict in verdicts
@@ -63,7 +64,5 @@ def _raw_score(verdicts: Sequence[CriterionVerdict]) -> float | None:
     penalties = -sum(criterion.points for criterion, _ in counted if criterion.points < 0)
     if any(criterion.required and met == (criterion.points < 0) for criterion, met in counted):
         # Its gains are forfeit. Its penalties stand, or further faults would be free.
-        return sum(points for points in earned if points < 0) / (positive or penalties or 1)
-    if positive:
-        return sum(earned) / positive
-    return 1 + sum(earned) / penalties if penalties else 1.0
+        return float(sum(each for each in earned if each < 0) / full_marks(positive, penalties))
+    return float(unclipped_score(sum(earned), positive, penalties))

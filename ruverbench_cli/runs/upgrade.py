@@ -1,4 +1,4 @@
-"""What lines from earlier versions need as they are read. No stored file is ever rewritten."""
+"""What earlier versions' lines and records need as they are read. No file is ever rewritten."""
 
 import re
 from collections.abc import Sequence
@@ -53,6 +53,10 @@ def _with_members(frame: pl.DataFrame) -> pl.DataFrame:
 def _members(reason: str) -> str:
     found = _MEMBER_SAYS.findall(reason.partition("] ")[0])
     return orjson.dumps({name: _SAID[said] for name, said in found}).decode()
+
+
+# 0.1.0 judged a checklist's items without their headings, and skipped its prose. These three need
+# the dataset, and so are applied where lines are matched to one.
 
 
 def with_todays_hashes(lines: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from ruverbench_cli.analysis.stats.intervals import Interval, design_effect, wilson
+from ruverbench_cli.analysis.stats.intervals import Interval, share_interval
 from ruverbench_cli.core.records import Run
 from ruverbench_cli.runs.store import Store, beside
 
@@ -66,13 +66,10 @@ class Rate:
 
     @cached_property
     def interval(self) -> Interval | None:
-        """Answers on one log count for less where they go together."""
-        if (share := self.share) is None:
+        if not self.given:
             return None
         _, logs = np.unique([each.log for each in self.given], return_inverse=True)
-        residuals = np.array([each.is_right for each in self.given], float) - share
-        effect = design_effect(residuals, logs, float(residuals @ residuals))
-        return wilson(share, len(self.given) / effect)
+        return share_interval(np.array([each.is_right for each in self.given], float), logs)
 
     @property
     def is_clearly_low(self) -> bool:

@@ -99,13 +99,14 @@ def without_outdated(results: Sequence[RunResult]) -> list[RunResult]:
     """An earlier judge's run stays while most of its verdicts are about today's text."""
 
     def is_outdated(result: RunResult) -> bool:
-        was_study = result.evaluation and result.evaluation.is_study
         is_left_behind = not result.is_complete and (
-            was_study or result.provenance.stale > result.judged or not result.attempts.height
+            result.is_study or result.provenance.stale > result.judged or not result.attempts.height
         )
         successors = _successors(result, results)
         # A tuned judge may have completed this run, in asking it as a member.
-        if (was_study or result.doubt) and any(r.run.prompt_style == TUNED for r in successors):
+        if (result.is_study or result.doubt) and any(
+            r.run.prompt_style == TUNED for r in successors
+        ):
             return True
         return any(
             is_left_behind
@@ -129,9 +130,7 @@ def with_lineage(results: Sequence[RunResult], recorded: Sequence[Evaluation]) -
     pasts = _pasts(recorded, {r.dataset.responses_path: r.dataset for r in results})
     firsts: dict[object, tuple[str, int]] = {}
     for result in results:
-        key, since = result.dataset.outputs_key, ("", 0)
-        if result.evaluation:
-            since = result.evaluation.since
+        key, since = result.dataset.outputs_key, _first_seen(result)
         if past := pasts.get(result.dataset.responses_path):
             since = min(since, past.since)
         firsts[key] = min(since, firsts.get(key, since))
@@ -288,7 +287,7 @@ def of_meant_judge(
 def _of_endpoints(runs: list[RunResult]) -> list[RunResult]:
     """With no judge configured, a built-in one counts only where no other has run."""
     own = [run for run in runs if is_chat_model(run.run.judge)]
-    return own if any(not (r.evaluation and r.evaluation.is_study) for r in own) else runs
+    return own if any(not run.is_study for run in own) else runs
 
 
 def _of_configured(

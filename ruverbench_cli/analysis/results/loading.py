@@ -46,8 +46,8 @@ def load_results(
     paths: Sequence[Path], selection: Selection, settings: Settings, *, text: bool = False
 ) -> list[RunResult]:
     """Every selected run in the files, in the order of first appearance."""
-    predictions = read_selected(paths, selection, text)
-    finder = DatasetFinder(predictions, selection, Release(settings.data_dir))
+    predictions, release = read_selected(paths, selection, text), Release(settings.data_dir)
+    finder = DatasetFinder(predictions, selection, release)
     wanted: dict[DatasetSource, dict[int, Lead]] = defaultdict(dict)
     logged = list(predictions.runs)
     for number, run in enumerate(logged):
@@ -57,11 +57,10 @@ def load_results(
         wanted = _with_logs(wanted, finder)
     except NoLogsError:
         names = {name for run in logged for name in (run.system, run.judge, judge_label(run))}
-        release = Release(settings.data_dir)
         earlier = with_named_evaluations([], selection.only, predictions, release, settings.limit)
         if not earlier and {*selection.only} <= names | {e.name for e in predictions.recorded}:
             raise
-        return _ready(picked(earlier, selection.only), selection, settings, logged, text)
+        return _finished(picked(earlier, selection.only), selection, settings, logged, masks=text)
     found: list[tuple[int, RunResult]] = []
     for source, leads in wanted.items():
         dataset = catalog.narrow(finder.load(source), settings.limit)
@@ -101,11 +100,9 @@ def load_results(
         results = without_outdated(results)
     results = named(results)
     wanted_names = [*selection.only, *filter(None, [selection.baseline])]
-    results = with_named_evaluations(
-        results, wanted_names, predictions, Release(settings.data_dir), settings.limit
-    )
+    results = with_named_evaluations(results, wanted_names, predictions, release, settings.limit)
     results = with_audits(picked(results, selection.only), paths)
-    return _ready(results, selection, settings, logged, text)
+    return _finished(results, selection, settings, logged, masks=text)
 
 
 def with_audits(results: list[RunResult], logs: Sequence[Path]) -> list[RunResult]:
@@ -120,18 +117,6 @@ def with_audits(results: list[RunResult], logs: Sequence[Path]) -> list[RunResul
         )
         for r in results
     ]
-
-
-def _ready(
-    results: list[RunResult],
-    selection: Selection,
-    settings: Settings,
-    logged: Sequence[Run],
-    text: bool,
-) -> list[RunResult]:
-    if text and settings.mask:
-        results = list(map(with_masked_reasons, results))
-    return finished(results, selection, settings, logged)
 
 
 def _with_logs(
@@ -182,15 +167,21 @@ def results_of(
         run = assignment.run_in(store)
         lines = store.lines_of(run, text).with_columns(run=pl.lit(number, pl.UInt32))
         results += match_runs(lines, {number: run}, assignment.dataset)
-    return finished(
+    return _finished(
         named(with_shared_edits(results)), Selection(labels=labels), settings, store.runs()
     )
 
 
-def finished(
-    results: list[RunResult], selection: Selection, settings: Settings, logged: Sequence[Run]
+def _finished(
+    results: list[RunResult],
+    selection: Selection,
+    settings: Settings,
+    logged: Sequence[Run],
+    masks: bool = False,
 ) -> list[RunResult]:
     """With labels, prices and conventions. `logged` are all the runs that the log holds."""
+    if masks and settings.mask:
+        results = list(map(with_masked_reasons, results))
     conventions = [
         replace(_priced(result, settings), missing=selection.missing, clip=selection.clip)
         for result in results
@@ -218,7 +209,7 @@ def load_history(
     chosen = [e for e in predictions.recorded if not e.is_study and _is_selected(e, selection)]
     results = as_evaluated(chosen, predictions, release, lambda d: d.within(selection.window))
     plain = replace(selection, labels=(), only=(), with_outdated=True)
-    results = finished(results, plain, settings, list(predictions.runs))
+    results = _finished(results, plain, settings, list(predictions.runs))
     recorded = {each.run for each in predictions.recorded}
     if any(predictions.latest(run) and run not in recorded for run in predictions.runs):
         results += [r for r in load_results(paths, plain, settings) if r.run not in recorded]

@@ -1,7 +1,7 @@
-"""A run on a whole domain, set beside runs on its subset."""
+"""A run's verdicts on a dataset, and the figures that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -24,7 +24,6 @@ from ruverbench_cli.analysis.stats.correction import (
     judged_and_human,
     sample_of,
 )
-from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.rubric import (
     Clip,
     MeanScore,
@@ -113,13 +112,7 @@ SPEND_SUMS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Rubric:
-    score: float | None
-    interval: Interval | None
-    tasks: int
-    incomplete_tasks: int
-    worst_case: float
-    best_case: float
+class Rubric(MeanScore):
     categories: dict[str, MeanScore]
     violations: dict[str, Violations]
     corrected: Corrected | None
@@ -203,6 +196,11 @@ class RunResult:
     def recorded(self) -> Evaluation | None:
         """Its evaluation, unless that is only inferred from the log's lines."""
         return self.evaluation if self.evaluation and self.evaluation.is_recorded else None
+
+    @property
+    def is_study(self) -> bool:
+        """Whether its judge was only tried out."""
+        return bool(self.evaluation and self.evaluation.is_study)
 
     @property
     def judge(self) -> str:
@@ -289,22 +287,16 @@ class RunResult:
         cases = case_scores(self.items, self.clip)
         tasks = over_attempts(cases)
         has_attempts = len(self.dataset.cases) > len(self.dataset.tasks)
-        mean = mean_score(tasks)
-        corrected, needed = self._correct()
+        sample = self.label_sample
         return Rubric(
-            mean.score,
-            mean.interval,
-            mean.tasks,
-            mean.incomplete_tasks,
-            mean.worst_case,
-            mean.best_case,
-            category_scores(self.items, self.clip),
-            violations(self.items),
-            corrected,
-            needed,
-            int(self.items["met_na"].sum()),
-            pass_shares(cases) if has_attempts else None,
-            {
+            **asdict(mean_score(tasks)),
+            categories=category_scores(self.items, self.clip),
+            violations=violations(self.items),
+            corrected=corrected_score(sample) if sample else None,
+            labels_needed=0 if self._lacks_only_verdicts() else self._labels_needed(),
+            not_applicable=int(self.items["met_na"].sum()),
+            passes=pass_shares(cases) if has_attempts else None,
+            tags={
                 tag: mean_score(tasks.filter(pl.col("task").is_in(numbers)))
                 for tag, numbers in _tasks_by_tag(self.dataset).items()
             },
@@ -344,11 +336,6 @@ class RunResult:
         scores = self.labelled_scores
         least = max(2, min(MIN_LABELLED_TASKS, scores.height))
         return max(self.labelling.sample.needed, least - scores["low"].count(), 0)
-
-    def _correct(self) -> tuple[Corrected | None, int | None]:
-        sample = self.label_sample
-        needed = 0 if self._lacks_only_verdicts() else self._labels_needed()
-        return corrected_score(sample) if sample else None, needed
 
     def _lacks_only_verdicts(self) -> bool:
         """Labelled tasks that wait for their verdicts need no more labels."""

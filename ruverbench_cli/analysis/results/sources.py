@@ -17,6 +17,7 @@ from ruverbench_cli.analysis.results.earlier import (
     with_checklist,
     with_outputs_of,
 )
+from ruverbench_cli.analysis.results.latest import same_path
 from ruverbench_cli.analysis.results.result import Missing, RunResult
 from ruverbench_cli.analysis.stats.rubric import Clip
 from ruverbench_cli.benchmark import catalog
@@ -91,12 +92,8 @@ class Lead:
 
 class DatasetFinder:
     def __init__(self, predictions: Predictions, selection: Selection, release: Release) -> None:
-        self._predictions, self._lines, self._selection, self._release = (
-            predictions,
-            predictions.lines,
-            selection,
-            release,
-        )
+        self._predictions, self._lines = predictions, predictions.lines
+        self._selection, self._release = selection, release
         self._datasets = {run.dataset for run in predictions.runs}
         on_subset = (pl.col("scope") == "subset").all()
         self._on_subset = dict(self._lines.group_by("run").agg(on_subset).iter_rows())
@@ -342,9 +339,5 @@ def _criteria(dataset: Dataset) -> set[str]:
 
 def _with_file(found: list[Evaluation], kind: str, path: Path | None) -> list[Evaluation]:
     """Those that name this file; all of them if none does, since it may have moved."""
-    named = [e for e in found if path and (own := getattr(e.files, kind)) and _is_same(own, path)]
+    named = [e for e in found if path and same_path(getattr(e.files, kind), path)]
     return named or found
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    return first.resolve() == second.resolve()

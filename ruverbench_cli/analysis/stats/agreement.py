@@ -2,6 +2,7 @@
 
 `items` has a row per criterion: `task` (an integer), `category`, `gold` and `met`, the last two
 nullable. `met` may be a fraction: the chance of "met", as when votes are averaged over subsets.
+`confidence` also reads `probability`: how well it ranks the labels, and how far it can be believed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from ruverbench_cli.analysis.stats.intervals import (
     design_effect,
     jackknifed,
     mean_of_recalls,
+    share_interval,
     t_quantile,
     wilson,
 )
@@ -329,10 +331,8 @@ def confidence(items: pl.DataFrame) -> Confidence | None:
 
 
 def _band(number: int, chances: Floats, gold: Floats, tasks: Indexes) -> Band:
-    share = float(gold.mean())
-    effect = design_effect(gold - share, tasks, float(np.square(gold - share).sum()))
-    edges = number / BANDS, (number + 1) / BANDS
-    return Band(*edges, len(gold), float(chances.mean()), share, wilson(share, len(gold) / effect))
+    edges, interval = (number / BANDS, (number + 1) / BANDS), share_interval(gold, tasks)
+    return Band(*edges, len(gold), float(chances.mean()), float(gold.mean()), interval)
 
 
 def _auc(chances: Floats, gold: Floats, tasks: Indexes) -> tuple[float | None, Interval | None]:

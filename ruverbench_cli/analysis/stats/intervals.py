@@ -54,6 +54,13 @@ def design_effect(residuals: Floats, cases: Indexes, independent: float) -> floa
     return max(1.0, clustered / independent) if independent > 1e-18 else 1.0
 
 
+def share_interval(flags: Floats, groups: Indexes) -> Interval:
+    """Of the share of ones. Those of one group count for less where they go together."""
+    share = float(flags.mean())
+    effect = design_effect(flags - share, groups, float(np.square(flags - share).sum()))
+    return wilson(share, len(flags) / effect)
+
+
 def jackknifed(residuals: Floats, shares: Floats) -> Floats:
     """Residuals about the mean of the other cases, given each case's share of its own mean.
 

@@ -1,7 +1,7 @@
-"""A run's score taken apart, by criterion or by task, worst first."""
+"""The rubric score: of a case, a task and a run, and taken apart by criterion or by task."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -9,8 +9,8 @@ import polars as pl
 from ruverbench_cli.analysis.stats.intervals import (
     Floats,
     Interval,
-    design_effect,
     mean_interval,
+    share_interval,
     wilson,
 )
 
@@ -49,6 +49,16 @@ class PassShares:
     all_interval: Interval
 
 
+def full_marks(positive: Any, penalties: Any) -> Any:
+    """The points that make a score of 1: those on offer, or failing those the penalties."""
+    return positive + (positive == 0) * (penalties + (penalties == 0))
+
+
+def unclipped_score(earned: Any, positive: Any, penalties: Any) -> Any:
+    """With no points on offer, a case starts from 1. It takes numbers or polars expressions."""
+    return (positive == 0) + earned / full_marks(positive, penalties)
+
+
 def case_scores(
     items: pl.DataFrame, clip: Clip = "task", by: tuple[str, ...] = (), verdict: str = "met"
 ) -> pl.DataFrame:
@@ -61,14 +71,7 @@ def case_scores(
     is_bad = points < 0
 
     def share(met: pl.Expr) -> pl.Expr:
-        earned = (points * met).sum()
-        value = (
-            pl.when(positive > 0)
-            .then(earned / positive)
-            .when(penalties > 0)
-            .then(1 + earned / penalties)
-            .otherwise(1.0)
-        )
+        value: pl.Expr = unclipped_score((points * met).sum(), positive, penalties)
         lacks_required = (pl.col("required") & (met == is_bad)).any()
         value = pl.when(lacks_required).then(value.clip(upper_bound=0)).otherwise(value)
         return value.clip(0, 1) if clip == "task" else value
@@ -158,11 +161,9 @@ def _violations(negative: pl.DataFrame) -> Violations:
     if judged.is_empty():
         return Violations(None, None, 0, 0, negative.height)
     violated = (judged["met"] == judged["violated_when"]).to_numpy().astype(float)
-    rate = float(violated.mean())
-    cases, residuals = judged["task"].to_numpy().astype(np.intp), violated - rate
-    effect = design_effect(residuals, cases, float(np.square(residuals).sum()))
-    interval = wilson(rate, judged.height / effect)
-    return Violations(rate, interval, int(violated.sum()), judged.height, negative.height)
+    interval = share_interval(violated, judged["task"].to_numpy().astype(np.intp))
+    counts = int(violated.sum()), judged.height, negative.height
+    return Violations(float(violated.mean()), interval, *counts)
 
 
 @dataclass(frozen=True, slots=True)

@@ -192,17 +192,13 @@ def _todays(
         found := _called(judges, model)
     ) == 1:
         return found[0]
-    used = [at for at, judge in enumerate(judges) if not all(map(_is_study, judge.results))]
+    used = [at for at, judge in enumerate(judges) if not all(r.is_study for r in judge.results)]
     return used[0] if len(used) == 1 else None
 
 
 def _called(judges: Sequence[StoredJudge], name: str) -> list[int]:
     exact = [at for at, judge in enumerate(judges) if name in {judge.name, judge_label(judge.run)}]
     return exact or [at for at, j in enumerate(judges) if name in {j.run.alias, j.run.judge}]
-
-
-def _is_study(result: RunResult) -> bool:
-    return bool(result.evaluation and result.evaluation.is_study)
 
 
 def _outputs_key(result: RunResult | Labelled) -> tuple[object, ...]:
