@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Criterion, Verdict
+from ruverbench_cli.core.records import ANSWERED, NOT_APPLICABLE, Citation, Criterion, Verdict
 from ruverbench_cli.judges.citations import is_found, states_condition
 from ruverbench_cli.judges.judge import Call, ModelJudge
 from ruverbench_cli.judges.reasoning import without_quoted_markers
@@ -105,10 +105,15 @@ def _checked(verdict: Verdict, excerpt: Excerpt | None) -> Verdict:
     if not verdict.citations:
         return verdict
     quotable = excerpt and excerpt.quotable
-    found, unfound = quotable.checked(verdict.citations) if quotable else ([], 0)
+    found, unfound = quotable.checked(_distinct(verdict.citations)) if quotable else ([], 0)
     # A quote from the task's text is true, but is no place to look.
-    kept = [citation for citation in found if citation["turn"] or "file" in citation]
+    kept = [citation for citation in _distinct(found) if citation["turn"] or "file" in citation]
     return replace(verdict, citations=kept, dropped_citations=unfound)
+
+
+def _distinct(citations: Sequence[Citation]) -> list[Citation]:
+    """A judge may repeat a quote, or give it two turns of which only one has it."""
+    return list({tuple(citation.items()): citation for citation in citations}.values())
 
 
 def is_unreadable(call: Call, reply: Reply, lines: Sequence[Line]) -> bool:

@@ -62,6 +62,20 @@ def test_a_quote_is_kept_moved_or_dropped(cli, server, turn, quote, found):
     assert judged(cli, server) == (([found], 0) if found else ([], 1))
 
 
+@pytest.mark.parametrize(
+    ("citations", "stored"),
+    [
+        ([(3, "3 tests FAILED"), (1, "Ship it"), (3, "3 tests FAILED")], ([3, 1], 0)),
+        ([(3, "3 tests FAILED"), (1, "3 tests FAILED")], ([3], 0)),
+        ([(3, "4 tests FAILED"), (3, "4 tests FAILED")], ([], 1)),
+        ([(1, "yes"), (4, "yes")], ([1, 4], 0)),
+    ],
+)
+def test_a_repeated_quote_counts_once_for_each_turn_that_has_it(cli, server, citations, stored):
+    citing(server, *citations)
+    assert judged(cli, server) == stored
+
+
 def test_a_text_is_turn_1_and_the_task_is_no_turn(cli, server):
     citing(server, (7, "is loose"), (1, "Release the kraken"))
     assert judged(cli, server, "It is loose.") == ([1], 0)
