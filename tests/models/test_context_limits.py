@@ -1,9 +1,12 @@
 """A judge's limit is learnt from its server, or from a refusal, and is remembered."""
 
+import re
 from pathlib import Path
 
 import pytest
 
+from ruverbench_cli.models.calls import ChatRequest, Reply, Usage
+from ruverbench_cli.models.wire.failures import withhold_if_cut
 from tests.judges.test_parts import BROKEN, EXPECTED, KEPT, RULES, session, stored, tasks_of
 from tests.support.batch_server import answer
 from tests.support.files import read_jsonl, write_jsonl
@@ -119,6 +122,22 @@ def test_a_prompt_that_the_server_cuts_gives_no_verdict_and_is_read_in_parts(cli
     server.respond = cutting
     judge(cli, server, broken=BROKEN)
     assert stored()["broken", "ban"] is False
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("word " * 2_400, "may have"),
+        ("退款已发出" * 1_700, "seems to"),
+        ("word " * 9_000, "seems to"),
+    ],
+    ids=["a whole prompt's count", "dense text", "far too few"],
+)
+def test_a_suspected_cut_is_told_by_what_was_counted_and_sent(text, doubt):
+    request = ChatRequest("r", [{"role": "user", "content": text}], can_be_divided=True)
+    reply = withhold_if_cut(Reply("yes", usage=Usage(4096)), request)
+    assert (reply.status, doubt in reply.error) == ("too_long", True)
+    assert re.findall(r"\d[\d,]*\d", reply.error) == ["4,096", f"{len(text):,}"]
 
 
 def test_a_prompt_that_leaves_no_room_for_the_reply_is_too_long(cli, server):

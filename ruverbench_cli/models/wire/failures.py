@@ -300,7 +300,11 @@ def withhold_if_cut(reply: Reply, request: ChatRequest) -> Reply:
     is_likely = request.can_be_divided and is_window and _is_more_than(text, counted, *least)
     if not (is_certain or is_likely):
         return reply
-    error = f"the server cut the prompt: it read {counted:,} tokens of about {len(text) // 4:,}"
+    error = f"it counted {counted:,} tokens in {len(text):,} characters"
+    if is_certain:
+        error = f"the server seems to have cut the prompt: {error}, which is too few"
+    else:
+        error = f"the server may have cut the prompt: {error}, which is a usual context size"
     # A count that no context could have says nothing of this one.
     overflow = Overflow(counted if counted >= 1000 else 0, is_certain=is_certain, is_silent=True)
     return replace(reply, status="too_long", error=error, overflow=overflow)
