@@ -17,8 +17,7 @@ from ruverbench_cli.core.errors import InputError, UsageError, report
 from ruverbench_cli.core.files.json_records import Held
 from ruverbench_cli.core.records import Dataset, Examine
 from ruverbench_cli.core.window import Window
-from ruverbench_cli.inputs.assembly import read_dataset
-from ruverbench_cli.inputs.assembly import system_name as system_name
+from ruverbench_cli.inputs.assembly import read_dataset, system_name
 from ruverbench_cli.inputs.problems import Problems
 
 log = logging.getLogger(__name__)

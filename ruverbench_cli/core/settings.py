@@ -238,7 +238,7 @@ class Settings(BaseModel):
     def secrets(self) -> list[str]:
         """What must never be shown or stored: the key, and keys passed in other ways."""
         found = [value for _, value in parse_qsl(urlsplit(self.endpoint).query) if len(value) > 11]
-        found += [*secrets_in(self.extra_body), *secrets_in_headers(self.anthropic_headers)]
+        found += [*_secrets_in(self.extra_body), *secrets_in_headers(self.anthropic_headers)]
         return list(filter(None, [self.api_key.get_secret_value() if self.api_key else "", *found]))
 
     @property
@@ -294,23 +294,23 @@ def json_without_secrets(text: str) -> str:
     return text if cleaned == fields else orjson.dumps(cleaned).decode()
 
 
-def secrets_in(value: object, parent: str = "") -> Iterator[str]:
+def _secrets_in(value: object, parent: str = "") -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
-            yield from secrets_in(item, parent)
+            yield from _secrets_in(item, parent)
     elif isinstance(value, dict):
         for name, item in value.items():
             if _is_secret(parent, name, item):
                 # An error may repeat the key without its scheme, such as "Bearer".
                 yield from [item, *item.split()[1:]]
             else:
-                yield from secrets_in(item, name)
+                yield from _secrets_in(item, name)
 
 
 def secrets_in_headers(headers: dict[str, str]) -> list[str]:
     """A long value may be a key whatever its name; hiding a short one would garble messages."""
     long = (value for value in headers.values() if len(value) > 11)
-    return [*long, *secrets_in(headers, "headers")]
+    return [*long, *_secrets_in(headers, "headers")]
 
 
 def _cleaned(value: Any, parent: str) -> Any:

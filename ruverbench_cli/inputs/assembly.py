@@ -14,7 +14,6 @@ from ruverbench_cli.core.cases import Outline, new_case
 from ruverbench_cli.core.checks import KINDS, SPEAKERS, parse_check
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.json_records import Held
-from ruverbench_cli.core.files.read import is_parquet, is_yaml
 from ruverbench_cli.core.files.text import in_any_spelling, printable, suffix_of, unpacked_name
 from ruverbench_cli.core.records import Case, Criterion, Dataset, Examine, ItemKey, Label
 from ruverbench_cli.core.window import Window
@@ -300,11 +299,6 @@ def read_dataset(
     return replace(dataset, rubric_digest=identities.rubric_digest(dataset.cases))
 
 
-def holds_records(path: Path) -> bool:
-    """Whether a file is plainly one of response records, and not a log."""
-    return is_yaml(path) or is_parquet(path) or holds_response_records(path)
-
-
 def _responses(
     path: Path,
     tasks: Container[str] | None,
@@ -315,7 +309,7 @@ def _responses(
 ) -> Iterator[Response]:
     if path.is_dir():
         return read_folder(path, tasks, inputs, context, problems, options)
-    if holds_records(path):
+    if holds_response_records(path):
         return read_responses(path, problems, tasks, context)
     if is_figure_or_document(path):
         return iter([of_files(LogFile(path, printable(path.stem), attachments=(path,)), problems)])

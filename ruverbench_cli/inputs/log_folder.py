@@ -157,13 +157,6 @@ def _survey_without_text(
     return replace(found, entries=[replace(entry, work=None) for entry in found.entries])
 
 
-def _survey_or_record(
-    file: LogFile, source: Source, tasks: Container[str] | None, options: LogOptions
-) -> Survey | Record:
-    found = _parsed_or_record(file, source, tasks)
-    return survey_of(source, found, options) if isinstance(found, Parsed) else found
-
-
 def _last_written(source: Source) -> datetime | None:
     """Of any of its files. Archives and images often give theirs a date such as 1980."""
     try:
@@ -173,9 +166,9 @@ def _last_written(source: Source) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if seconds > _BEFORE_ANY_AGENT else None
 
 
-def _parsed_or_record(
-    file: LogFile, source: Source, tasks: Container[str] | None
-) -> Parsed | Record:
+def _survey_or_record(
+    file: LogFile, source: Source, tasks: Container[str] | None, options: LogOptions
+) -> Survey | Record:
     path, is_text = file.path, suffix_of(file.path) in TEXT_SUFFIXES
     if not (is_text or suffix_of(path) in LOG_SUFFIXES or starts_as_json(path)):
         raise BadFileError(path, _MAY_BE_A_LOG)
@@ -185,13 +178,12 @@ def _parsed_or_record(
         if not is_text and (record := lone_record(path, file.task_id, file.attempt, tasks)):
             return record
         raise
-    if is_text or parsed.is_log:
-        return parsed
-    if record := lone_record(path, file.task_id, file.attempt, tasks):
-        return record
-    if file.task_id not in (tasks or ()):
-        raise BadFileError(path, _NOT_A_LOG)
-    return parsed
+    if not (is_text or parsed.is_log):
+        if record := lone_record(path, file.task_id, file.attempt, tasks):
+            return record
+        if file.task_id not in (tasks or ()):
+            raise BadFileError(path, _NOT_A_LOG)
+    return survey_of(source, parsed, options)
 
 
 def _record_or_whole(load: Callable[[], Work], source: Source) -> Work:

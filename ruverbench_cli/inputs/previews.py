@@ -8,7 +8,6 @@ from ruverbench_cli.core.errors import InputError, raise_fatal
 from ruverbench_cli.core.files.text import printable
 from ruverbench_cli.core.records import Case
 from ruverbench_cli.core.work import Work
-from ruverbench_cli.inputs.assembly import holds_records
 from ruverbench_cli.inputs.attachments import attachments_at, is_figure_or_document
 from ruverbench_cli.inputs.context import Context
 from ruverbench_cli.inputs.log_listing import file_id
@@ -16,7 +15,7 @@ from ruverbench_cli.inputs.logs.reading import has_parent, is_side_file
 from ruverbench_cli.inputs.logs.source import Source
 from ruverbench_cli.inputs.outputs import has_reply, read_response_file, with_files, works_of
 from ruverbench_cli.inputs.problems import Problems
-from ruverbench_cli.inputs.responses import read_responses
+from ruverbench_cli.inputs.responses import holds_response_records, read_responses
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def preview(path: Path) -> Preview:
     if is_figure_or_document(path):
         work = with_files(Work(""), attachments_at([path]))
         return Preview(printable(str(path)), "file", [_case(printable(path.stem), "", work)], [])
-    if holds_records(path):
+    if holds_response_records(path):
         return _of_records(path)
     parsed = read_response_file(Source(path))
     own = [(each.id, each.attempt) for each in parsed.transcripts] or [("", "")]

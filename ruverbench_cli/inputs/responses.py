@@ -11,7 +11,7 @@ from typing import Any
 
 from ruverbench_cli.core.errors import FieldError, InputError, Problem
 from ruverbench_cli.core.files.json_records import Record, read_json_records
-from ruverbench_cli.core.files.read import is_sheet, read_values
+from ruverbench_cli.core.files.read import is_parquet, is_sheet, is_yaml, read_values
 from ruverbench_cli.core.files.sheets import read_table, unguard_id
 from ruverbench_cli.core.files.text import field_name
 from ruverbench_cli.core.files.write import has_torn_end
@@ -80,7 +80,7 @@ class _Chosen:
 
 def holds_response_records(path: Path, anywhere: bool = False) -> bool:
     """Whether the first record, or any, has an id and a response. A log's do not."""
-    if is_sheet(path):
+    if is_sheet(path) or is_yaml(path) or is_parquet(path):
         return True
     try:
         records = islice(read_values(path, []), None if anywhere else 1)

@@ -26,7 +26,7 @@ _SEEDS_TRIED = 1000
 _TASKS_TO_RECOGNISE = 12
 
 
-def roster_path(sheet: Path) -> Path:
+def _roster_path(sheet: Path) -> Path:
     return sheet.with_name(f"{sheet.name}.sample")
 
 
@@ -54,7 +54,7 @@ class Roster:
         sheets = [sheet for sheet in sheets if sheet.exists()]
         saved_from = [each.with_suffix(".csv") for each in sheets if is_workbook(each)]
         copied_from = [each.with_name(DEFAULT_SHEET.name) for each in sheets]
-        paths = map(roster_path, [*sheets, *saved_from, *copied_from])
+        paths = map(_roster_path, [*sheets, *saved_from, *copied_from])
         if (path := next(filter(Path.exists, paths), None)) is None:
             return cls()
         with opened(path, MAX_STREAMED_BYTES) as file, expecting_shape(path, "a label sample"):
@@ -99,7 +99,7 @@ class Roster:
                     known, name = self.names.setdefault(case.label_hash, []), names[case.task_id]
                     known += [] if name in known else [name]
         stored = {"v": 1, "names": self.names, "chances": self.chances}
-        write_file(roster_path(sheet), orjson.dumps(stored), sheet)
+        write_file(_roster_path(sheet), orjson.dumps(stored), sheet)
 
 
 def _as_chance(value: float) -> float:

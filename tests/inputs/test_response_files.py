@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from ruverbench_cli.benchmark import catalog
 from ruverbench_cli.benchmark.catalog import load_judgeable, load_tasks, narrow
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.cases import work_of
 from ruverbench_cli.core.errors import InputError, UsageError
+from ruverbench_cli.inputs.assembly import system_name
 from tests.support.files import write, write_jsonl
 
 
@@ -54,9 +54,9 @@ def test_a_folder_is_a_task_a_log():
 
 
 def test_a_system_is_named_by_its_folder_or_stem():
-    assert catalog.system_name(Path()) == Path.cwd().name
-    assert catalog.system_name(write("v1.2/a.json", "").parent) == "v1.2"
-    assert catalog.system_name(Path("new.jsonl.gz")) == "new"
+    assert system_name(Path()) == Path.cwd().name
+    assert system_name(write("v1.2/a.json", "").parent) == "v1.2"
+    assert system_name(Path("new.jsonl.gz")) == "new"
 
 
 def test_our_own_files_in_the_folder_are_not_tasks(caplog):

@@ -32,6 +32,7 @@ from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.core.errors import InputError, NoLogsError, Problem, UsageError, report
 from ruverbench_cli.core.records import Run
 from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.inputs.assembly import system_name
 from ruverbench_cli.models.calls import Usage
 from ruverbench_cli.models.prices import own_cost
 from ruverbench_cli.runs.evaluations import Evaluation
@@ -224,5 +225,5 @@ def load_history(
 def _is_selected(each: Evaluation, selection: Selection) -> bool:
     file = selection.tasks or selection.checklist
     name = file.name if file else selection.domain
-    systems = set(map(catalog.system_name, selection.responses))
+    systems = set(map(system_name, selection.responses))
     return name in {None, each.run.dataset} and (not systems or each.run.system in systems)

@@ -26,6 +26,7 @@ from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.identities import former_rubric_digest, rubric_digest, wording_hash
 from ruverbench_cli.core.records import Dataset, Run
 from ruverbench_cli.core.window import Window
+from ruverbench_cli.inputs.assembly import system_name
 from ruverbench_cli.runs.evaluations import Evaluation
 from ruverbench_cli.runs.predictions import Predictions
 
@@ -181,12 +182,12 @@ class DatasetFinder:
         """Files of one name in two folders make one run in the log, but each is scored."""
         selection, system = self._selection, run.system
         if not system and run.source_file and len(selection.responses) == 1:
-            system = catalog.system_name(selection.responses[0])
+            system = system_name(selection.responses[0])
         found = _with_file(self._predictions.latest(run), "tasks", tasks)
         found = _with_file(found, "checklist", selection.checklist)
         pairs: list[tuple[Evaluation, Path | None]] = [(e, e.files.responses) for e in found]
         if selection.responses:
-            own = [path for path in selection.responses if catalog.system_name(path) == system]
+            own = [path for path in selection.responses if system_name(path) == system]
             pairs = [(e, path) for path in own for e in _with_file(found, "responses", path)]
         leads: dict[tuple[object, ...], Lead] = {}
         for evaluation, responses in pairs:

@@ -13,7 +13,7 @@ from ruverbench_cli.core.files.text import opened, suffix_of
 _ROWS_AT_A_TIME = 16
 
 
-def read_parquet_records(path: Path) -> Iterator[Record]:
+def _read_parquet_records(path: Path) -> Iterator[Record]:
     import polars as pl  # slow to import, and a worker that reads logs has no use for it
 
     limit = limits.MAX_DOCUMENT_BYTES
@@ -81,5 +81,5 @@ def read_values(path: Path, problems: list[Problem]) -> Iterator[Record]:
 
         return read_yaml_records(path)
     if is_parquet(path):
-        return read_parquet_records(path)
+        return _read_parquet_records(path)
     return read_json_records(path, problems)

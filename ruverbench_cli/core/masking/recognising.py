@@ -14,7 +14,7 @@ from ruverbench_cli.core.masking.patterns import Name, Setting, Strictness, comp
 
 LONGEST_VALUE = 4096
 _LONGEST_MASK, _LONGEST_KEY = 60, 8192
-SHORTEST_SECRET, SHORTEST_REPEAT, JUDGED_HEAD = 3, 8, 256
+SHORTEST_SECRET, SHORTEST_REPEAT, _JUDGED_HEAD = 3, 8, 256
 
 
 class Secret(NamedTuple):
@@ -71,7 +71,7 @@ def recognised(data: bytes) -> Iterator[Found]:
 
 def _read_at(data: bytes, start: int, end: int) -> list[Found]:
     if key := _formats().match(data, start):
-        return [] if is_stand_in(key[0]) else [Found(start, key.end(), as_secret(key[0], ""))]
+        return [] if _is_stand_in(key[0]) else [Found(start, key.end(), as_secret(key[0], ""))]
     if header := compiled(patterns.COOKIES).match(data, start):
         return list(_session_cookies(data, header.end()))
     for setting in _settings_of(data[start:end]):
@@ -119,7 +119,7 @@ def _session_cookies(data: bytes, position: int) -> Iterator[Found]:
         strictness: Strictness = (
             "token" if compiled(patterns.SESSION_COOKIE).search(cookie["name"]) else "random"
         )
-        if is_secret(cookie["value"], strictness):
+        if _is_secret(cookie["value"], strictness):
             yield Found(*cookie.span("value"), as_secret(cookie["value"], "cookie"))
         position = cookie.end()
 
@@ -137,7 +137,7 @@ def _in_setting(data: bytes, start: int, setting: Setting) -> Found | None:
         value: _Value | None = _Value(*match.span("value"), quoted=False)
     else:
         value = _value_at(data, match.end(), patterns.TRAILER)
-    if value and is_secret(text := data[value.start : value.end], setting.strictness):
+    if value and _is_secret(text := data[value.start : value.end], setting.strictness):
         return Found(value.start, value.end, as_secret(text, setting.kind))
     return None
 
@@ -165,7 +165,7 @@ def _value_at(data: bytes, start: int, trailer: str) -> _Value | None:
             return _Value(start, end, quoted=True)
     if not (
         value := compiled(f"{patterns.UNQUOTED_CHARACTER}++").match(
-            data, start, start + JUDGED_HEAD
+            data, start, start + _JUDGED_HEAD
         )
     ):
         return None
@@ -185,7 +185,7 @@ def _is_command(data: bytes, start: int, end: int) -> bool:
 def _whole(data: bytes, value: _Value, trailer: str) -> int:
     """The end of a value that was judged by its head."""
     rest = None
-    if not value.quoted and value.end - value.start > JUDGED_HEAD - 10:
+    if not value.quoted and value.end - value.start > _JUDGED_HEAD - 10:
         rest = compiled(f"(?:(?!{trailer}){patterns.UNQUOTED_CHARACTER})++").match(data, value.end)
     return rest.end() if rest else value.end
 
@@ -255,9 +255,9 @@ def _named(data: bytes, cue: int) -> Found | None:
         value = value._replace(end=more.end()) if more else value
     text = data[value.start : value.end]
     strictness = _strictness(meaning.strictness, place, value.quoted and text.isalpha())
-    if _is_code(data, value, place) or not is_secret(text, strictness):
+    if _is_code(data, value, place) or not _is_secret(text, strictness):
         return None
-    if words_of(text[:JUDGED_HEAD]) == words_of(place.name):
+    if _words_of(text[:_JUDGED_HEAD]) == _words_of(place.name):
         return None
     end = _whole(data, value, trailer)
     return Found(value.start, end, as_secret(data[value.start : end], meaning.kind))
@@ -280,7 +280,7 @@ def _strictness(usual: Strictness, place: _Place, is_quoted_word: bool) -> Stric
 
 @lru_cache(maxsize=4096)
 def _meaning_of(name: bytes) -> Name | None:
-    words = words_of(name)
+    words = _words_of(name)
     if compiled(patterns.NOT_SECRET_NAMES).search(words):
         return None
     return next((each for each in patterns.NAMES if compiled(each.words).search(words)), None)
@@ -294,7 +294,7 @@ def _is_code(data: bytes, value: _Value, place: _Place) -> bool:
         return False
     if compiled(patterns.CALL).fullmatch(text):
         return True
-    if looks_random(text) and b"." not in text:
+    if _looks_random(text) and b"." not in text:
         return False
     if not compiled(patterns.IDENTIFIER).fullmatch(text):
         return bool(compiled(patterns.SED_ENDING).fullmatch(text))
@@ -318,13 +318,13 @@ def _is_code(data: bytes, value: _Value, place: _Place) -> bool:
     return not (configures or has_digit)
 
 
-def is_secret(value: bytes, strictness: Strictness) -> bool:
-    value = value[:JUDGED_HEAD]
+def _is_secret(value: bytes, strictness: Strictness) -> bool:
+    value = value[:_JUDGED_HEAD]
     if len(value) < SHORTEST_SECRET or compiled(patterns.REFERENCE).fullmatch(value):
         return False
     # Such as `test-token`. More words than that may be a passphrase.
     is_name = len(value) < 16 and compiled(patterns.PLAIN_WORDS).fullmatch(value)
-    if is_stand_in(value) or (strictness == "key" and is_name):
+    if _is_stand_in(value) or (strictness == "key" and is_name):
         return False
     if b" " in value:
         if strictness != "password" and compiled(patterns.SCHEME).match(value):
@@ -342,22 +342,22 @@ def is_secret(value: bytes, strictness: Strictness) -> bool:
         case "token":
             return is_distinctive(value)
         case "random":
-            return looks_random(value)
+            return _looks_random(value)
 
 
-def is_stand_in(value: bytes) -> bool:
+def _is_stand_in(value: bytes) -> bool:
     """Whether the whole value is a status, a redaction or a placeholder."""
-    words = words_of(value[:JUDGED_HEAD].strip(b"()[]*!."))
+    words = _words_of(value[:_JUDGED_HEAD].strip(b"()[]*!."))
     return bool(compiled(f"{patterns.REPORT}|{patterns.PLACEHOLDER}").fullmatch(words))
 
 
 def _is_term(value: bytes) -> bool:
-    if looks_random(value) and b"." not in value:
+    if _looks_random(value) and b"." not in value:
         return False
     return bool(compiled(f"{patterns.TERM}|{patterns.CALL}").fullmatch(value))
 
 
-def words_of(name: bytes) -> bytes:
+def _words_of(name: bytes) -> bytes:
     """In lower case, with _ between them."""
     return compiled("(?<=[a-z])(?=[A-Z])|[- /]").sub(b"_", name.strip(b"-_")).lower()
 
@@ -369,12 +369,12 @@ def _has_letter_and_digit(value: bytes) -> bool:
 def is_distinctive(value: bytes) -> bool:
     return len(value) >= SHORTEST_REPEAT and (
         _has_letter_and_digit(value)
-        or looks_random(value)
+        or _looks_random(value)
         or bool(compiled(patterns.UNLIKE_A_WORD).search(value))
     )
 
 
-def looks_random(value: bytes) -> bool:
+def _looks_random(value: bytes) -> bool:
     """Names change between capitals, small letters and digits only from word to word."""
     if len(value) < 16:
         return False

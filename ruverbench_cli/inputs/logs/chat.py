@@ -133,7 +133,7 @@ def tools_of(holder: object) -> str:
     return as_text(holder.get("tools") or "") if isinstance(holder, dict) else ""
 
 
-def system_turn(prompt: object, notes: Notes) -> list[Message]:
+def _system_turn(prompt: object, notes: Notes) -> list[Message]:
     """For a system prompt that is stored beside the messages."""
     return read_message({"content": prompt}, notes, "system") if prompt else []
 
@@ -146,7 +146,7 @@ def leave_out_fields(record: JsonObject, used: set[str], notes: Notes) -> None:
 
 
 def _record(record: JsonObject, turns: Sequence[Message], notes: Notes) -> Transcript:
-    system = system_turn(record.get("system") or record.get("system_prompt"), notes)
+    system = _system_turn(record.get("system") or record.get("system_prompt"), notes)
     if system == list(turns[:1]):
         system = []
     used = {"messages", "traj", "tools", "system", "system_prompt", "attempt", "trial", *_IDS}

@@ -49,19 +49,19 @@ def detect(value: object) -> bool:
 
 def read(value: Any, notes: Notes) -> list[Transcript]:
     if not _is_exchange(value):
-        return chat.read(value, notes, read_items)
+        return chat.read(value, notes, _read_items)
     turns: list[Message] = []
     for key, role in (("instructions", "system"), ("input", "user"), ("output", "assistant")):
         part = value.get(key) or []
         turns += (
-            read_items(part, notes) if isinstance(part, list) else [Message(role, as_text(part))]
+            _read_items(part, notes) if isinstance(part, list) else [Message(role, as_text(part))]
         )
     chat.leave_out_fields(value, {"instructions", "input", "output", "tools", "id"}, notes)
     facts = LogFacts(model=type_of(value, "model"))
     return [Transcript(tuple(turns), chat.tools_of(value), as_text(value.get("id")), facts=facts)]
 
 
-def read_items(items: list[Any], notes: Notes) -> list[Message]:
+def _read_items(items: list[Any], notes: Notes) -> list[Message]:
     return [message for item in notes.each(items) for message in read_item(item, notes)]
 
 
