@@ -173,6 +173,18 @@ def test_the_pages_that_the_code_points_to_exist():
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_modules_that_a_page_names_exist(page):
+    sources = [
+        f"/{path.relative_to(ROOT)}"
+        for folder in ("ruverbench_cli", "tests", "benchmarks")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    ours = "|".join(path.name for path in (ROOT / "ruverbench_cli").iterdir() if path.is_dir())
+    named = re.findall(rf"`(?:python )?((?:{ours}|tests|benchmarks)/[\w/]+\.py)", read(page))
+    assert [name for name in named if not any(s.endswith(f"/{name}") for s in sources)] == []
+
+
 def test_every_field_of_the_log_is_documented():
     text = read("docs/formats.md")
     assert [field.name for field in fields(Line) if f"`{field.name}`" not in text] == []
