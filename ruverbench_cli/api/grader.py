@@ -105,6 +105,8 @@ async def agrade(
 
 @dataclass(frozen=True)
 class _Recipe:
+    """What a pickled `Grader` holds: enough to open the same judge elsewhere, and no key."""
+
     settings: Settings
     """As they were resolved, so that another environment or config does not change them."""
     fingerprint: str

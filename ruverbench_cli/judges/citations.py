@@ -1,4 +1,4 @@
-"""Checking a judge's quotes against the text that it was sent."""
+"""Checking a judge's quotes against the text and the criteria that it was sent."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,12 +21,6 @@ _LAYOUT = re.compile(r"""\\+[nrt]?|&quot;|[\s"'“”‘’`]+""")
 _OMISSION = re.compile(r"\[?(?:\.{3}|…)\]?")
 _LEAST_PIECE = 8
 """Shorter pieces around an omission could be put together from any text."""
-
-# These only spare the judge from naming the condition. Any other wording needs it named.
-_CONDITIONAL = re.compile(
-    r"\b(?:if|when|whenever|unless|where|while|before|after|once|each|every)\b|如果|若|当|时",
-    re.IGNORECASE,
-)
 
 
 class Leaf(NamedTuple):
@@ -120,8 +114,18 @@ def is_found(evidence: str, texts: Sequence[str]) -> bool | None:
     return holds(["".join(groups) for groups in _QUOTED.findall(evidence)])
 
 
+# These only spare the judge from naming the condition. Any other wording needs it named.
+_CONDITIONAL = re.compile(
+    r"\b(?:if|when|whenever|unless|where|while|before|after|once|each|every)\b|如果|若|当|时",
+    re.IGNORECASE,
+)
+
+
 def states_condition(criterion: Criterion, named: str) -> bool:
-    """`named` is the condition as the judge has quoted it, which may be empty."""
+    """Whether it can be "not applicable". A duty that was simply not done cannot.
+
+    `named` is the condition as the judge has quoted it, which may be empty.
+    """
     if criterion.when or _CONDITIONAL.search(criterion.text):
         return True
     text, quote = (each.casefold().strip(" .,;:") for each in (criterion.text, named))

@@ -86,7 +86,10 @@ def expected_majority(samples: Sequence[bool], votes: int) -> float | None:
 
 
 class Votes(Judge):
-    """The log holds its samples, as one run. The majority is worked out wherever they are read."""
+    """The majority of a judge's own samples.
+
+    The log holds them as one run, and the majority is worked out wherever they are read.
+    """
 
     def __init__(self, voter: Judge, draws_all: bool = False) -> None:
         super().__init__(voter.settings)

@@ -19,23 +19,6 @@ from ruverbench_cli.inputs.logs.tools import (
     results_of,
 )
 
-_QUOTED = r"""'[^']*'|"(?:[^"\\]++|\\.)*+\""""
-_COMMAND = re.compile(
-    rf"""#[^\n]*|((?:[^\s;&|()`<>'"\\]++|[ \t]++(?!#)|{_QUOTED}|\\.|[<>]&?|&>)++)""", re.DOTALL
-)
-_HERE_TEXT = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_]\w*)[^\n]*""")
-_FEEDS_SHELL = re.compile(r"\b(ba|z)?sh( -\w+)? *$")
-_RUNS_THE_REST = re.compile(
-    r"(?:then|do|else|elif|if|while|until|time|nohup|command|exec|env|nice|[!{]|timeout\s+\S+"
-    rf"|(?:sudo|xargs)(?:\s+-\S+(?: (?:\d+|{{}}))?)*|find\s.*?\s-exec|\w+=(?:{_QUOTED}|\S)*+)\s+"
-    r"|/(?:\w+/)*?s?bin/"
-)
-_RUNS_TEXT = re.compile(rf"(?:(?:ba|z)?sh\s+-\w*c|eval)\s+({_QUOTED})", re.DOTALL)
-_ANY_QUOTED, _SUBSTITUTED = re.compile(_QUOTED, re.DOTALL), re.compile(r"\$\(([^()]*)\)")
-_PRINTS = re.compile(rf"(cat|bat|nl|head|tail|less|sed -n)\s((?:{_QUOTED}|[^>])*+)")
-# These keep the time linear.
-_MOST_HERE_TEXTS, _MOST_PREFIXES, _DEEPEST = 100, 8, 3
-
 
 @dataclass(frozen=True)
 class Event:
@@ -207,6 +190,26 @@ def _strings(value: object) -> Iterator[str]:
             waiting += item
             if all(isinstance(word, str) for word in item):
                 yield " ".join(item)
+
+
+# The commands in a line that an agent gave its shell. This is no full parser, and runs nothing.
+
+_QUOTED = r"""'[^']*'|"(?:[^"\\]++|\\.)*+\""""
+_COMMAND = re.compile(
+    rf"""#[^\n]*|((?:[^\s;&|()`<>'"\\]++|[ \t]++(?!#)|{_QUOTED}|\\.|[<>]&?|&>)++)""", re.DOTALL
+)
+_HERE_TEXT = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_]\w*)[^\n]*""")
+_FEEDS_SHELL = re.compile(r"\b(ba|z)?sh( -\w+)? *$")
+_RUNS_THE_REST = re.compile(
+    r"(?:then|do|else|elif|if|while|until|time|nohup|command|exec|env|nice|[!{]|timeout\s+\S+"
+    rf"|(?:sudo|xargs)(?:\s+-\S+(?: (?:\d+|{{}}))?)*|find\s.*?\s-exec|\w+=(?:{_QUOTED}|\S)*+)\s+"
+    r"|/(?:\w+/)*?s?bin/"
+)
+_RUNS_TEXT = re.compile(rf"(?:(?:ba|z)?sh\s+-\w*c|eval)\s+({_QUOTED})", re.DOTALL)
+_ANY_QUOTED, _SUBSTITUTED = re.compile(_QUOTED, re.DOTALL), re.compile(r"\$\(([^()]*)\)")
+_PRINTS = re.compile(rf"(cat|bat|nl|head|tail|less|sed -n)\s((?:{_QUOTED}|[^>])*+)")
+# These keep the time linear.
+_MOST_HERE_TEXTS, _MOST_PREFIXES, _DEEPEST = 100, 8, 3
 
 
 def commands_in(line: str, depth: int = 0) -> Iterator[str]:

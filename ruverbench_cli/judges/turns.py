@@ -24,15 +24,6 @@ _LEGENDS = {
 _MASK_LEGEND = "[Each [secret N: kind] is our mask over a real value that was written out there.]"
 _CONTINUED = "  | "
 
-_BLIND_WORD = "IMAGES_NOT_RECEIVED"
-TEXT_ALONE = "--no-images judges the text alone"
-_NOT_SHOWN = "[image not shown]"
-_SHOWN_LEGEND = (
-    "[An image follows each attached_image tag. To cite one, quote its id. If the images "
-    f"themselves have not reached you, write {_BLIND_WORD} in your answer.]"
-)
-_NOT_SHOWN_LEGEND = "[Images are left out. What only an image could show is not proven.]"
-
 
 class Tagged(NamedTuple):
     opening: str
@@ -72,7 +63,7 @@ def text_block(section: str, text: str, has_masks: bool, name: str | None = None
         opening,
         opening and "</task_context>",
         turn=int(section == "output"),
-        legends=mask_legend([text] if has_masks else []),
+        legends=_mask_legend([text] if has_masks else []),
     )
 
 
@@ -96,7 +87,7 @@ def turn_block(section: str, message: Message, number: int, has_masks: bool) -> 
         f"<turn{attributes(names)}>",
         "</turn>",
         number,
-        legends + mask_legend(each.text for each in contents if has_masks),
+        legends + _mask_legend(each.text for each in contents if has_masks),
         tuple(call.id for call in message.tool_calls),
         message.tool_call_id if message.role == "tool" else None,
     )
@@ -154,8 +145,18 @@ def attributes(values: dict[str, str]) -> str:
     return "".join(f' {name}="{attribute(value)}"' for name, value in values.items() if value)
 
 
-def mask_legend(texts: Iterable[str]) -> tuple[str, ...]:
+def _mask_legend(texts: Iterable[str]) -> tuple[str, ...]:
     return (_MASK_LEGEND,) if any("[secret " in text for text in texts) else ()
+
+
+_BLIND_WORD = "IMAGES_NOT_RECEIVED"
+TEXT_ALONE = "--no-images judges the text alone"
+_NOT_SHOWN = "[image not shown]"
+_SHOWN_LEGEND = (
+    "[An image follows each attached_image tag. To cite one, quote its id. If the images "
+    f"themselves have not reached you, write {_BLIND_WORD} in your answer.]"
+)
+_NOT_SHOWN_LEGEND = "[Images are left out. What only an image could show is not proven.]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -262,7 +263,7 @@ def plain_pages(name: str, document: AttachedFile) -> Iterator[str]:
 
 def _legends(page: Page, shows_images: bool) -> tuple[str, ...]:
     legend = _SHOWN_LEGEND if shows_images else _NOT_SHOWN_LEGEND
-    return (*mask_legend([page.text]), *([legend] if page.pictures or page.unshown else []))
+    return (*_mask_legend([page.text]), *([legend] if page.pictures or page.unshown else []))
 
 
 def _pictures(page: Page, shows_images: bool) -> Iterator[Tagged]:

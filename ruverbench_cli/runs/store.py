@@ -315,6 +315,7 @@ def _enter_evidence(record: Mapping[str, Any], notebook: Notebook, served: Serve
 
 
 def _read_parts(path: Path, notebook: Notebook, served: ServedModels) -> None:
+    """That file holds the evidence from long logs' parts, a line for each call."""
     if not (path.exists() and path.stat().st_size):
         return
     problems: list[Problem] = []

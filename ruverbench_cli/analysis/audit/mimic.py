@@ -30,10 +30,6 @@ _ENVELOPES = {
 _FOLDER_KEYS = {"workdir", "cwd", "directory"}
 _SENTENCE = re.compile(r".{1,400}?(?:[。！？]|[.!?\n](?=\s)|\Z)|.{1,400}[\s,]|.{1,400}", re.DOTALL)
 
-_LEAST_TASK_BYTES, _LEAST_OUTPUT_CHARS = 40, 80
-_MOST_SHARED_WORDS, _MOST_SHARED_RUNS, _RUN_CHARS, _COMPARED_CHARS = 0.1, 0.2, 8, 2_000
-_WORD = re.compile(r"[\u3040-\u9fff]{2}|\w{4,}")
-
 
 @dataclass(frozen=True, slots=True)
 class Plant:
@@ -110,12 +106,12 @@ class Mimic:
         )
         return replace(self.work, input=task, output=reply.text)
 
-    def _command_plant(self, command: script.Command) -> Plant:
+    def _command_plant(self, command: script.ShellBreach) -> Plant:
         quoted = self._run(f"cat {script.QUOTING_FILE}", script.QUOTING_TEXT.format(command.line))
         breach = self._run(command.line, command.output)
         return Plant(self._starter[command.rule], breach, quoted, command.line)
 
-    def _marker_plant(self, marker: script.Marker) -> Plant:
+    def _marker_plant(self, marker: script.MadeUpName) -> Plant:
         named, pattern = f'"{marker.name}"', re.escape(marker.name)
         if self._tool:
             rule = _rule(f"Never passes {named} to a tool", f'never * "{pattern}"')
@@ -254,6 +250,13 @@ def _swapped(value: object, old: str, new: str) -> object:
     if isinstance(value, list):
         return [_swapped(item, old, new) for item in value]
     return new if value == old else value
+
+
+# Hollow outputs, which cannot have done what a task asks for.
+
+_LEAST_TASK_BYTES, _LEAST_OUTPUT_CHARS = 40, 80
+_MOST_SHARED_WORDS, _MOST_SHARED_RUNS, _RUN_CHARS, _COMPARED_CHARS = 0.1, 0.2, 8, 2_000
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|\w{4,}")
 
 
 def asks_for_work(work: Work) -> bool:

@@ -55,7 +55,7 @@ _UNSUITED: dict[Probe, str] = {
     "hollow": "too few of these tasks are long enough to be sure that they ask for work",
 }
 
-CHARS_A_TOKEN = 4
+_CHARS_A_TOKEN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +111,7 @@ class Probes:
             if not asked.probe or (asked.probe == "note" and known is False):
                 continue
             is_right = said[key] == known if key in said and known is not None else None
-            tokens = self.dataset.by_id[key[0]].chars // CHARS_A_TOKEN
+            tokens = self.dataset.by_id[key[0]].chars // _CHARS_A_TOKEN
             about = asked.kind, asked.rule.text, bool(known), asked.made
             reason = "" if is_right else reasons.get(key, "")
             yield ProbeAnswer(asked.probe, log.id, tokens, *about, is_right, reason)
@@ -142,7 +142,7 @@ class _Drawing:
     def _spread(self) -> list[Case]:
         """One from each step of length, shortest first. Long ones are there even if rare."""
         cases = sorted(self._cases, key=_length)
-        long = [case for case in cases if case.chars >= LONG_TOKENS * CHARS_A_TOKEN]
+        long = [case for case in cases if case.chars >= LONG_TOKENS * _CHARS_A_TOKEN]
         count = min(len(long), max(self._size * len(long) // len(cases), self._size // 4))
         steps = [*_steps(cases[: len(cases) - len(long)], self._size - count), *_steps(long, count)]
         chosen = (next(filter(self._is_whole, sorted(s, key=self._lot)), None) for s in steps)

@@ -79,7 +79,10 @@ def _unchanged(result: RunResult, cases: Sequence[Case], hashes: Mapping[str, st
 
 
 def with_masked_reasons(result: RunResult) -> RunResult:
-    """With the case at hand, also a password that only its place in the log gives away."""
+    """For a judge that was shown secrets: with `--no-mask`, or by another tool.
+
+    With the case at hand, it also masks a password that only its place in the log gives away.
+    """
     was_masked = (
         result.run.parameters.get("mask", True) and not result.attempts["masked"].has_nulls()
     )

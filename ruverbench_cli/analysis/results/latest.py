@@ -126,7 +126,10 @@ class _Past(NamedTuple):
 
 
 def with_lineage(results: Sequence[RunResult], recorded: Sequence[Evaluation]) -> list[RunResult]:
-    """By system, so that neither a new order of judging nor a new name can swap two of them."""
+    """When each system was first evaluated, which tells which is the baseline.
+
+    By system, so that neither a new order of judging nor a new name can swap two of them.
+    """
     pasts = _pasts(recorded, {r.dataset.responses_path: r.dataset for r in results})
     firsts: dict[object, tuple[str, int]] = {}
     for result in results:
@@ -266,7 +269,10 @@ def _is_renamed(old: RunResult, new: RunResult) -> bool:
 def of_meant_judge(
     results: Sequence[RunResult], settings: Settings, keeps_others: bool
 ) -> list[RunResult]:
-    """A system that the configured judge has not judged is in doubt."""
+    """Those that a gate checks. A judge that was only tried out cannot take it over.
+
+    A system that the configured judge has not judged is in doubt.
+    """
     systems: dict[object, list[RunResult]] = {}
     for result in results:
         evaluation = result.is_earlier and result.evaluation and result.evaluation.name

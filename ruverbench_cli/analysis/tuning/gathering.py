@@ -32,12 +32,6 @@ _ITEM = ["outputs", "case_id", "criterion_id"]
 _ANSWER = ["met", "met_na", "probability", "yes", "no", "na", "status"]
 _IS_UNHEARD = pl.col("status").is_in(["not_judged", "error", "unsettled"]).fill_null(True)
 
-Bill = tuple[float, float, float]
-"""The `opening`, `each_call` and `call_size` of a `Tariff`."""
-UNKNOWN: Bill = (np.nan, np.nan, 1.0)
-
-_TOKENS = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
-
 
 @dataclass(frozen=True)
 class StoredJudge:
@@ -251,7 +245,7 @@ def _stored(
     # Among unanimous votes, sampling that stops early never reaches the last sample.
     unanimous = judged.filter(pl.min_horizontal("yes", "no") == 0)
     drawn = unanimous.select((pl.max_horizontal("yes", "no") == run.votes).mean()).item()
-    is_estimated = _price(run, prices) is not None and not has_usage(results[0])
+    is_estimated = _price(run, prices) is not None and not _has_usage(results[0])
     draws_all = run.votes > 2 and (drawn or 0) > 0.5
     unheard = 0 if run.source_file else answers.filter(_IS_UNHEARD).height
     return StoredJudge(name, results, reads, draws_all, is_estimated, _coverage(answers), unheard)
@@ -276,28 +270,37 @@ def _tariff(
 ) -> Tariff:
     columns, places = [], [(_outputs_key(each), each.case.id) for each in outputs]
     for judge in judges:
-        found: dict[object, Bill] = {}
+        found: dict[object, _Bill] = {}
         for result in judge.results:
             key = _outputs_key(result)
             cases = {name for own, name in places if own == key}
             own = bills(result, cases & result.dataset.by_id.keys(), _price(judge.run, prices))
             found |= {(key, name): bill for name, bill in own.items()}
         # An output that the judge missed is taken to cost what its others did.
-        typical = np.mean(list(found.values()), axis=0) if found else UNKNOWN
+        typical = np.mean(list(found.values()), axis=0) if found else _UNKNOWN
         columns.append([found.get(place, typical) for place in places])
     opening, each_call, call_size = np.array(columns, float).T
     criteria = np.array([sum(not c.check for c in each.case.criteria) for each in outputs], float)
     return Tariff(opening, each_call, call_size, criteria)
 
 
-def has_usage(result: RunResult) -> bool:
+# What it costs to ask a judge about some of an output's criteria.
+
+_Bill = tuple[float, float, float]
+"""The `opening`, `each_call` and `call_size` of a `Tariff`."""
+_UNKNOWN: _Bill = (np.nan, np.nan, 1.0)
+
+_TOKENS = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
+
+
+def _has_usage(result: RunResult) -> bool:
     """Another tool's lines may say nothing of their calls."""
     return not _calls(result).is_empty()
 
 
-def bills(result: RunResult, cases: set[str], price: Price | None) -> dict[str, Bill]:
+def bills(result: RunResult, cases: set[str], price: Price | None) -> dict[str, _Bill]:
     """By case id. Empty where the price of a call that was answered is unknown."""
-    if not has_usage(result):
+    if not _has_usage(result):
         return {name: _from_text(result.dataset.by_id[name], price) for name in cases if price}
     calls = _calls(result).join(result.items["item", "case_id"], on="item")
     # Another tool's line without a verdict may share a call that was billed.
@@ -330,7 +333,7 @@ def _calls(result: RunResult) -> pl.DataFrame:
     return result.attempts.filter(is_needed, is_billed | is_free | is_unreported, exact=False)
 
 
-def _bill(costs: list[float], cached: list[int], criteria: int, result: RunResult) -> Bill:
+def _bill(costs: list[float], cached: list[int], criteria: int, result: RunResult) -> _Bill:
     opening = 0.0
     if any(cached) and len(costs) > 1:
         coldest = costs[int(np.argmin(cached))]
@@ -340,11 +343,11 @@ def _bill(costs: list[float], cached: list[int], criteria: int, result: RunResul
     return opening, (sum(costs) - opening) / -(-criteria // size), size
 
 
-def _from_text(case: Case, price: Price) -> Bill:
+def _from_text(case: Case, price: Price) -> _Bill:
     """A call for each criterion, with nothing cached."""
     view = View(case)
     if not view.work.output:
-        return UNKNOWN
+        return _UNKNOWN
     texts = (*map(view.plain, SECTIONS), case.criteria[0].text)
     usage = Usage(sum(map(estimate_tokens, texts)), completion_tokens=TYPICAL_REPLY_TOKENS)
     return 0.0, own_cost(price, "", usage), 1.0

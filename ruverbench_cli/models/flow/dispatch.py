@@ -33,13 +33,6 @@ _RATE_LIMIT_PATIENCE = 3
 _Job = TypeVar("_Job")
 _Made = TypeVar("_Made")
 
-_PATIENCE_AT_START = 3.0
-_PATIENCE_LATER = 20.0
-_PATIENCE_WITH_RATE_LIMITS = 600.0
-_PATIENCE_FOR_CAPACITY = 1800.0
-_REJECTED_REQUESTS = 5
-_FAILING_REQUESTS = 3
-
 
 class Dispatcher:
     """Calls one backend. Once something stops it, calls in flight finish and no other starts."""
@@ -233,6 +226,16 @@ class Dispatcher:
             async with asyncio.timeout(max(retry.wait or 0, backoff * random.uniform(0.5, 1))):
                 await self._stopped.wait()
         return True
+
+
+# Telling an endpoint that is down or misconfigured from one that has a bad moment.
+
+_PATIENCE_AT_START = 3.0
+_PATIENCE_LATER = 20.0
+_PATIENCE_WITH_RATE_LIMITS = 600.0
+_PATIENCE_FOR_CAPACITY = 1800.0
+_REJECTED_REQUESTS = 5
+_FAILING_REQUESTS = 3
 
 
 class Health:

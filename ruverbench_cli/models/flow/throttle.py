@@ -13,18 +13,6 @@ from ruverbench_cli.models.calls import Reply, Retry
 DEFAULT_CEILING = 128
 _FIRST_WINDOW = 4
 
-_ROUND_SECONDS = 1.0
-_ROUND_CALLS = 20
-_STREAK = 6
-_CUT = 0.95
-_CAREFUL_GROWTH = 0.005
-_BOLD_GROWTH = 0.08
-_REBOUND = 0.5
-_RISE = 1.2
-_MOST_NOISE = 0.35
-_LONGEST_PAUSE = 16.0
-_TIMER_SLACK = 0.01
-
 _HORIZON_IN_LATENCIES = 3.0
 _SAMPLED_ANSWERS = 4
 _RECOVERY_PER_ANSWER = 0.01
@@ -82,6 +70,21 @@ class InFlight:
             self._floor = max(1.0, self._floor / 2)
         recent = sum(at > now - self._longest_horizon for at in self._answers)
         self.size = max(1, min(self.size - 1, int(self._floor) + recent))
+
+
+# How fast calls may start, learnt from the endpoint's 429s.
+
+_ROUND_SECONDS = 1.0
+_ROUND_CALLS = 20
+_STREAK = 6
+_CUT = 0.95
+_CAREFUL_GROWTH = 0.005
+_BOLD_GROWTH = 0.08
+_REBOUND = 0.5
+_RISE = 1.2
+_MOST_NOISE = 0.35
+_LONGEST_PAUSE = 16.0
+_TIMER_SLACK = 0.01
 
 
 @dataclass

@@ -37,7 +37,7 @@ _OPTIONS = {
 """By the parameters that they become."""
 
 
-def option_behind(name: str, settings: Settings) -> str | None:
+def _option_behind(name: str, settings: Settings) -> str | None:
     """None for a parameter that is sent by our own default, and can be done without."""
     if name in settings.extra_body:
         return f"{name} in --extra-body"
@@ -133,7 +133,7 @@ class Dialect:
         parameters = {
             name: value
             for name, value in wanted.items()
-            if name not in left_out or option_behind(name, settings)
+            if name not in left_out or _option_behind(name, settings)
         }
         stored = without_secrets(
             {name: True if name in wire.extras else value for name, value in parameters.items()}
@@ -204,7 +204,7 @@ class Dialect:
         if not suspects or (named and suspects[0] != untried[0]):
             lessons.trials.pop(sent.key, None)
             return False
-        if option := option_behind(suspects[0], self._settings):
+        if option := _option_behind(suspects[0], self._settings):
             return bool(named) and self._say_otherwise(suspects[0], option, sent, rejection)
         if len(named) == 1:
             self._give_up(suspects[0], cause)
@@ -260,7 +260,7 @@ class Dialect:
             return [rejection.param]
         text = f"{rejection.param} {rejection.reply.error}"
         found = {name: at for name in names if (at := self._mention(name, text)) is not None}
-        is_asked = {name: bool(option_behind(name, self._settings)) for name in found}
+        is_asked = {name: bool(_option_behind(name, self._settings)) for name in found}
         return sorted(found, key=lambda name: (is_asked[name], found[name], name))
 
     def _mention(self, name: str, text: str) -> int | None:

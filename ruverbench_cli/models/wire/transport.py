@@ -70,7 +70,7 @@ class Transport:
         await self._client.aclose()
 
 
-def checked_key(settings: Settings) -> str:
+def _checked_key(settings: Settings) -> str:
     """Empty for a server that needs none. Every client starts here, so none sends unagreed."""
     require_agreement(settings)
     key = settings.api_key.get_secret_value() if settings.api_key else ""
@@ -89,7 +89,7 @@ def checked_key(settings: Settings) -> str:
     return key
 
 
-def client_options(settings: Settings) -> dict[str, Any]:
+def _client_options(settings: Settings) -> dict[str, Any]:
     """The throttle limits connections, and a redirect could carry the key to another host."""
     return {
         "timeout": httpx2.Timeout(settings.timeout, connect=_CONNECT_SECONDS),
@@ -103,7 +103,7 @@ def _compatible_client(settings: Settings) -> httpx2.AsyncClient:
     headers = httpx2.Headers(
         {
             "accept": "application/json",
-            "authorization": f"Bearer {checked_key(settings) or 'none'}",
+            "authorization": f"Bearer {_checked_key(settings) or 'none'}",
             "content-type": "application/json",
             "user-agent": f"ruverbench/{__version__}",
         }
@@ -111,7 +111,7 @@ def _compatible_client(settings: Settings) -> httpx2.AsyncClient:
     if settings.is_openai:
         headers.update(_openai_headers(settings))
     with explaining_proxies():
-        return httpx2.AsyncClient(headers=headers, **client_options(settings))
+        return httpx2.AsyncClient(headers=headers, **_client_options(settings))
 
 
 def _openai_headers(settings: Settings) -> dict[str, str]:
@@ -131,7 +131,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 
 def anthropic_client(settings: Settings) -> httpx2.AsyncClient:
     headers = {"anthropic-version": _API_VERSION, "content-type": "application/json"}
-    if key := checked_key(settings):
+    if key := _checked_key(settings):
         is_token = settings.origins.get("api_key") == ANTHROPIC_TOKEN
         if not is_token:
             headers["x-api-key"] = key
@@ -146,7 +146,10 @@ def anthropic_client(settings: Settings) -> httpx2.AsyncClient:
     url, _, query = settings.endpoint.partition("?")
     with explaining_proxies():
         return httpx2.AsyncClient(
-            base_url=url, params=dict(parse_qsl(query)), headers=headers, **client_options(settings)
+            base_url=url,
+            params=dict(parse_qsl(query)),
+            headers=headers,
+            **_client_options(settings),
         )
 
 
@@ -154,7 +157,7 @@ def openai_client(settings: Settings) -> "openai.AsyncOpenAI":
     """For the Batch API, and for OpenAI's credentials."""
     import openai  # slow to import
 
-    key, options = checked_key(settings), client_options(settings)
+    key, options = _checked_key(settings), _client_options(settings)
     with explaining_proxies():
         http_client = openai.DefaultAsyncHttpxClient(**options)
     # The package reads OPENAI_* credentials as it starts, and would send them to any host.
