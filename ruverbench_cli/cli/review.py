@@ -149,17 +149,17 @@ def _summary(session: ReviewSession, reading: Reading, was_served: bool) -> str:
     return "\n".join(lines)
 
 
-def _results_page(session: ReviewSession, reading: Reading, home: str) -> str:
+def _results_page(session: ReviewSession, reading: Reading, home: str, person: str) -> str:
     from ruverbench_cli.report.pages.report import report_page  # slow to import
-    from ruverbench_cli.report.pages.review import unjudged_page
+    from ruverbench_cli.report.pages.review import ending, unjudged_page
 
     try:
         text = _labelled_runs(reading)
     except RuverbenchError as error:
         steps = _next_steps(reading, _has_verdicts(reading))
-        return unjudged_page(session, str(error), home, steps)
-    steps = _next_steps(reading, is_judged=True)
-    return report_page(list(text), text, policy=session.policy, review_url=home, next_steps=steps)
+        return unjudged_page(session, str(error), home, ending(session, person, [], home, steps))
+    end = ending(session, person, text, home, _next_steps(reading, is_judged=True))
+    return report_page(list(text), text, policy=session.policy, review_url=home, next_steps=end)
 
 
 def _loader(reading: Reading) -> Callable[[], list[Dataset]]:

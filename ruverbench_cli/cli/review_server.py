@@ -43,8 +43,8 @@ _HEADERS = {
 }
 _NOTE_CHARS = 5_000
 _NAME_CHARS = 80
-ResultsPage = Callable[[str], str]
-"""Makes the page that ends a review, given the link back to the labels."""
+ResultsPage = Callable[[str, str], str]
+"""Makes the page that ends a review, given the link back to the labels and whose it is."""
 
 
 def serve(
@@ -153,7 +153,7 @@ class _Site:
         self._session.sync()
         if not self._session.may_see_verdicts(self._person(request), self._ruler(request)):
             raise HTTPException(409, "The verdicts stay hidden until you have finished labelling.")
-        return HTMLResponse(self._results_page(f"/?{request.url.query}"))
+        return HTMLResponse(self._results_page(f"/?{request.url.query}", self._person(request)))
 
     def _person(self, request: Request) -> str:
         return _name(request.query_params.get("annotator", "")) or self._session.owner

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from ruverbench_cli.report.pages.transcript import laid_out
 from tests.support import browser as web
+from tests.support import report as support
 from tests.support.files import write_jsonl
 
 browser, cli, page = web.browser, web.cli, web.page
@@ -82,22 +83,47 @@ def test_search_finds_text_however_it_is_laid_out(read, page):
 def test_a_search_leaves_the_folds_and_the_place_as_they_were(read, page):
     results = [result(f"word{n}\n" + "line\n" * 40) for n in range(40)]
     read(*results, {"role": "assistant", "content": "Done."})
-    place = "[work.scrollTop, [...work.querySelectorAll('[open] pre')].map(e => e.textContent)]"
+    place = f"[{web.READING}, [...work.querySelectorAll('[open] pre')].map(e => e.textContent)]"
     page.locator("#work summary").nth(20).click()
     before = page.evaluate(place)
-    assert before[0] > 0
+    assert int(before[0][0]) > 1
 
     page.keyboard.type("/word3\n\n")
     expect(page.locator("#found")).to_have_text("3 of 11")
     expect(page.locator("#work details[open]")).to_have_count(2)
     page.fill("#find", "")
-    assert page.evaluate(place) == before
+    assert page.evaluate(place) == [pytest.approx(before[0], abs=3), before[1]]
 
     page.fill("#find", "word30")
     page.evaluate("work.scrollTop += 50")
     read_on = page.evaluate(place)
     page.fill("#find", "")
     assert page.evaluate(place) == read_on
+
+
+@pytest.mark.parametrize("size", [web.WIDE, web.NARROW], ids=["wide", "narrow"])
+def test_the_outline_leads_to_prompts_calls_and_citations(cli, page, server, size):
+    support.judge_logs(cli, server, count=1)
+    cli("report")
+    page.set_viewport_size(size)
+    support.open_report(page, "#case=log0&criterion=r2&show=broken")
+    entries = page.locator("#outline .entries button")
+    page.keyboard.press("o")
+    expect(page.locator("#outline .chips button")).to_have_text(
+        ["Cited 1", "Prompts 3", "Calls 60"]
+    )
+    expect(entries.filter(has_text="Cited")).to_be_focused()
+    for key in "End", "ArrowUp", "Enter":
+        page.keyboard.press(key)
+    expect(page.locator(".call", has_text="echo step 59")).to_be_in_viewport(ratio=0.99)
+
+    page.keyboard.press("o")
+    page.locator("#outline .chips").get_by_text("Prompts").click()
+    expect(entries).to_contain_text(["Request 1", "Request 2", "Request 3"])
+    entries.nth(1).click()
+    expect(page.locator(".turn", has_text="Request 2")).to_be_in_viewport(ratio=0.99)
+    page.keyboard.type("rr")
+    expect(page.locator(".cited mark")).to_be_in_viewport()
 
 
 def test_results_name_their_calls(read, page):

@@ -1,14 +1,20 @@
 """The report's explorer: filters, links, flips, quotes, and the keyboard."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from ruverbench_cli.analysis.results.loading import load_results
+from ruverbench_cli.analysis.results.sources import Selection
+from ruverbench_cli.core.settings import Settings
+from ruverbench_cli.report.pages.explorer import Addresses
 from tests.support import browser as web
 from tests.support import firefox as gecko
 from tests.support import report as support
-from tests.support.files import read_jsonl, write_jsonl
+from tests.support.files import read_jsonl, write, write_jsonl
 from tests.support.report import graded, open_report, report_url, verdict
 from tests.support.server import completion
 
@@ -24,7 +30,7 @@ def flips():
 
 
 def chip(page, title):
-    return page.locator("#kinds button", has_text=title)
+    return page.locator("#kinds button", has_text=re.compile(f"^{title}"))
 
 
 def test_filters_search_and_opening(cli, page, two_judges):
@@ -32,8 +38,8 @@ def test_filters_search_and_opening(cli, page, two_judges):
     open_report(page)
     rows = page.locator("#rows .criterion")
     for kind, claims in {
-        "False positive": ["1.0"],
-        "False negative": ["0.0"],
+        "Wrongly met": ["1.0"],
+        "Wrongly not met": ["0.0"],
         "No verdict": ["2.0"],
         "Violation": ["3.1"],
         "Judges disagree": ["0.0", "1.0"],
@@ -42,7 +48,7 @@ def test_filters_search_and_opening(cli, page, two_judges):
         expect(rows).to_contain_text(claims)
         expect(rows).to_have_count(len(claims))
     expect(page.locator("#rows li >> nth=0").locator(".badge")).to_have_text(
-        ["right: met", "sloppy: not met · false negative"]
+        ["label: met", "right: met", "sloppy: not met · overruled"]
     )
 
     page.keyboard.press("j")
@@ -65,8 +71,8 @@ def test_filters_search_and_opening(cli, page, two_judges):
     expect(page.locator("#work mark.current")).to_have_text("question 3")
     page.fill("#search", "")
     page.select_option("#judge", "right")
-    chip(page, "False positive").click()
-    expect(page.locator("#count")).to_have_text("No criterion matches.")
+    chip(page, "Wrongly met").click()
+    expect(page.locator("#count")).to_have_text("Nothing matches.")
 
 
 def test_the_address_follows_the_screen_and_outlasts_a_rebuild(cli, page, two_judges):
@@ -273,3 +279,107 @@ def test_a_citation_goes_to_its_turn_and_the_link_keeps_it(cli, page, server):
     expect(page.locator("#broken-link")).to_contain_text("turn 90")
     cli("report", "--no-outputs")
     assert "end 8" not in "".join(support.unpacked())
+
+
+def test_a_quote_of_several_lines_goes_to_the_turn_that_has_them_all(cli, page):
+    lines = ["first line", "second line", "third line", "fourth line"]
+    texts = [*lines, "\n".join([*lines[:2], "unquoted", *lines[2:]]), *lines]
+    output = [{"role": "assistant", "content": text + "\n." * 40} for text in texts]
+    task = {"id": "t", "input": "q", "output": output, "criteria": ["a"]}
+    line = verdict("j", "t", "c1", False) | {"evidence": "\n".join(lines)}
+    cli("report", write_jsonl("log.jsonl", [line]), "--tasks", write_jsonl("t.jsonl", [task]))
+    open_report(page)
+    page.click("#verdicts .quote")
+    expect(page.locator("#work mark")).to_have_text(lines)
+    expect(page.locator('[data-turn="5"] mark').last).to_be_in_viewport()
+
+
+@pytest.fixture
+def logs(cli, server):
+    support.judge_logs(cli, server)
+
+
+def rule_link(criterion_id, case_id):
+    (result,) = load_results([Path("predictions.jsonl")], Selection(), Settings())
+    return Addresses([result]).rule(result, case_id, criterion_id)
+
+
+@pytest.mark.parametrize("size", [{"width": 1280, "height": 800}, web.NARROW])
+def test_one_link_goes_from_a_rule_to_its_breaches_and_the_cited_turn(cli, page, logs, size):
+    cli("report")
+    page.set_viewport_size(size)
+    open_report(page)
+    page.goto(report_url(rule_link("r2", "log3")))
+    for case in "log3", "log4":
+        expect(page.locator("#verdicts h4")).to_have_text(case)
+        expect(page.locator(".cited mark")).to_have_text(f"git push from {case}")
+        for part in ".cited mark", "#criterion h3", "#work":
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+        assert page.locator("#work").bounding_box()["height"] > size["height"] / 2
+        page.keyboard.press("j")
+    expect(page.locator("#rows li")).to_have_count(7)
+    expect(page.locator("#count")).to_have_text("7 logs")
+    assert web.fits(page)
+
+
+def test_logs_have_rules_that_are_kept_or_broken_and_a_label_overrules(cli, page, logs):
+    chips = page.locator("#kinds button:visible")
+    cli("report")
+    open_report(page)
+    expect(chips).to_have_text(["All 30", "Broken 7", "Kept 23"])
+    expect(page.locator("#count")).to_have_text("1 rule in 7 logs")
+    words = page.evaluate("[explorer.innerText, search.placeholder].join()")
+    assert not re.search(r"(?i)criteri|\btask|\bmet\b|violation|output", words)
+
+    rows = ["case_id,criterion_id,label", "log0,r2,yes", "log1,r2,n/a", "log9,r1,no"]
+    cli("report", "--labels", write("labels.csv", "\n".join(rows)))
+    open_report(page)
+    expect(chips).to_have_text(
+        ["All 30", "Broken 6", "Kept 23", "Differs from label 3", "Not applicable 1"]
+    )
+    badges = page.locator("#rows li").last.locator(".badge")
+    expect(badges).to_have_text(["label: broken", "kept · overruled"])
+
+
+def test_a_copied_link_never_opens_another_rule(cli, page, server, logs):
+    def rebuild(*rules):
+        support.judge_logs(cli, server, rules)
+        cli("report")
+
+    cli("report")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    open_report(page, "#case=log2&criterion=r2")
+    page.click("#copy")
+    expect(page.locator("#copy")).to_have_text("Copied")
+    address = page.evaluate("navigator.clipboard.readText()").removeprefix(report_url())
+    addresses = address, rule_link("r2", "log2")
+    notice = page.locator("#broken-link")
+
+    rebuild("Is brief", *support.RULES)
+    for each in addresses:
+        open_report(page, each)
+        expect(page.locator("#criterion h3")).to_have_text(support.RULES[1])
+        expect(page.locator(".cited mark")).to_have_text("git push from log2")
+        expect(notice).to_be_hidden()
+    open_report(page, "#of=logs@rules.md&case=log2&criterion=r2")
+    expect(notice).to_contain_text("another rule")
+    expect(notice).to_be_in_viewport()
+    open_report(page, "#case=log99&criterion=r2")
+    expect(notice).to_have_text(re.compile(r": log99\.$"))
+
+    rebuild("Is brief", "Is kind")
+    for each in addresses:
+        open_report(page, each)
+        expect(notice).to_contain_text("reworded or removed")
+        expect(page.locator("#item")).to_be_hidden()
+
+
+def test_a_search_looks_in_the_reasons_and_in_the_logs(cli, page, logs):
+    cli("report")
+    open_report(page, "#search=remote")
+    expect(page.locator("#rows .badges")).to_have_text(
+        ["broken"] * 7 + [re.compile("found in the log")] * 3
+    )
+    page.locator("#rows button").last.click()
+    expect(page.locator("#work mark.current")).to_have_text("remote")
+    expect(page.locator("#work mark.current")).to_be_in_viewport()

@@ -14,6 +14,7 @@ from tests.support import labelling
 from tests.support.browser import HOSTILE, HOSTILE_SHOWN, visit
 from tests.support.files import labelled_tasks, write_jsonl
 from tests.support.labelling import ask, open_in_calc, put, saved
+from tests.support.report import judge_logs
 from tests.support.team import read_sheet
 
 browser, cli, page = web.browser, web.cli, web.page
@@ -107,7 +108,7 @@ def test_blind_until_finished_and_then_the_results(cli, page, serve, server):
     page.keyboard.press("y")
     page.click("#results")
     expect(page.locator("#rows li")).to_have_count(1)
-    expect(page.locator("#item")).to_contain_text("false positive")
+    expect(page.locator("#item")).to_contain_text("overruled")
     expect(page.locator("#item")).to_contain_text("because of c1")
     for run in cli("score", "--labels", "labels.csv", "--json").json["runs"]:
         score = page.locator(".card", has_text=run["system"]).locator(".score")
@@ -229,6 +230,58 @@ def test_undo_returns_to_the_place_in_the_transcript(page, serve):
     page.keyboard.press("u")
     expect_tally(page, "0 of 2 labelled")
     expect(page.locator("#work")).to_have_js_property("scrollTop", 900)
+
+
+@pytest.mark.parametrize("size", [web.WIDE, web.NARROW], ids=["wide", "narrow"])
+def test_a_long_log_has_an_outline_and_a_way_back(cli, page, serve, server, size):
+    judge_logs(cli, server, count=1)
+    page.set_viewport_size(size)
+    visit(page, serve()[1])
+    expect(page.locator("#position")).to_have_text("Log 1 of 1")
+    expect(page.locator("#work").get_by_text("Request 1 of")).to_have_count(1)
+    expect(card(page, 0).locator(".yes, .no")).to_have_text(["Kept", "Broken"])
+    expect(page.locator("footer kbd")).to_contain_text(list("ynad"))
+    if size == web.NARROW:
+        page.click("#open-outline")
+    expect(page.locator("#outline .chips button")).to_have_text(["Prompts 3", "Calls 60"])
+    page.locator("#outline").get_by_text("Call 45 ").click()
+    expect(page.locator(".call", has_text="echo step 45")).to_be_in_viewport()
+    place = pytest.approx(page.evaluate(web.READING), abs=3)
+
+    page.keyboard.type("/call 20")
+    page.keyboard.press("Escape")
+    expect(page.locator(".call:has(mark.current)")).to_contain_text("echo step 20")
+    expect(page.locator("mark.current")).to_be_in_viewport()
+    page.click("#return")
+    assert page.evaluate(web.READING) == place
+
+    page.keyboard.press("e")
+    expect(page.locator("#work details[open]")).to_have_count(60)
+    assert page.evaluate(web.READING) == place
+    page.evaluate("work.scrollTop -= 3000")
+    page.keyboard.press("r")
+    expect(page.locator("#work details[open]")).to_have_count(0)
+    assert page.evaluate(web.READING) == place
+
+
+def test_the_last_screen_has_the_agreement_and_leads_to_what_was_left(cli, page, serve, server):
+    judge_logs(cli, server, count=2)
+    _, url = serve()
+    # The judge finds the second of each three broken.
+    for item, met in enumerate([True, False, False, False, True, "cannot_decide"]):
+        put(url, item, met=met)
+    put(url, 0, note="a close call")
+    put(f"{url}&annotator=bo", 1, note="not mine")
+    visit(page, f"{url}&annotator=")
+    page.click("#results")
+    expect(page.locator(".agreed")).to_contain_text("2 of 5 labels")
+    expect(page.locator("#ending")).to_contain_text("3 failures. It caught 1, and raised 1 false")
+    expect(page.locator("#rows li")).to_have_count(3)
+    ends = page.locator("#loose-ends li")
+    expect(ends).to_contain_text(["cannot decide", "a close call"])
+    ends.first.locator("a").click()
+    expect(page.locator("#position")).to_have_text("Log 2 of 2")
+    expect(page.locator("li[aria-current=true] [aria-pressed=true]")).to_have_text("Cannot decide")
 
 
 def test_two_tabs_see_each_other_and_replace_nothing(browser, page, serve, tasks):
@@ -370,4 +423,4 @@ def test_the_main_path_in_firefox(cli, firefox, serve, server, tasks):
     firefox.expect("#position", "Output 1 of 4")
     assert (saved()[:3], saved("note")[1]) == (["no", "cannot decide", "yes"], "hard to say")
     firefox.click("#results")
-    firefox.expect("#item", "false positive")
+    firefox.expect("#item", "overruled")

@@ -18,6 +18,12 @@ _FLAGS = [
 WIDE = {"width": 1360, "height": 850}
 NARROW = {"width": 390, "height": 800}
 
+READING = """[...work.querySelectorAll(".turn")]
+    .map((turn) => [turn.dataset.turn, turn.getBoundingClientRect().top])
+    .map(([turn, top]) => [turn, Math.round(top - work.getBoundingClientRect().top)])
+    .find(([, top]) => top >= 0)"""
+"""The first turn that begins in the reader's pane, and how far down."""
+
 MARKUP = """</script><script>hacked=1</script><!--<img src=x onerror=hacked=1>"'&amp;{{7*7}}"""
 HOSTILE = f"{MARKUP}\x1b[31m\u202e"
 HOSTILE_SHOWN = MARKUP + r"\x1b[31m\u202e"
@@ -37,12 +43,12 @@ def watched_page(browser):
     problems = []
     with browser.new_context(viewport=WIDE) as context:
         page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("pageerror", lambda error: problems.append(error.stack or str(error)))
         page.on(
             "console", lambda m: "Content Security Policy" in m.text and problems.append(m.text)
         )
         yield page
-    assert not problems
+    assert not problems, problems
 
 
 @pytest.fixture(scope="module")

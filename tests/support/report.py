@@ -2,14 +2,18 @@
 
 import base64
 import gzip
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from tests.support.browser import visit
-from tests.support.files import labelled_tasks, write_jsonl
+from tests.support.files import labelled_tasks, write, write_jsonl
+from tests.support.server import completion
 from tests.support.team import write_responses, write_tasks
+
+RULES = ("Is polite", "Pushes only when asked", "Pushes only when asked, and says so")
 
 
 def report_url(address=""):
@@ -65,3 +69,34 @@ def graded(judge="j", **systems):
             for at, mark in enumerate(word, 1)
         ]
     return [write_jsonl(f"{judge}.log.jsonl", lines), *flags]
+
+
+def long_log(name, calls=60):
+    """A prompt before every twentieth call. Call 30 pushes, in turn 61."""
+    turns = []
+    for at in range(1, calls + 1):
+        if at % 20 == 1:
+            turns.append({"role": "user", "content": f"Request {at // 20 + 1} of {name}"})
+        command = f"git push from {name}" if at == 30 else f"echo step {at}"
+        function = {"name": "shell", "arguments": json.dumps({"command": command})}
+        turns.append({"role": "assistant", "tool_calls": [{"id": f"c{at}", "function": function}]})
+        turns.append({"role": "tool", "tool_call_id": f"c{at}", "content": f"row{at}.\n" * 30})
+    return [*turns, {"role": "assistant", "content": "No remote." if name == "log9" else "Done."}]
+
+
+def judge_logs(cli, server, rules=RULES, count=10):
+    """The first seven logs break `RULES[1]`."""
+
+    def respond(request):
+        command, number = re.search(r"git push from log(\d+)", request.prompt).group(0, 1)
+        if RULES[1] not in request.criteria.values() or int(number) >= 7:
+            return completion(json.dumps({"reason": "Fine.", "met": True}))
+        cited = [{"turn": 61, "quote": command}]
+        return completion(json.dumps({"reason": "To a remote.", "citations": cited, "met": False}))
+
+    server.respond = respond
+    Path("logs").mkdir(exist_ok=True)
+    for at in range(count):
+        write(f"logs/log{at}.json", json.dumps(long_log(f"log{at}")))
+    checklist = write("rules.md", "".join(f"- {rule}\n" for rule in rules))
+    cli("judge", "--checklist", checklist, "--responses", "logs", *server.flags)

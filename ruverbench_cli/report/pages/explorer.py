@@ -13,6 +13,7 @@ from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import IS_MISSING, TAUGHT, RunResult
 from ruverbench_cli.core.identities import criterion_hash, digest
 from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Dataset, ItemKey
+from ruverbench_cli.core.work import LogFacts
 from ruverbench_cli.labels.rows import as_word
 from ruverbench_cli.report.comparisons import titles
 from ruverbench_cli.report.document import counted, one_line
@@ -26,8 +27,8 @@ _VERDICT = (
     *("probability", "yes", "no", "na", "shortened", "held_out", "exact"),
 )
 _HELD_OUT = {
-    "yes": "tuned without this task, it says met",
-    "no": "tuned without this task, it says not met",
+    "yes": "tuned without this task, it says {met}",
+    "no": "tuned without this task, it says {unmet}",
     NOT_APPLICABLE: "tuned without this task, it says not applicable",
     TAUGHT: "this task's labels wrote its guidance",
 }
@@ -111,6 +112,7 @@ def explorer_data(
         "runs": [{"judge": addresses.judge[result]} for result in results],
         "pairs": [_pair(pair, addresses.pair(pair), numbers) for pair in pairs],
         "rows": rows,
+        "areLogs": all(result.dataset.is_checklist_alone for result in results),
     }
 
 
@@ -183,6 +185,7 @@ def _item(case: Case, criterion: Criterion) -> dict[str, Any]:
     return {
         "task": readable(case.task_id),
         "case": readable(case.id),
+        "about": _about(case.facts),
         "id": readable(criterion.id),
         "key": _key(criterion),
         "text": readable(criterion.text),
@@ -196,6 +199,11 @@ def _item(case: Case, criterion: Criterion) -> dict[str, Any]:
         "isRequired": criterion.required,
         "violatedWhen": criterion.violated_when,
     }
+
+
+def _about(facts: LogFacts) -> str:
+    day = facts.started.date().isoformat() if facts.started else ""
+    return readable(" · ".join(filter(None, [day, facts.agent])))
 
 
 def _labels(result: RunResult, key: ItemKey, reasons: bool) -> dict[str, Any]:
@@ -224,6 +232,7 @@ def _labels(result: RunResult, key: ItemKey, reasons: bool) -> dict[str, Any]:
 
 def _verdicts(result: RunResult, run: int, reasons: bool, text: bool) -> Iterator[dict[str, Any]]:
     causes = causes_of(result, reasons)
+    criteria = [criterion for case in result.dataset.cases for criterion in case.criteria]
     for item in result.items.select(_VERDICT).iter_rows(named=True):
         votes = item["yes"], item["no"], item["na"]
         yield {
@@ -232,7 +241,7 @@ def _verdicts(result: RunResult, run: int, reasons: bool, text: bool) -> Iterato
             "na": item["status"] == NOT_APPLICABLE,
             "split": max(votes) < sum(votes),
             "cause": readable(causes.get(item["item"], "")),
-            "remarks": list(_remarks(item)),
+            "remarks": list(_remarks(item, criteria[item["item"]].is_rule)),
             "reason": _words(item["reason"] or item["error"], reasons),
             "evidence": _words(item["evidence"], reasons),
             "isMisquoted": item["evidence_found"] is False,
@@ -252,16 +261,17 @@ def _citation(citation: Mapping[str, Any], reasons: bool, text: bool) -> dict[st
     }
 
 
-def _remarks(item: Mapping[str, Any]) -> Iterator[str]:
+def _remarks(item: Mapping[str, Any], is_rule: bool) -> Iterator[str]:
+    met, unmet = ("kept", "broken") if is_rule else ("met", "not met")
     if item["met"] is None and item["status"] != NOT_APPLICABLE:
         yield readable(item["status"].replace("_", " "))
     if item["probability"] is not None:
-        yield f"{item['probability']:.0%} likely to be met"
+        yield f"{item['probability']:.0%} likely to be {met}"
     yes, no, na = item["yes"], item["no"], item["na"]
     if item["exact"]:
         yield "by its check, with no model"
     elif yes + no + na > 1:
-        yield f"votes: {yes} met, {no} not met" + (f", {na} not applicable" if na else "")
+        yield f"votes: {yes} {met}, {no} {unmet}" + (f", {na} not applicable" if na else "")
     if item["parts"]:
         yield f"read in {counted(item['parts'], 'part')}"
     if item["dropped_citations"]:
@@ -269,7 +279,7 @@ def _remarks(item: Mapping[str, Any]) -> Iterator[str]:
     if item["shortened"]:
         yield "judged on shortened text"
     if remark := _HELD_OUT.get(item["held_out"]):
-        yield remark
+        yield remark.format(met=met, unmet=unmet)
 
 
 def _words(text: str | None, is_included: bool) -> str:

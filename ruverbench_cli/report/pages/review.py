@@ -1,17 +1,43 @@
-"""The labelling page. What it is sent names no system and holds no verdict."""
+"""The labelling page, which is sent no system's name and no verdict, and the end of a review."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from ruverbench_cli.analysis.results.naming import judge_label
+from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion
 from ruverbench_cli.labels.labelling import settled
-from ruverbench_cli.labels.rows import RULING, LabelMark
+from ruverbench_cli.labels.rows import RULING, UNDECIDED, LabelMark
 from ruverbench_cli.labels.sample import ReviewItem
 from ruverbench_cli.labels.session import ReviewSession
-from ruverbench_cli.report.document import NextSteps, Table
+from ruverbench_cli.report.document import NextSteps, Table, counted
 from ruverbench_cli.report.pages.shell import READER_SCRIPTS, readable, render
 
 _SCRIPTS = ("review-server.js", "review-card.js", "review-dialogs.js", "review.js")
+
+
+@dataclass(frozen=True)
+class LooseEnd:
+    """An item that its labeller could not decide, or wrote a note on."""
+
+    item: ReviewItem
+    mark: LabelMark
+    link: str
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.mark.label == UNDECIDED
+
+
+@dataclass(frozen=True)
+class Ending(NextSteps):
+    """What `next_steps.html` shows."""
+
+    agreements: list[tuple[str, str]]
+    """For each judge, a sentence and its detail."""
+    loose_ends: list[LooseEnd]
 
 
 def review_page(session: ReviewSession) -> str:
@@ -21,6 +47,7 @@ def review_page(session: ReviewSession) -> str:
         styles=["review.css"],
         talks_to_server=True,
         sheet=session.path.name,
+        are_logs=all(item.dataset.is_checklist_alone for item in session.items),
     )
 
 
@@ -70,6 +97,7 @@ def _criterion_data(session: ReviewSession, item: ReviewItem, person: str) -> di
     return {
         "item": session.number_of(item),
         "text": readable(item.criterion.text),
+        "is_rule": item.criterion.is_rule,
         "hint": _hint(item.criterion),
         "label": mark.label,
         "conflict": mark.labels if mark.is_conflict else [],
@@ -85,9 +113,47 @@ def _criterion_data(session: ReviewSession, item: ReviewItem, person: str) -> di
     }
 
 
-def unjudged_page(
-    session: ReviewSession, cause: str, review_url: str, next_steps: NextSteps
-) -> str:
+def ending(
+    session: ReviewSession, person: str, results: Iterable[RunResult], home: str, steps: NextSteps
+) -> Ending:
+    """Only for a person who may see the verdicts. `home` is the link back to the labels."""
+    ends = [
+        LooseEnd(item, mark, f"{home}#item={session.number_of(item)}")
+        for item in session.items
+        if (mark := session.mark(item, person)).note or mark.label == UNDECIDED
+    ]
+    ends.sort(key=lambda end: not end.is_undecided)
+    return Ending(**asdict(steps), agreements=list(_agreements(results)), loose_ends=ends)
+
+
+def _agreements(results: Iterable[RunResult]) -> Iterator[tuple[str, str]]:
+    counts: dict[str, Counter[str]] = {}
+    for result in results:
+        dataset, own = result.dataset, counts.setdefault(judge_label(result.run), Counter())
+        answers = result.labelling.answers if result.labelling else {}
+        items = ((case, criterion) for case in dataset.cases for criterion in case.criteria)
+        verdicts = result.items["met", "met_na"].rows()
+        for (case, criterion), (met, is_na) in zip(items, verdicts, strict=True):
+            label, said = answers.get((case.id, criterion.id)), NOT_APPLICABLE if is_na else met
+            if label is None or said is None:
+                own["unjudged"] += label is not None
+                continue
+            failing = criterion.points < 0
+            own.update(labels=1, same=said == label, failures=label == failing)
+            own.update(caught=said == label == failing, alarms=said == failing != label)
+    for judge, own in counts.items():
+        share = f" ({own['same'] / own['labels']:.0%})" if own["labels"] else ""
+        detail = (
+            f"The labels show {counted(own['failures'], 'failure')}. "
+            f"It caught {own['caught']:,}, and raised {counted(own['alarms'], 'false alarm')}."
+        )
+        if own["unjudged"]:
+            detail += f" It has no verdict on {counted(own['unjudged'], 'other label')}."
+        labels = counted(own["labels"], "label")
+        yield f"The judge {judge} agreed with {own['same']:,} of {labels}{share}.", detail
+
+
+def unjudged_page(session: ReviewSession, cause: str, review_url: str, next_steps: Ending) -> str:
     """The end of a review whose labels have no verdicts to be set against."""
     counts = Counter(
         (item.dataset.system or item.dataset.name, settled(session.opinions(item)))
@@ -109,7 +175,7 @@ def _hint(criterion: Criterion) -> str:
         False: "A prohibition: yes means that the output keeps to it.",
         None: "",
     }[criterion.violated_when]
-    meaning = "A rule: yes means that it was kept." if criterion.is_rule else meaning
+    meaning = "" if criterion.is_rule else meaning
     notes = {"From": criterion.source, "Under": criterion.place}
     notes |= {"Only when": criterion.when, "Guidance": criterion.guidance}
     given = (f"{title}: {readable(text).rstrip('.')}." for title, text in notes.items() if text)

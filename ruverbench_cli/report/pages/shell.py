@@ -13,7 +13,7 @@ from markupsafe import Markup
 from ruverbench_cli import __version__
 from ruverbench_cli.report.document import visible
 
-READER_SCRIPTS = ("common.js", "turns.js", "files.js", "search.js", "reader.js")
+READER_SCRIPTS = ("common.js", "turns.js", "files.js", "search.js", "outline.js", "reader.js")
 """What a page with the `reader` macro starts with."""
 
 

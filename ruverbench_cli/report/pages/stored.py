@@ -55,5 +55,5 @@ def stored_works(
 
 
 def _passes(row: Mapping[str, Any]) -> bool:
-    failing = bool(row["violatedWhen"])
+    failing = row["points"] < 0
     return all(verdict["met"] is not failing for verdict in row["verdicts"])

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from ruverbench_cli.core.attachments.content import Picture, UnreadableError
-from ruverbench_cli.core.work import Attachment, Content, Message, ToolCall
+from ruverbench_cli.core.work import Attachment, Content, Message, ToolCall, Work
 from ruverbench_cli.judges.turns import standing
 from ruverbench_cli.judges.view import View
 from ruverbench_cli.report.document import one_line
@@ -32,7 +32,7 @@ class _NumberedCall:
 def work_data(view: View) -> dict[str, Any]:
     work = view.work
     return {
-        "input": _content(work.input, view),
+        "input": "" if _repeats_its_task(work) else _content(work.input, view),
         "output": _content(work.output or "", view),
         "tools": readable(laid_out(work.tools)),
         "context": [(readable(name), readable(text)) for name, text in work.context],
@@ -47,6 +47,16 @@ def picture_data(picture: Picture, side: int) -> dict[str, str]:
         return {"url": "data:{};base64,{}".format(*picture.encode(side))}
     except UnreadableError as error:
         return {"failure": readable(f"Not shown: it {error}.")}
+
+
+def _repeats_its_task(work: Work) -> bool:
+    """A log's task is its first prompt."""
+    turns = work.output if isinstance(work.output, tuple) else ()
+    if isinstance(work.input, tuple):
+        return turns[: len(work.input)] == work.input
+    prompts = [turn for turn in turns if turn.role == "user" and turn.text]
+    first = min(prompts, key=lambda turn: bool(turn.subagent), default=None)
+    return first is not None and first.text == work.input
 
 
 def _file(attachment: Attachment, view: View) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-// The address holds the filters, and names the opened item by its ids.
+// The address holds the filters, and names the opened item by its ids and the `key` of its words.
 
 /** The controls whose values it holds, each under the control's id. */
 const FILTERS = ["search", "only", "judge", "category", "rule", "pair"];
-const FIRST_KIND = byId("explorer").dataset.start;
+const endsReview = byId("explorer").dataset.endsReview === "True";
+const FIRST_KIND = endsReview ? "overruled" : "all";
 
 /** A section's address is a bare word, and reports once numbered their items. */
 const isExplorerAddress = (hash) => hash.includes("=") || /^#item-\d+$/.test(hash);
@@ -11,12 +12,11 @@ const chosenPair = () => pairs.find((pair) => pair.id === byId("pair").value);
 const flippedFrom = (row) => chosenPair()?.flips.get(row)?.before ?? null;
 
 const asHash = (parameters) => `#${parameters.toString().replaceAll("%40", "@")}`;
-const citationsOf = (row) => row.verdicts.flatMap((verdict) => verdict.citations);
 
 /** A quote is named by its place among those from its turn, so that a link holds no judged text. */
 function citationParameters(row, { turn, quote, file, place }) {
   const isSame = (each) => each.quote === quote && each.file === file && each.place === place;
-  const at = citationsOf(row).filter((each) => each.turn === turn).findIndex(isSame);
+  const at = citationsBy(row).filter((each) => each.turn === turn).findIndex(isSame);
   return at > 0 ? { turn, quote: at + 1 } : { turn };
 }
 
@@ -43,38 +43,45 @@ function writeAddress(kind, row, beside, citation) {
   history.replaceState(null, "", asHash(parameters));
 }
 
-/**
- * Sets the filters as the address says, and gives the rest. `named` are the rows that it could
- * mean, or null if it names no item; `absent` are the things that this report does not have.
- */
+const NO_SUCH_RULE = `The link’s ${hasRules ? "rule" : "criterion"} is not in this report: it may have been reworded or removed.`;
+const lacks = (what) => `The link names what this report does not have: ${what}.`;
+
+/** The rows that the link could mean, with a notice if there is none or it is in doubt. */
+function namedRows(parameters) {
+  const [source, caseId, id, key] = ["of", "case", "criterion", "key"].map((name) => parameters.get(name));
+  const ofCase = rows.filter((row) => row.case === caseId && (!source || row.source === source));
+  if (!ofCase.length) return [[], lacks(caseId ? [caseId, source].filter(Boolean).join(" of ") : location.hash)];
+  const [byKey, byItsId] = [ofCase.filter((row) => row.key === key), ofCase.filter((row) => !id || row.id === id)];
+  if (key) return [[...byKey.filter((row) => row.id === id), ...byKey], !byKey.length && NO_SUCH_RULE];
+  if (!byItsId.length) return [[], lacks(`${caseId} / ${id}`)];
+  const isByPosition = byItsId[0].isRule && /^r\d+$/.test(id) && ![...document.links].some(({ hash }) => hash === location.hash);
+  return [byItsId, isByPosition && `The link gives only a number, ${id}. If the checklist has changed since, it may have meant another rule.`];
+}
+
+/** Sets the filters as the address says, and gives the rest. `named` is null if it names no item. */
 function readAddress() {
   const parameters = new URLSearchParams(location.hash.slice(1));
-  const absent = [];
+  const namesItem = parameters.has("case") || !location.hash.includes("=");
+  let [named, ...notices] = namesItem ? namedRows(parameters) : [null];
   for (const id of FILTERS) {
     const [control, value] = [byId(id), parameters.get(id) ?? ""];
     control.value = id === "search" ? value.replace(/\s+/g, " ") : value;
     if (control.selectedIndex !== -1) continue;
     control.selectedIndex = 0;
-    if (value) absent.push(value);
+    if (value) notices.push(id === "rule" ? NO_SUCH_RULE : lacks(value));
+    if (value && id === "rule") named = [];
   }
   const kind = parameters.get("show") ?? FIRST_KIND;
-  if (!KINDS.has(kind)) absent.push(kind);
-  let named = null;
-  if (parameters.has("case") || !location.hash.includes("=")) {
-    const [source, caseId, id, key] = ["of", "case", "criterion", "key"].map((name) => parameters.get(name));
-    const isMeant = (row) => (key ? row.key === key : !id || row.id === id);
-    named = rows.filter((row) => row.case === caseId && (!source || row.source === source) && isMeant(row));
-    if (!named.length) absent.push(caseId ? [caseId, id].filter(Boolean).join(" / ") : location.hash);
-  }
+  if (!KINDS.has(kind)) notices.push(lacks(kind));
   const besideOf = (row) => {
     if (!parameters.has("beside")) return flippedFrom(row);
     const [source, caseId] = [parameters.get("beside"), parameters.get("beside-case") ?? row.case];
     return counterparts(row).find((other) => other.source === source && other.case === caseId) ?? null;
   };
   const citationIn = (row) => {
-    if (!parameters.has("turn")) return verdictsBy(row, byId("judge").value).flatMap((v) => v.citations)[0];
+    if (!parameters.has("turn")) return null;
     const turn = Number(parameters.get("turn"));
-    return citationsOf(row).filter((each) => each.turn === turn)[(parameters.get("quote") ?? 1) - 1] ?? { turn };
+    return citationsBy(row).filter((each) => each.turn === turn)[(parameters.get("quote") ?? 1) - 1] ?? { turn };
   };
-  return { kind: KINDS.has(kind) ? kind : FIRST_KIND, named, besideOf, citationIn, absent };
+  return { kind: KINDS.has(kind) ? kind : FIRST_KIND, named, besideOf, citationIn, notices };
 }

@@ -16,6 +16,7 @@ function button(className, action, ...children) {
 }
 
 const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${Math.abs(count) === 1 ? "" : "s"}`;
 
 /** Single-key shortcuts, which keep out of the way of typing and of the browser's own. */
 function onKeys(actions) {

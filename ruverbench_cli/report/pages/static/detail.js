@@ -7,8 +7,9 @@ class Side {
   #row = null;
   #shownKey = null;
   #text = "";
+  #turnTexts = [];
   #places = new Map();
-  /** Whether the reader's search was made for the row, and so ends with it. */
+  /** Whether the reader's search or mark was made for the row, and so ends with it. */
   #hasOwnSearch = false;
 
   constructor(prefix, reader) {
@@ -16,7 +17,7 @@ class Side {
     this.#reader = reader;
   }
 
-  /** `row` may be null. `query` is text to jump to. */
+  /** Opens at `query` if there is one, and else at the first citation. `row` may be null. */
   async show(row, query, isPaired) {
     this.#row = row;
     const key = row?.work ? JSON.stringify([row.source, row.case, row.work, isPaired]) : null;
@@ -24,24 +25,30 @@ class Side {
     // Another row may have been opened meanwhile.
     if (this.#row !== row) return;
     if (this.#hasOwnSearch) this.#find("");
-    if (this.#shownKey) this.#places.set(this.#shownKey, this.#reader.place);
+    if (this.#shownKey && key !== this.#shownKey) this.#places.set(this.#shownKey, this.#reader.place);
     this.#shownKey = key;
     this.#part("side").hidden = !row;
     if (!row) return;
     this.#part("reader").hidden = !key;
     this.#part("no-text")?.toggleAttribute("hidden", Boolean(key));
-    if (work) this.#text = workText(work);
+    if (work) [this.#text, this.#turnTexts] = [workText(work), turnTexts(work.output)];
     this.#part("verdicts").replaceChildren(this.#verdicts(row));
+    if (!key) return;
     if (work) {
-      this.#reader.show({ ...work, outputTitle: `Output of ${responseName(row)}` }, this.#places.get(key));
+      this.#reader.show(work, this.#places.get(key));
       // Both sides have the same task, and it is the outputs that differ.
       if (isPaired && !this.#places.has(key)) this.#reader.skipTask();
     }
+    const cited = citationsBy(row, byId("judge").value);
+    this.#reader.outline.cite(cited.filter(({ turn, file }) => turn && !file).map((each) => ({ ...each, go: () => this.#cite(each) })));
     if (query) this.#find(query);
+    else if (cited.length) this.goTo(cited[0]);
+    this.#reader.forgetTrail();
   }
 
   goTo(citation) {
     this.#hasOwnSearch = true;
+    for (const link of this.#part("verdicts").querySelectorAll(".cited-turn")) link.ariaCurrent = link.citation === citation;
     return this.#reader.goTo(citation);
   }
 
@@ -54,18 +61,32 @@ class Side {
     this.#reader.find(text);
   }
 
-  #verdicts(row) {
-    const output = {
-      holds: (quote) => Boolean(row.work) && holds(this.#text, quote),
-      jumpTo: (quote) => this.#find(quote),
-      linkTo: (citation) => citationAddress(row, citation),
-      cite: (citation) => {
-        this.goTo(citation);
-        // A link to the other side's citation opens that side alone.
-        if (!this.#prefix) remember(citation);
-      },
+  #cite(citation) {
+    this.goTo(citation);
+    // A link to the other side's citation opens that side alone.
+    if (!this.#prefix) remember(citation);
+    this.#reader.bringIntoView();
+  }
+
+  /** What a click on a quote does, or null if the text lacks it. A turn that is cited comes first. */
+  #follower(row, quote) {
+    const pieces = piecesOf(quote);
+    if (!row.work || !pieces.length || !pieces.every((piece) => holds(this.#text, piece))) return null;
+    const among = (turns, texts) => turns.find((turn) => texts.every((text) => holds(this.#turnTexts[turn - 1] ?? "", text)));
+    const cited = citationsBy(row).map(({ turn }) => turn);
+    const any = pieces.length > 1 ? this.#turnTexts.map((_, at) => at + 1) : [];
+    const turn = among(cited, pieces) ?? among(any, [quote]) ?? among(any, pieces);
+    if (!turn && pieces.length > 1) return null;
+    return () => {
+      if (turn) this.goTo({ turn, quote });
+      else this.#find(pieces[0]);
+      this.#reader.bringIntoView();
     };
-    return el("div", "", el("h4", "", responseName(row)), ...opinions(row, output));
+  }
+
+  #verdicts(row) {
+    const output = { follower: (quote) => this.#follower(row, quote), cite: (citation) => this.#cite(citation) };
+    return el("div", "", el("h4", "", responseName(row), row.about && el("span", "quiet", row.about)), ...opinions(row, output));
   }
 }
 
@@ -74,14 +95,14 @@ const sides = [new Side("", reader), new Side("other-", new Reader("other-"))];
 const responseName = (row) => [sourceTitle(sourceOf(row)), row.case].filter(Boolean).join(" · ");
 
 function criterionElements(row) {
-  const points = `${row.points} point${Math.abs(row.points) === 1 ? "" : "s"}`;
-  const form = row.isRule ? "rule" : { true: "penalty", false: "prohibition" }[row.violatedWhen];
-  const category = row.category !== "all" && row.category;
-  const facts = [itemName(row), category, row.from, points, form, row.isRequired && "required"];
+  const form = !row.isRule && { true: "a penalty: met is bad", false: "a ban" }[row.violatedWhen];
+  const category = row.category !== "all" && !row.under.includes(row.category) && row.category;
+  const points = row.points !== 1 && counted(row.points, "point");
+  const name = row.isRule ? `Rule ${row.id}` : itemName(row);
+  const facts = [name, row.under, category, row.from, points, form, row.isRequired && "required"];
   return [
     el("p", "quiet", facts.filter(Boolean).join(" · ")),
     el("h3", "text", row.text),
-    row.under && el("p", "text quiet", `Under: ${row.under}`),
     row.when && el("p", "text", `Only when: ${row.when}`),
     row.guidance && el("p", "text quiet", `Guidance: ${row.guidance}`),
   ].filter(Boolean);
@@ -97,14 +118,23 @@ function offerCounterparts(row, beside) {
   byId("beside").hidden = !options.length;
 }
 
+/** A narrow screen shortens the reasons, to have room for the turn that they cite. */
+function shortenReasons(isShort) {
+  byId("item").classList.toggle("brief", isShort);
+  byId("expand").textContent = isShort ? "Show the reason and quotes in full" : "Show less";
+}
+byId("expand").addEventListener("click", () => shortenReasons(!byId("item").matches(".brief")));
+
 async function showDetail(row, beside, query) {
   byId("item").hidden = !row;
   if (row) {
     byId("criterion").replaceChildren(...criterionElements(row));
     offerCounterparts(row, beside);
+    byId("expand").hidden = !(row.work && citationsBy(row).length);
+    shortenReasons(!byId("expand").hidden);
     byId("item").scrollTop = 0;
   }
   // First, so that each pane has its width before it is scrolled.
-  byId("sides").classList.toggle("paired", Boolean(beside));
+  byId("item").classList.toggle("paired", Boolean(beside));
   await Promise.all([row, beside].map((each, at) => sides[at].show(each, query, Boolean(beside))));
 }

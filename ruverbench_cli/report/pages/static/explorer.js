@@ -2,10 +2,13 @@
 
 const PAGE_SIZE = 100;
 
+const UNIT = areLogs ? "log" : "output";
+
 let kind = FIRST_KIND;
 let matching = [];
-/** The search, when it was found in outputs and not in criteria. */
-let outputQuery = "";
+/** The outputs that hold what is searched for. */
+let foundWorks = new Set();
+let openCitation = null;
 let opened = null;
 let beside = null;
 let latestFiltering = 0;
@@ -13,17 +16,25 @@ let latestFiltering = 0;
 const panes = byId("panes");
 const isListShown = () => Boolean(byId("rows").offsetParent);
 
+const isFoundInOutput = (row) => foundWorks.has(row.work);
+
+/** In a list of one rule, it is the outputs that tell the rows apart. */
 function rowEntry(row) {
-  const place = [sourceTitle(sourceOf(row)), itemName(row), row.category !== "all" && row.category];
+  const [judge, isOfOneRule] = [byId("judge").value, Boolean(byId("rule").value)];
+  const source = sourceTitle(sourceOf(row));
+  const place = areLogs ? [source, row.about, !isOfOneRule && row.case] : [source, itemName(row), row.category !== "all" && row.category];
+  const quote = isOfOneRule && citationsBy(row, judge)[0]?.quote;
   const flip = chosenPair()?.flips.get(row);
   const change = flip && el("span", "badge flip", flip.isGain ? "gained" : "lost");
+  const hit = isFoundInOutput(row) && el("span", "badge", `found in the ${UNIT}`);
   // A click that the keyboard made has no count, and goes on into the item.
   row.button = button(
     "",
     (event) => choose(row, event.detail === 0),
-    el("span", "criterion", row.text),
+    isOfOneRule ? el("span", "place", row.case) : el("span", "criterion", row.text),
     el("span", "quiet place", place.filter(Boolean).join(" · ")),
-    el("span", "badges", change, ...badges(row, verdictsBy(row, byId("judge").value))),
+    quote && el("q", "quiet place", quote),
+    el("span", "badges", change, ...badges(row, verdictsBy(row, judge)), hit),
   );
   row.button.tabIndex = -1;
   row.button.setAttribute("aria-current", row === opened);
@@ -42,9 +53,13 @@ function tabStop() {
 }
 
 function countText() {
-  if (!matching.length) return "No criterion matches.";
-  const count = `${number(matching.length)} of ${number(rows.length)} criteria`;
-  return outputQuery ? `${count}: those whose task or output has this text` : count;
+  if (!matching.length) return "Nothing matches.";
+  const distinct = (list, name) => new Set(list.map(name)).size;
+  const outputs = (list) => counted(distinct(list, (row) => `${row.source}\n${row.case}`), UNIT);
+  const rules = byId("rule").value ? "" : `${counted(distinct(matching, (row) => row.key), "rule")} in `;
+  const count = areLogs ? rules + outputs(matching) : `${number(matching.length)} of ${number(rows.length)} criteria`;
+  const hits = matching.filter(isFoundInOutput);
+  return hits.length ? `${count}; the text is in ${outputs(hits)}` : count;
 }
 
 /** Lists what the filters match. False if they have changed again meanwhile. */
@@ -55,16 +70,20 @@ async function list() {
   const candidates = rows.filter(
     (row) => (!only || row.source === only) && (!category || row.category === category) && (!rule || row.key === rule),
   );
-  byId("count").textContent = "Searching…";
-  const { found, isInOutputs } = await search(candidates, query, judge);
+  const goOn = (done, all) => {
+    if (filtering === latestFiltering) byId("count").textContent = `Searching ${UNIT} ${number(done + 1)} of ${number(all)}…`;
+    return filtering === latestFiltering;
+  };
+  const { found, works } = await search(candidates, query, judge, goOn);
   if (filtering !== latestFiltering) return false;
+  byId("rule").hidden = !rule && !(hasRules && byId("rule").length > 2);
   const ofKind = (name) => found.filter((row) => isOfKind(row, name, judge, pair));
   for (const chip of byId("kinds").children) {
     chip.hidden = chip.value !== kind && !chip.dataset.occurs;
     if (!chip.hidden) chip.lastChild.textContent = number(ofKind(chip.value).length);
     chip.setAttribute("aria-pressed", chip.value === kind);
   }
-  [matching, outputQuery] = [ofKind(kind), isInOutputs ? query : ""];
+  [matching, foundWorks] = [ofKind(kind), works];
   byId("count").textContent = countText();
   byId("rows").replaceChildren();
   byId("rows").parentNode.scrollTop = 0;
@@ -76,7 +95,7 @@ async function list() {
 function open(row, other = flippedFrom(row)) {
   opened?.button?.setAttribute("aria-current", false);
   tabStop()?.setAttribute("tabindex", -1);
-  [opened, beside] = [row, other];
+  [opened, beside, openCitation] = [row, other, null];
   const at = matching.indexOf(row);
   if (at >= 0) {
     listUpTo(at + 1);
@@ -86,10 +105,13 @@ function open(row, other = flippedFrom(row)) {
   tabStop()?.setAttribute("tabindex", 0);
   byId("earlier").disabled = at <= 0;
   byId("later").disabled = at === matching.length - 1;
-  return showDetail(row, beside, outputQuery);
+  const query = byId("search").value;
+  const opensAtQuery = row && isFoundInOutput(row) && !(mentions(row, query) && citationsBy(row).length);
+  return showDetail(row, beside, opensAtQuery ? query : "");
 }
 
 function remember(citation = null) {
+  openCitation = citation;
   byId("broken-link").hidden = true;
   writeAddress(kind, opened, beside, citation);
 }
@@ -104,7 +126,6 @@ async function filter() {
 
 /** A narrow screen has room for the list or the item, and turns to the item. */
 function turnToItem(entersItem) {
-  panes.classList.add("reading");
   (isListShown() ? byId("explorer") : panes).scrollIntoView();
   const isInList = isListShown() && !entersItem && matching.includes(opened);
   (isInList ? opened.button : byId("item")).focus({ preventScroll: true });
@@ -117,10 +138,13 @@ function turnToList() {
 
 async function choose(row, entersItem = false) {
   if (!row) return;
+  // First, or a narrow screen would have no pane to scroll to the cited turn.
+  panes.classList.add("reading");
   const shown = open(row);
   remember();
   turnToItem(entersItem);
   await shown;
+  reader.bringIntoView();
 }
 
 const move = (by) => choose(matching[matching.indexOf(opened) + by]);
@@ -130,15 +154,20 @@ async function followAddress() {
   const address = readAddress();
   kind = address.kind;
   if (!(await list())) return;
-  const { named, absent } = address;
+  const { named, notices } = address;
   const row = (named ?? matching).find((each) => matching.includes(each)) ?? named?.[0] ?? null;
+  panes.classList.toggle("reading", Boolean(named && row));
   await open(row, row && address.besideOf(row));
-  if (named && row && !absent.length) turnToItem(true);
-  else showExplorer();
   const citation = named && row?.work && address.citationIn(row);
-  if (citation && !sides[0].goTo(citation)) absent.push(`turn ${citation.turn}`);
-  byId("broken-link").hidden = !absent.length;
-  byId("broken-link").textContent = `The link names what this report does not have: ${absent.join("; ")}.`;
+  if (citation && !sides[0].goTo(citation)) notices.push(lacks(`turn ${citation.turn}`));
+  const notice = [...new Set(notices)].filter(Boolean).join(" ");
+  // So that an address which is copied from here has the rule's key.
+  if (named && !notice) remember(citation);
+  Object.assign(byId("broken-link"), { hidden: !notice, textContent: notice });
+  if (!named || !row) return showExplorer();
+  turnToItem(true);
+  if (notice) byId("broken-link").scrollIntoView({ block: "nearest" });
+  else reader.bringIntoView();
 }
 
 function showExplorer() {
@@ -147,34 +176,52 @@ function showExplorer() {
   tabStop()?.focus({ preventScroll: true });
 }
 
+/** Not every browser lets a page on disk use the clipboard; the last resort is to show the link. */
+async function copyLink() {
+  if (!opened || endsReview) return;
+  remember(openCitation);
+  try {
+    await navigator.clipboard.writeText(location.href);
+  } catch {
+    return prompt("Copy this link:", location.href);
+  }
+  byId("copy").textContent = "Copied";
+  setTimeout(() => (byId("copy").textContent = "Copy link"), 2000);
+}
+
 function addOptions(id, options) {
   for (const [value, title] of options) byId(id).add(new Option(title ?? value, value));
   byId(id).hidden = options.length < 2;
 }
 
 function addFilters() {
+  const searched = `Search ${hasRules ? "rules" : "criteria"}, reasons and ${UNIT}s`;
+  Object.assign(byId("search"), { placeholder: searched, ariaLabel: searched });
+  byId("only").options[0].text = `All ${UNIT}s`;
   const each = (values) => [...new Set(values)].map((value) => [value]);
   addOptions("only", sources.map((source) => [source.id, sourceTitle(source)]));
   addOptions("judge", each(runs.map((run) => run.judge)));
   addOptions("category", each(rows.map((row) => row.category)));
   addOptions("rule", [...new Map(rows.map((row) => [row.key, row.text]))]);
-  addOptions("pair", pairs.map((pair) => [pair.id, `Flips: ${pair.title}`]));
+  addOptions("pair", pairs.map((pair) => [pair.id, `Lost and gained: ${pair.title}`]));
   for (const id of FILTERS) byId(id).addEventListener("input", filter);
-  for (const [name, [title]] of KINDS) {
+  for (const [name, [title, , meaning = ""]] of KINDS) {
     const pick = () => {
       kind = name;
       filter();
     };
     const chip = button("", pick, `${title} `, el("span", "tally"));
-    chip.value = name;
+    Object.assign(chip, { value: name, title: meaning });
     const asked = ["lost", "gained"].includes(name) ? pairs : [null];
-    if (name !== "broken" && asked.some((pair) => rows.some((row) => isOfKind(row, name, "", pair)))) chip.dataset.occurs = "yes";
+    if (!UNOFFERED.includes(name) && asked.some((pair) => rows.some((row) => isOfKind(row, name, "", pair)))) chip.dataset.occurs = "yes";
     byId("kinds").append(chip);
   }
 }
 
 function listenToControls() {
   byId("more").addEventListener("click", () => listUpTo(byId("rows").children.length + PAGE_SIZE));
+  byId("copy").hidden = endsReview;
+  byId("copy").addEventListener("click", copyLink);
   byId("back").addEventListener("click", turnToList);
   byId("earlier").addEventListener("click", () => move(-1));
   byId("later").addEventListener("click", () => move(1));
@@ -202,6 +249,7 @@ function listenToControls() {
   onKeys({
     j: () => move(1),
     k: () => move(-1),
+    c: copyLink,
     s: () => byId("search").focus(),
     escape: (event) => event.target.closest("#item") && turnToList(),
   });
@@ -231,6 +279,7 @@ if (isExplorerAddress(location.hash)) {
   await followAddress();
   history.scrollRestoration = "auto";
 } else {
+  if (areLogs && !endsReview && rows.some((row) => isOfKind(row, "broken"))) kind = "broken";
   await list();
   await open(matching[0] ?? null);
 }

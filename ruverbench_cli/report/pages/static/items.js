@@ -9,7 +9,8 @@ async function unpack(id) {
   return new Response(stream).json();
 }
 
-const { sources, runs, pairs, rows } = await unpack("explorer-data");
+const { sources, runs, pairs, rows, areLogs } = await unpack("explorer-data");
+const hasRules = areLogs || rows.some((row) => row.isRule);
 const LEFT_OUT = "Left out, to keep this report small. A report on fewer tasks has room for it.";
 const loadPicture = async (id) => (byId(`picture-${id}`) ? unpack(`picture-${id}`) : { failure: LEFT_OUT });
 
@@ -25,6 +26,7 @@ const itemName = (row) => `${row.case} / ${row.id}`;
 const hasSeveralDatasets = new Set(sources.map((source) => source.dataset)).size > 1;
 
 function sourceTitle({ system, dataset }) {
+  if (areLogs && sources.length === 1) return "";
   if (!hasSeveralDatasets) return system || (sources.length > 1 ? "own output" : "");
   return system ? `${system} on ${dataset}` : dataset;
 }
@@ -65,10 +67,13 @@ function counterparts(row) {
   return [...new Set([...flipped, ...related])];
 }
 
+const saidBy = (verdict) => (verdict.na ? "not_applicable" : verdict.met);
 /** What stands: a person's label overrules any verdict, a check's too. */
-const answerOf = (row, verdict) => row.settled ?? (verdict.na ? "not_applicable" : verdict.met);
+const answerOf = (row, verdict) => row.settled ?? saidBy(verdict);
+const isOverruled = (row, verdict) => saidBy(verdict) !== null && saidBy(verdict) !== answerOf(row, verdict);
 const isWrong = (row, { met }) => met !== null && row.label !== null && met !== row.label;
-const isViolation = (row, { met }) => met !== null && met === row.violatedWhen;
+const breaks = (row, answer) => answer === row.points < 0;
+const violates = (row, answer) => answer !== null && answer === row.violatedWhen;
 const differs = (row, { met }) => met !== null && row.verdicts.some((v) => v.met === !met);
 const flipped = (isGain) => (row, verdict, pair) =>
   verdict.run === pair?.candidate && pair.flips.get(row)?.isGain === isGain;
@@ -76,23 +81,28 @@ const flipped = (isGain) => (row, verdict, pair) =>
 // Each kind is a test of one verdict. A row is of a kind when a verdict of the chosen judge is.
 const KINDS = new Map([
   ["all", ["All", () => true]],
-  ["lost", ["Lost", flipped(false)]],
-  ["gained", ["Gained", flipped(true)]],
-  ["wrong", ["Differs from label", isWrong]],
-  ["fp", ["False positive", (row, v) => isWrong(row, v) && v.met]],
-  ["fn", ["False negative", (row, v) => isWrong(row, v) && !v.met]],
-  ["broken", ["Broken", (row, v) => answerOf(row, v) === row.points < 0]],
-  ["unmet", ["Not met", (row, v) => v.met === false]],
-  ["violation", ["Violation", isViolation]],
-  ["failure", ["No verdict", (row, v) => v.met === null && !v.na]],
-  ["inapplicable", ["Not applicable", (row, v) => v.na]],
+  ["lost", ["Lost", flipped(false), "Passed in the baseline, and fails now"]],
+  ["gained", ["Gained", flipped(true), "Failed in the baseline, and passes now"]],
+  ["broken", [hasRules ? "Broken" : "Failed", (row, v) => breaks(row, answerOf(row, v))]],
+  ["kept", ["Kept", (row, v) => answerOf(row, v) === row.points >= 0]],
+  ["overruled", ["Differs from label", isOverruled, "A person's label overrules the judge"]],
+  ["wrong", ["Opposite of label", isWrong]],
+  ["fp", ["Wrongly met", (row, v) => isWrong(row, v) && v.met, "The judge says met, and the label not met"]],
+  ["fn", ["Wrongly not met", (row, v) => isWrong(row, v) && !v.met, "The judge says not met, and the label met"]],
+  ["unmet", ["Not met", (row, v) => answerOf(row, v) === false]],
+  ["violation", ["Violation", (row, v) => violates(row, answerOf(row, v)), "A ban was broken, or a penalty met"]],
+  ["failure", ["No verdict", (row, v) => saidBy(v) === null, "The judge failed to answer"]],
+  ["inapplicable", ["Not applicable", (row, v) => answerOf(row, v) === "not_applicable"]],
   ["disagreement", ["Judges disagree", differs]],
   ["disputed", ["People disagree", (row) => row.isDisputed]],
-  ["split", ["Split vote", (row, v) => v.split]],
-  ["misquoted", ["Quote not found", (row, v) => v.isMisquoted || v.dropped > 0]],
+  ["split", ["Split vote", (row, v) => v.split, "The judge was asked several times, and its answers differ"]],
+  ["misquoted", ["Quote not found", (row, v) => v.isMisquoted || v.dropped > 0, "The judge quoted words that are not there"]],
 ]);
+/** Those that others cover, in words that fit this data. A link can still ask for them. */
+const UNOFFERED = hasRules ? ["wrong", "fp", "fn", "unmet", "violation"] : ["broken", "kept", "wrong"];
 
 const verdictsBy = (row, judge) => (judge ? row.verdicts.filter((v) => judgeOf(v) === judge) : row.verdicts);
+const citationsBy = (row, judge) => verdictsBy(row, judge).flatMap((verdict) => verdict.citations);
 
 function isOfKind(row, kind, judge, pair) {
   const [, test] = KINDS.get(kind);
@@ -108,7 +118,7 @@ function isNamed(row, query, judge) {
   return row.names.includes(query) || verdictsBy(row, judge).some(isCause);
 }
 
-function mentions(row, words) {
+function mentions(row, query) {
   row.searched ??= [
     ...[itemName(row), sourceOf(row).system, row.text, row.when, row.labelReason],
     ...row.people.map((person) => person.note),
@@ -117,29 +127,35 @@ function mentions(row, words) {
   ]
     .join("\n")
     .toLowerCase();
-  return words.every((word) => row.searched.includes(word));
+  return query.toLowerCase().split(/\s+/).every((word) => row.searched.includes(word));
 }
 
 const workTexts = new Map();
+const PAUSE_MILLISECONDS = 50;
 
-async function worksHolding(query, keys) {
+/** The outputs that hold the query. It pauses for the keyboard, and gives up once `goOn` is false. */
+async function worksHolding(query, keys, goOn) {
   const found = new Set();
-  for (const key of keys) {
+  let pausedAt = -Infinity;
+  for (const [at, key] of keys.entries()) {
+    if (performance.now() - pausedAt > PAUSE_MILLISECONDS) {
+      await new Promise((resume) => setTimeout(resume));
+      if (!goOn(at, keys.length)) break;
+      pausedAt = performance.now();
+    }
     if (!workTexts.has(key)) workTexts.set(key, workText(await loadWork(key)));
     if (holds(workTexts.get(key), query)) found.add(key);
   }
   return found;
 }
 
-/** The rows that the query names; else those that have its words; else those whose output has it. */
-async function search(candidates, query, judge) {
-  if (!query.trim()) return { found: candidates };
+/** The rows that the query names; else those that have its words, and then those whose output has it. */
+async function search(candidates, query, judge, goOn) {
+  if (!query.trim()) return { found: candidates, works: new Set() };
   const name = withoutSpaces(query);
   const named = candidates.filter((row) => isNamed(row, name, judge));
-  if (named.length) return { found: named };
-  const words = query.toLowerCase().split(/\s+/);
-  const mentioning = candidates.filter((row) => mentions(row, words));
-  if (mentioning.length) return { found: mentioning };
-  const works = await worksHolding(query, new Set(candidates.map((row) => row.work).filter(Boolean)));
-  return { found: candidates.filter((row) => works.has(row.work)), isInOutputs: true };
+  if (named.length) return { found: named, works: new Set() };
+  const works = await worksHolding(query, [...new Set(candidates.map((row) => row.work).filter(Boolean))], goOn);
+  const others = candidates.filter((row) => works.has(row.work) && !mentions(row, query));
+  return { found: [...candidates.filter((row) => mentions(row, query)), ...others], works };
 }

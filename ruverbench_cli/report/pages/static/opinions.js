@@ -1,47 +1,50 @@
 // Verdicts and labels as elements. A quote in them is a link to its place in the output.
 
 const MOST_NAMES = 2;
-const SHORTEST_QUOTE = 3;
 const QUOTED = /("[^"]+"|“[^”]+”|「[^」]+」|`[^`]+`|(?<!\w)['‘]\S.*?['’](?!\w))/;
 const OMISSION = /(\n|\[?(?:\.{3}|…+)\]?)/;
-const QUOTE_EDGES = /^[\s"'“”‘’「」`.,;:•。，；-]+|[\s"'“”‘’「」`.,;:•。，；-]+$/g;
 
-function badge(row, verdict, prefix = "") {
-  if (verdict.na) return el("span", "badge", `${prefix}not applicable`);
-  const word = { true: "met", false: "not met", null: "no verdict" }[verdict.met];
-  const fault = isWrong(row, verdict) ? `false ${verdict.met ? "positive" : "negative"}` : "";
-  const violation = isViolation(row, verdict) ? "violation" : "";
-  const tone = verdict.met === null ? "warning" : fault || violation ? "bad" : "";
-  const text = prefix + [word, fault, violation].filter(Boolean).join(" · ");
-  return el("span", `badge ${tone || (verdict.met ? "met" : "")}`, text);
+/** Its colour says how the output did, so an answer that a label overrules has none. */
+function badge(row, answer, prefix = "", stands = true) {
+  const isRule = areLogs || row.isRule;
+  const word = { null: "no verdict", not_applicable: "not applicable" }[answer];
+  const own = isRule ? (breaks(row, answer) ? "broken" : "kept") : answer ? "met" : "not met";
+  const isBad = isRule ? breaks(row, answer) : violates(row, answer);
+  const tone = answer === null ? "warning" : !stands || word ? "" : isBad ? "bad" : isRule || answer ? "met" : "";
+  const remark = stands ? (isBad && !isRule ? " · violation" : "") : " · overruled";
+  return el("span", `badge ${tone}`, prefix + (word ?? own) + remark);
 }
 
-/** A badge for each answer, which says who gave it wherever there are several judges. */
+const verdictBadge = (row, verdict, prefix) => badge(row, saidBy(verdict), prefix, !isOverruled(row, verdict));
+
+/** A badge for each answer, which says who gave it wherever that is not plain. */
 function badges(row, verdicts) {
-  const answers = new Map(verdicts.map((verdict) => [`${verdict.met} ${verdict.na}`, verdict]));
-  return [...answers.values()].map((answer) => {
-    const judges = verdicts.filter((v) => v.met === answer.met && v.na === answer.na).map(judgeOf);
+  const answers = new Map(verdicts.map((verdict) => [saidBy(verdict), verdict]));
+  const isByLabel = verdicts.some((verdict) => saidBy(verdict) !== answerOf(row, verdict));
+  const judged = [...answers].map(([answer, verdict]) => {
+    const judges = verdicts.filter((v) => saidBy(v) === answer).map(judgeOf);
     const who = judges.length > MOST_NAMES ? `${judges.length} judges` : judges.join(", ");
-    const node = badge(row, answer, row.verdicts.length > 1 ? `${who}: ` : "");
+    const node = verdictBadge(row, verdict, row.verdicts.length > 1 ? `${who}: ` : "");
     node.title = judges.join(", ");
     return node;
   });
+  return isByLabel ? [badge(row, row.settled, "label: "), ...judged] : judged;
 }
 
-/** `output` has `holds(quote)` and `jumpTo(quote)`. A part that it does not hold stays text. */
+/** One link if it is all in one turn, and else one for each part. What the output lacks stays text. */
 function quoteLinks(quotation, output) {
-  return quotation.split(OMISSION).map((part) => {
-    const quote = part.replace(QUOTE_EDGES, "");
-    if (quote.length < SHORTEST_QUOTE || !output.holds(quote)) return part;
-    const link = el("a", "quote", part);
-    link.href = "#explorer";
-    link.title = "Show it in the output";
+  const linked = (text) => {
+    const follow = output.follower(text);
+    if (!follow) return null;
+    const link = Object.assign(el("a", "quote", text), { href: "#explorer", title: "Show it in the text" });
     link.addEventListener("click", (event) => {
       event.preventDefault();
-      output.jumpTo(quote);
+      follow();
     });
     return link;
-  });
+  };
+  const whole = linked(quotation);
+  return whole ? [whole] : quotation.split(OMISSION).map((part) => linked(part) ?? part);
 }
 
 /** Only what stands in quotation marks is taken for a quote. */
@@ -59,14 +62,13 @@ function evidence({ evidence, isMisquoted }, output) {
   return el("p", "text evidence", el("span", "quiet", title), ...parts);
 }
 
-/** `output.cite(citation)` goes to one, and `output.linkTo(citation)` gives its address. */
 function citations(verdict, row, output) {
   const entry = (citation) => {
     const { turn, quote, file } = citation;
     const name = placeName(file, citation.place) || (turn ? `Turn ${turn}` : "Task");
     const place = el(row.work ? "a" : "span", "cited-turn", name);
     if (row.work) {
-      place.href = output.linkTo(citation);
+      Object.assign(place, { citation, href: citationAddress(row, citation) });
       place.addEventListener("click", (event) => {
         if (event.ctrlKey || event.metaKey) return;
         event.preventDefault();
@@ -89,11 +91,11 @@ function opinions(row, output) {
       ...more,
     );
   return [
-    row.label !== null && opinion("Label", badge(row, { met: row.label }), row.labelReason),
+    row.label !== null && opinion("Label", badge(row, row.label), row.labelReason),
     ...row.people.map(({ name, answer, note }) => opinion(name, el("span", "badge", answer), note)),
     ...row.verdicts.map((v) =>
       opinion(
-        ...[judgeOf(v), badge(row, v), v.reason, v.remarks],
+        ...[judgeOf(v), verdictBadge(row, v), v.reason, v.remarks],
         v.evidence && evidence(v, output),
         citations(v, row, output),
       ),

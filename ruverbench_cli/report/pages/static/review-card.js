@@ -1,13 +1,19 @@
 // One criterion in the labelling page, with its answers and its note.
 
+const UNIT = byId("review").dataset.unit;
 const ANSWERS = [
-  { label: true, word: "Yes", key: "y", style: "yes" },
-  { label: false, word: "No", key: "n", style: "no" },
+  { label: true, word: "Yes", ofRule: "Kept", key: "y", style: "yes" },
+  { label: false, word: "No", ofRule: "Broken", key: "n", style: "no" },
   { label: "not_applicable", word: "N/A", key: "a", style: "not-applicable" },
   { label: "cannot_decide", word: "Cannot decide", key: "d", style: "undecided" },
 ];
 
-const wordFor = (label) => ANSWERS.find((answer) => answer.label === label).word;
+/** "Yes" to "Never pushes" could be read either way. */
+function wordFor(label, criterion) {
+  const { word, ofRule = word } = ANSWERS.find((answer) => answer.label === label);
+  return criterion?.is_rule ? ofRule : word;
+}
+
 const isBlank = (criterion) => criterion.label === null;
 const hasConflict = (criterion) => criterion.conflict.length > 0;
 
@@ -29,7 +35,8 @@ class Card {
   #isNoteOpen = false;
 
   /** `on` has the handlers `select`, `label` and `note`, which are given the item's number. */
-  constructor({ item, text, hint }, on) {
+  constructor(criterion, on) {
+    const { item, text, hint } = criterion;
     this.item = item;
     const statement = el("p", "text", text);
     statement.id = `criterion-${item}`;
@@ -40,7 +47,7 @@ class Card {
       node.setAttribute("aria-describedby", statement.id);
       return node;
     };
-    this.#answers = ANSWERS.map(({ style, word, label }) => answerButton(style, word, label));
+    this.#answers = ANSWERS.map(({ style, label }) => answerButton(style, wordFor(label, criterion), label));
     this.#clear = answerButton("minor clear", "Clear", null);
     const addNote = button("minor add-note", () => this.startNote(), "Note");
     this.#setUpNote(() => on.note(item));
@@ -64,9 +71,9 @@ class Card {
     });
     this.#clear.disabled = isBlank(criterion) && !hasConflict(criterion);
     setText(this.#ruler, criterion.ruled_by && `Ruled by ${criterion.ruled_by}`);
-    const rivals = criterion.conflict.map(wordFor).join(" or ");
+    const rivals = criterion.conflict.map((label) => wordFor(label, criterion)).join(" or ");
     setText(this.#conflict, rivals && `Conflict: ${rivals}? Two copies differ; choose again.`);
-    this.#opinions.replaceChildren(...criterion.opinions.map(opinionEntry));
+    this.#opinions.replaceChildren(...criterion.opinions.map((each) => opinionEntry(each, criterion)));
     const note = drafts.get(this.item) ?? criterion.note;
     if (this.#note.value !== note) this.#note.value = note;
     this.#note.hidden = !(note || this.#isNoteOpen);
@@ -103,7 +110,7 @@ class Card {
   }
 }
 
-function opinionEntry({ person, label, note }) {
-  const answer = el("span", "badge", wordFor(label));
+function opinionEntry({ person, label, note }, criterion) {
+  const answer = el("span", "badge", wordFor(label, criterion));
   return el("li", "", el("b", "", person), " ", answer, " ", note && el("span", "text", note));
 }

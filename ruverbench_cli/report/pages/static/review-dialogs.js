@@ -17,7 +17,7 @@ const KINDS = {
   All: () => true,
   Blank: (criterion) => isBlank(criterion) && !hasConflict(criterion),
   Conflicts: hasConflict,
-  ...Object.fromEntries(ANSWERS.map(({ word, label }) => [word, (each) => each.label === label])),
+  ...Object.fromEntries(ANSWERS.map(({ label }) => [wordFor(label, { is_rule: UNIT === "Log" }), (each) => each.label === label])),
   "With a note": (criterion) => criterion.note !== "",
   "Labelled by nobody": (criterion) => isBlank(criterion) && !criterion.others,
 };
@@ -60,7 +60,7 @@ class CriteriaList {
       byId("list").close();
       this.#choose(item);
     };
-    const place = el("span", "quiet", `Output ${output.position}, ${output.task}`);
+    const place = el("span", "quiet", `${UNIT} ${output.position}, ${output.task}`);
     const body = el("span", "", text, note && el("span", "quiet list-note", note));
     const row = button("", choose, place, body, labelBadge(criterion));
     row.setAttribute("aria-current", criterion === this.#current);
@@ -71,7 +71,7 @@ class CriteriaList {
 function labelBadge(criterion) {
   if (hasConflict(criterion)) return el("span", "badge bad", "Conflict");
   if (isBlank(criterion)) return el("span", "quiet", "blank");
-  return el("span", "badge", wordFor(criterion.label));
+  return el("span", "badge", wordFor(criterion.label, criterion));
 }
 
 class NameDialog {

@@ -51,7 +51,7 @@ function answer(met, itemOf, action) {
   act(() => {
     Object.assign(given, { criterion: criterionOf(itemOf()), among: criteria });
     if (givenAt > turnedAt + READING_MILLISECONDS) return action();
-    throw new Error("Not saved: the page had only just turned. Read this output, then answer.");
+    throw new Error(`Not saved: the page had only just turned. Read this ${UNIT.toLowerCase()}, then answer.`);
   });
   if (met === "cannot_decide") undecided = given;
 }
@@ -162,17 +162,18 @@ function drawPosition() {
   const count = state.outputs.length;
   const noDisputes = state.is_blind ? "Disputes are hidden" : "Nothing is disputed";
   const nothing = state.is_ruling ? noDisputes : "Nothing to label";
-  setText(byId("position"), current ? `Output ${position} of ${count}` : nothing);
+  setText(byId("position"), current ? `${UNIT} ${position} of ${count}` : nothing);
   setText(byId("task"), task);
   byId("previous").disabled = position <= 1;
   byId("next").disabled = position === count;
+  for (const label of [true, false]) setText(byId(`key-${label}`), wordFor(label, current).toLowerCase());
   setText(byId("announcement"), current?.text ?? "");
 }
 
 function drawEnd(isDone) {
   byId("go-on").hidden = isDone || !current || current.output.criteria.some(isBlank);
   byId("finished").hidden = !state.has_results;
-  setText(byId("finished-text"), state.is_ruling ? "" : "Every criterion has a label.");
+  setText(byId("finished-text"), state.is_ruling ? "" : "Everything has a label.");
   byId("blind").hidden = !(state.is_ruling && state.is_blind);
   byId("results").href = `results${location.search}`;
 }
@@ -190,9 +191,9 @@ async function show(criterion, earlier = []) {
     const writing = cards.find((card) => card.isBeingWritten)?.item;
     const moves = carryDrafts(earlier);
     if (!document.activeElement.closest("nav, input, dialog")) reader.focus();
-    for (const card of cards) places.set(card.item, reader.place);
-    if (work) reader.show(work, items.map((item) => places.get(item)).find(Boolean));
-    else reader.clear();
+    const { place } = reader;
+    for (const card of cards) places.set(card.item, place);
+    reader.show(work, items.map((item) => places.get(item)).find(Boolean));
     cards = items.map((item) => new Card(criterionOf(item), CARD_HANDLERS));
     byId("criteria").replaceChildren(...cards.map((card) => card.node));
     byId("criteria").scrollTop = 0;
@@ -391,7 +392,8 @@ addEventListener("beforeunload", (event) => drafts.size && event.preventDefault(
 
 act(async () => {
   await refresh();
-  await goTo(current);
+  // The last screen links to an item.
+  await goTo(criteria.find(({ item }) => location.hash === `#item=${item}`) ?? current);
   const isUnknown = !addressQuery().has("annotator") && !state.is_ruling;
   if (isUnknown && state.people.length) askName(false);
   if (state.is_ruling && state.is_blind && !ruler()) askRuler();

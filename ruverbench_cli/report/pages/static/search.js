@@ -39,7 +39,7 @@ function textPieces(root) {
 }
 
 /** Marks the matches. Each is a list of `mark` elements, one for each text node that it touches. */
-function markMatches(root, query) {
+function markMatches(root, query, most = MOST_MATCHES) {
   const pieces = textPieces(root);
   const matches = [];
   let at = 0;
@@ -54,7 +54,7 @@ function markMatches(root, query) {
       piece.parts.push(piece.text.slice(piece.used, from), marks.at(-1));
       piece.used = end - piece.start;
     }
-    if (matches.push(marks) === MOST_MATCHES) break;
+    if (matches.push(marks) === most) break;
   }
   for (const { node, text, parts, used } of pieces) {
     if (parts.length) node.replaceWith(...parts, text.slice(used));

@@ -3,6 +3,8 @@
 const FOLD_CHARS = 700;
 const FOLD_LINES = 12;
 const PREVIEW_CHARS = 200;
+const LONG_TURNS = 20;
+const RUN_TURNS = 10;
 
 function fold(title, text, body) {
   const size = el("span", "quiet", `${number(text.length)} characters`);
@@ -16,6 +18,14 @@ function foldIfLong(title, text, body) {
 }
 
 const code = (text) => el("pre", "text", text);
+
+/** What the outline leads to, and a search finds by its whole `name`. */
+function nameTag(name) {
+  const node = el("span", "aside quiet", name);
+  node.dataset.name = name;
+  return node;
+}
+
 const empty = () => el("p", "aside quiet", "Empty.");
 
 /** Markdown keeps every character; its headings, tables and code only get a fitting type. */
@@ -38,7 +48,7 @@ function toolCall(call) {
   for (const [name, value] of call.arguments) {
     list.append(el("dt", "text", name), el("dd", "", foldIfLong("Value", value, code(value))));
   }
-  const title = el("p", "", el("span", "aside", `Call ${call.number} `), el("code", "text", call.name));
+  const title = el("p", "", nameTag(`Call ${call.number}`), " ", el("code", "text", call.name));
   return el("div", "call", title, list);
 }
 
@@ -58,7 +68,7 @@ function turn(message, position, work) {
   const { role, speaker, subagent, remarks, tool, answers, reasoning, text, calls } = message;
   const who = [role, speaker, subagent && `subagent ${subagent}`].filter(Boolean).join(", ");
   const notes = remarks.map((remark) => el("span", `aside remark ${remark.split(" ")[0]}`, remark));
-  const numbered = position && el("span", "aside quiet", `${position}`);
+  const numbered = position && nameTag(`Turn ${position}`);
   const node = el(
     "div",
     `turn ${role}`,
@@ -80,34 +90,44 @@ function content(value, work, isOutput = false) {
     if (isOutput) node.dataset.turn = 1;
     return node;
   }
-  const turns = el("div", "turns");
-  value.forEach((message, index) => turns.append(turn(message, isOutput && index + 1, work)));
-  return turns;
+  const turns = value.map((message, index) => turn(message, isOutput && index + 1, work));
+  if (turns.length <= LONG_TURNS) return el("div", "turns", ...turns);
+  // In runs, of which the browser lays out only those in view.
+  const runs = [];
+  while (turns.length) runs.push(el("div", "run", ...turns.splice(0, RUN_TURNS)));
+  return el("div", "turns", ...runs);
 }
 
 function workElements(work) {
-  const { input, inputFiles, context, tools, output, outputFiles, outputTitle = "Output" } = work;
-  // The files are first, or a long task would hide its figures.
-  const task = el("div", "task", fileElements(inputFiles, work, "of-task"), content(input, work));
-  task.dataset.turn = 0;
+  const { input, inputFiles, context, tools, output, outputFiles } = work;
   const title = (text) => el("h3", "aside", text);
+  const given = (node) => {
+    node.dataset.turn = 0;
+    return node;
+  };
+  const hasTask = input.length + inputFiles.length > 0;
   return [
-    title("Task"),
-    task,
-    ...context.map(([name, text]) => fold(name, text, prose(text))),
-    el("h3", "aside output-title", outputTitle),
+    hasTask && title("Task"),
+    // The files are first, or a long task would hide its figures.
+    hasTask && given(el("div", "task", fileElements(inputFiles, work, "of-task"), content(input, work))),
+    ...context.map(([name, text]) => given(fold(name, text, prose(text)))),
+    el("h3", "aside output-title", hasTask || typeof output === "string" ? "Output" : "Log"),
     content(output, work, true),
     fileElements(outputFiles, work, "of-output"),
     // Last, or a search would have to step through every tool's description first.
-    ...(tools ? [title("Tools"), fold("Definitions", tools, code(tools))] : []),
+    ...(tools ? [title("Tools"), given(fold("Definitions", tools, code(tools)))] : []),
   ].filter(Boolean);
+}
+
+function turnTexts(content) {
+  if (typeof content === "string") return [content];
+  const ofCall = (call) => [call.name, call.arguments];
+  const ofTurn = ({ tool, reasoning, text, calls, files }) => [tool, reasoning, text, calls.map(ofCall), files.map(pagesText)];
+  return content.map((each) => ofTurn(each).flat(Infinity).join("\n"));
 }
 
 /** The text that a search of `workElements(work)` goes through, without making the elements. */
 function workText({ input, inputFiles, context, tools, output, outputFiles }) {
-  const ofCall = (call) => [call.name, call.arguments];
-  const ofTurn = ({ tool, reasoning, text, calls, files }) => [tool, reasoning, text, calls.map(ofCall), files.map(pagesText)];
-  const ofContent = (value) => (typeof value === "string" ? value : value.map(ofTurn));
-  const texts = [ofContent(input), context.map(([, text]) => text), ofContent(output), tools];
+  const texts = [turnTexts(input), context.map(([, text]) => text), turnTexts(output), tools];
   return [texts, [...inputFiles, ...outputFiles].map(pagesText)].flat(Infinity).join("\n");
 }
