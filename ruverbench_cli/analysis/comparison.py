@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from ruverbench_cli.analysis.idle import idle_excess
+from ruverbench_cli.analysis.people import with_labels
 from ruverbench_cli.analysis.results.latest import (
+    are_batches,
     has_same_files,
     is_same_suite,
     misaligned_tasks,
@@ -43,6 +45,8 @@ from ruverbench_cli.core.records import Dataset
 ALL_PAIRS_UP_TO = 4
 SAME_ITEM = ["task_id", "criterion_hash", "points", "required", "copy"]
 _OTHER_RUBRICS = "the two were judged on different rubrics"
+_OVERRULED = "A person's label overrules the judge."
+_IS_FLIPPED = pl.col("met") != pl.col("met_after")
 Pair = tuple[RunResult, RunResult]
 
 
@@ -55,6 +59,8 @@ class Flip:
     now_met: bool
     baseline_reason: str
     candidate_reason: str
+    by_label: bool = False
+    """People's labels confirm it, or overrule the judge on one side."""
 
     @property
     def is_gain(self) -> bool:
@@ -83,6 +89,8 @@ class Comparison:
     """What the comparison leaves unchecked. It fails a gate."""
     whole_change: float | None = None
     """Where the rubrics differ: the change with each on its own. The rest is the rubric's doing."""
+    dismissed_flips: int = 0
+    """Those of the judge that labels overrule."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +130,9 @@ def compare(results: Sequence[RunResult], baseline: str | None = None) -> Compar
                 f"Systems graded by different judges or prompts ({judges}) are not compared: "
                 "a difference could come from either."
             )
-    if not pairs:
+    if are_batches(results) and not pairs:
+        warnings.append("These folders hold different logs; `ruverbench history` has the trend.")
+    elif not pairs:
         warnings.append("No two runs have a case in common. Tasks are paired by their ids.")
     found = [_compare(base, other, warnings) for base, other in comparable]
     overall = adjusted([pair.overall for pair in found])
@@ -256,8 +266,8 @@ def align(
         sides = (first, second) if was_edited else (base.dataset, other.dataset)
         tags = [f"{side.rubric_version or 'untagged'}, {side.rubric_digest}" for side in sides]
         warnings.append(
-            f"{base.name} ({tags[0]}) and {other.name} ({tags[1]}) were judged on different "
-            "rubrics; only criteria that are the same in both are compared."
+            f"{base.name} ({tags[0]}) and {other.name} ({tags[1]}): {_OTHER_RUBRICS}; only "
+            "criteria that are the same in both are compared."
         )
         ours, theirs = ours.filter(~IS_MISSING), theirs.filter(~IS_MISSING)
     elif obstacle:
@@ -365,16 +375,17 @@ def _compare_systems(
         name: mean_difference(both_scores(ours, theirs, base.clip, name)["change"].to_numpy())
         for name in base.dataset.categories
     }
-    same = ["case_id", *SAME_ITEM]
-    if "reason" not in ours.columns or "reason" not in theirs.columns:
-        ours, theirs = (items.with_columns(reason=pl.lit("")) for items in (ours, theirs))
-    answers = theirs.filter(~IS_MISSING).select(*same, other="met", other_reason="reason")
-    pairs = ours.filter(~IS_MISSING).join(answers, on=same, maintain_order="left")
-    flipped = pairs.filter(pl.col("met") != pl.col("other"))
+    pairs = _side_by_side(ours, theirs)
+    judged = pairs.filter(_IS_FLIPPED)
+    flipped = _side_by_side(_overruled(ours, base), _overruled(theirs, other)).filter(_IS_FLIPPED)
+    columns = ("points", "met_after", "reason", "reason_after")
+    is_by_label = pl.any_horizontal(
+        "is_overruled", "is_overruled_after", pl.all_horizontal("is_labelled", "is_labelled_after")
+    )
     flips = [
         Flip(case_id, name, base.dataset.criterion(case_id, name).text, *rest)
         for case_id, name, *rest in flipped.select(
-            "case_id", "criterion_id", "points", "other", "reason", "other_reason"
+            "case_id", "criterion_id", *columns, is_by_label
         ).iter_rows()
     ]
     first, second = (
@@ -390,6 +401,20 @@ def _compare_systems(
         second,
         mean_difference(changes),
         categories,
-        sorted(flips, key=lambda flip: (flip.is_gain, -abs(flip.points))),
+        sorted(flips, key=lambda flip: (flip.is_gain, not flip.by_label, -abs(flip.points))),
         tasks_to_settle(changes),
+        dismissed_flips=judged.join(flipped, on=["item", "met"], how="anti").height,
     )
+
+
+def _overruled(items: pl.DataFrame, result: RunResult) -> pl.DataFrame:
+    reason = pl.col("reason") if "reason" in items.columns else pl.lit("")
+    return with_labels(items, result).with_columns(
+        reason=pl.when("is_overruled").then(pl.lit(_OVERRULED)).otherwise(reason)
+    )
+
+
+def _side_by_side(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+    """The items that both have an answer to."""
+    ours, theirs = ours.filter(~IS_MISSING), theirs.filter(~IS_MISSING)
+    return ours.join(theirs, on=["case_id", *SAME_ITEM], suffix="_after", maintain_order="left")

@@ -49,7 +49,7 @@ class Conclusion:
 
     @property
     def results(self) -> list[RunResult]:
-        return [entry.result for entry in self.board.entries if entry.result]
+        return self.board.results
 
     @property
     def is_between_unlabelled_judges(self) -> bool:
@@ -89,7 +89,7 @@ def conclusions(
         if not have_same_outputs(pair.baseline, pair.candidate)
     ]
     joined = {result for pair in across for result in (pair.baseline, pair.candidate)}
-    results = [entry.result for board in boards for entry in board.entries if entry.result]
+    results = [result for board in boards for result in board.results]
     pair_of = partial(_pair_of, shown, in_baseline_order(results))
     return [
         *(_conclusion(board, pair_of) for board in boards if board.entries[0].result not in joined),
@@ -131,7 +131,10 @@ def _board_of(pair: Comparison) -> Leaderboard:
 
 
 def _conclusion(board: Leaderboard, pair_of: _PairOf) -> Conclusion:
-    idle = set_apart([e.result for e in board.entries if e.result and board.metric == "rubric"])
+    if board.is_of_batches:
+        every = sorted(standings(board), key=lambda each: each.name)
+        return Conclusion(board, every, every[0])
+    idle = set_apart(board.results if board.metric == "rubric" else [])
     rest = replace(board, entries=[entry for entry in board.entries if entry.result not in idle])
     return replace(_among_peers(rest if idle else board, pair_of), unranked=tuple(idle.values()))
 

@@ -11,6 +11,8 @@ from typing import Any, Literal
 import polars as pl
 
 from ruverbench_cli.analysis.gates import refusal
+from ruverbench_cli.analysis.people import labels_of
+from ruverbench_cli.analysis.results.latest import are_batches
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import (
@@ -19,7 +21,6 @@ from ruverbench_cli.core.records import (
     Case,
     Citation,
     Criterion,
-    ItemKey,
     as_citations,
 )
 from ruverbench_cli.labels.labelling import notes_of
@@ -35,6 +36,7 @@ _READ = (
 class Finding:
     """One rule on one case that broke it, by the verdict or by a label."""
 
+    result: RunResult
     case: Case
     criterion: Criterion
     decided_by: Literal["check", "model", "label"]
@@ -53,6 +55,8 @@ class Finding:
 class RuleRecord:
     """How one rule fared over all cases."""
 
+    key: object
+    """The same for this rule in another run."""
     criterion: Criterion
     file: Path | None
     findings: list[Finding] = field(default_factory=list)
@@ -78,9 +82,27 @@ class RuleRecord:
 
 @dataclass(frozen=True)
 class RunFindings:
-    result: RunResult
+    results: Sequence[RunResult]
+    """One, unless it is `pooled`."""
     rules: list[RuleRecord]
     """The most broken first, and otherwise as they are written."""
+
+    @property
+    def result(self) -> RunResult:
+        return self.results[-1]
+
+    @property
+    def size(self) -> int:
+        return sum(len(result.dataset.cases) for result in self.results)
+
+    @property
+    def by_case(self) -> list[list[tuple[RuleRecord, Finding]]]:
+        """For each case that broke any rule, those rules. The worst case comes first."""
+        cases: dict[object, list[tuple[RuleRecord, Finding]]] = {}
+        for rule in self.rules:
+            for each in rule.findings:
+                cases.setdefault((each.result, each.case.id), []).append((rule, each))
+        return sorted(cases.values(), key=lambda own: (-len(own), _age(own[0][1])))
 
     @property
     def broken(self) -> list[RuleRecord]:
@@ -89,7 +111,7 @@ class RunFindings:
     @cached_property
     def own_files(self) -> set[str]:
         """Those that hold a single log, and so name it."""
-        files = Counter(case.file for case in self.result.dataset.cases)
+        files = Counter(case.file for each in self.results for case in each.dataset.cases)
         return {file for file, count in files.items() if file and count == 1}
 
     def obstacle(self, rules: Sequence[RuleRecord]) -> str:
@@ -106,7 +128,7 @@ def findings_of(
 ) -> list[RunFindings]:
     """Of the rules that have one of the `ids`, or are required; with neither, of all.
 
-    The results must have been loaded with their text.
+    Results that were loaded without their text give no reasons or citations.
     """
     if not (results := [result for result in results if not result.dataset.is_release]):
         raise UsageError("findings are for your own rules; on the benchmark, use `errors`")
@@ -135,17 +157,19 @@ def _check_choice(results: Sequence[RunResult], ids: Collection[str], only_requi
 def _of_run(result: RunResult, is_chosen: pl.Expr) -> RunFindings:
     dataset = result.dataset
     criteria = [criterion for case in dataset.cases for criterion in case.criteria]
-    labels: dict[ItemKey, Answer | None] = {key: label.met for key, label in dataset.gold.items()}
-    labels |= result.labelling.answers if result.labelling else {}
+    labels = labels_of(result)
+    read = [name if name in result.items else pl.lit(None).alias(name) for name in _READ]
     rules: dict[object, RuleRecord] = {}
-    for item in result.items.filter(is_chosen).select("item", *_READ).iter_rows(named=True):
+    for item in result.items.filter(is_chosen).select("item", *read).iter_rows(named=True):
         case, criterion = dataset.cases[item["case"]], criteria[item["item"]]
         is_shared = bool(criterion.written_as) or not dataset.tasks_path
         # Tasks number their own criteria, and so share one by its text.
         name = criterion.id if is_shared else None, item["criterion_hash"], criterion.points < 0
         if name not in rules:
             file = dataset.checklist_path if is_shared else dataset.tasks_path
-            rules[name] = RuleRecord(criterion, Path(criterion.file) if criterion.file else file)
+            rules[name] = RuleRecord(
+                name, criterion, Path(criterion.file) if criterion.file else file
+            )
         rule, key = rules[name], (case.id, criterion.id)
         said = _outcome(NOT_APPLICABLE if item["met_na"] else item["met"], criterion)
         outcome = said
@@ -155,23 +179,47 @@ def _of_run(result: RunResult, is_chosen: pl.Expr) -> RunFindings:
         else:
             outcome = _outcome(labels[key], criterion)
         if said == outcome == "broken":
-            rule.findings.append(_as_judged(case, criterion, item))
+            rule.findings.append(_as_judged(result, case, criterion, item))
         elif outcome == "broken":
-            rule.findings.append(Finding(case, criterion, "label", _note(result, key), (), said))
+            rule.findings.append(_by_label(result, case, criterion, said))
         elif said == "broken":
-            quotes = as_citations(item["citations"])
-            rule.dismissed.append(
-                Finding(case, criterion, "label", _note(result, key), quotes, said)
-            )
+            rule.dismissed.append(_by_label(result, case, criterion, said, item["citations"]))
         if outcome == "missing":
             cause = item["status"].replace("_", " "), item["error"]
             rule.missing.append(": ".join(filter(None, cause)))
         rule.applied += outcome in {"broken", "kept"}
         rule.not_applicable += outcome == NOT_APPLICABLE
-    for rule in rules.values():
+    return RunFindings([result], _in_order(rules.values()))
+
+
+def pooled(runs: Sequence[RunFindings]) -> list[RunFindings]:
+    """Folders of different logs, such as one a night, are taken together. To read, not to gate."""
+    groups: dict[object, list[RunFindings]] = {}
+    for run in runs:
+        groups.setdefault((run.result.dataset.name, run.result.run.grader), []).append(run)
+    return [
+        each
+        for group in groups.values()
+        for each in ([_joined(group)] if are_batches([run.result for run in group]) else group)
+    ]
+
+
+def _joined(runs: Sequence[RunFindings]) -> RunFindings:
+    rules: dict[object, RuleRecord] = {}
+    for own in (rule for run in runs for rule in run.rules):
+        rule = rules.setdefault(own.key, RuleRecord(own.key, own.criterion, own.file))
+        rule.findings += own.findings
+        rule.dismissed += own.dismissed
+        rule.missing += own.missing
+        rule.applied += own.applied
+        rule.not_applicable += own.not_applicable
+    return RunFindings([run.result for run in runs], _in_order(rules.values()))
+
+
+def _in_order(rules: Collection[RuleRecord]) -> list[RuleRecord]:
+    for rule in rules:
         rule.findings.sort(key=_age)
-    ordered = sorted(rules.values(), key=lambda rule: (-len(rule.findings), -rule.breaches))
-    return RunFindings(result, ordered)
+    return sorted(rules, key=lambda rule: (-len(rule.findings), -rule.breaches))
 
 
 def _outcome(answer: Answer | None, criterion: Criterion) -> Outcome:
@@ -180,18 +228,23 @@ def _outcome(answer: Answer | None, criterion: Criterion) -> Outcome:
     return answer or "missing"
 
 
-def _as_judged(case: Case, criterion: Criterion, item: dict[str, Any]) -> Finding:
+def _as_judged(
+    result: RunResult, case: Case, criterion: Criterion, item: dict[str, Any]
+) -> Finding:
     reason = item["reason"] or ""
     if item["evidence"] and item["evidence_found"] is not False:
         reason += f" Evidence: {item['evidence']}"
     decided_by: Literal["check", "model"] = "check" if item["exact"] else "model"
-    return Finding(case, criterion, decided_by, reason.strip(), as_citations(item["citations"]))
+    citations = as_citations(item["citations"])
+    return Finding(result, case, criterion, decided_by, reason.strip(), citations)
 
 
-def _note(result: RunResult, key: ItemKey) -> str:
-    if result.labelling:
-        return notes_of(result.labelling.opinions[key])
-    return result.dataset.gold[key].reason
+def _by_label(
+    result: RunResult, case: Case, criterion: Criterion, said: Outcome, cited: Any = None
+) -> Finding:
+    key, labelling = (case.id, criterion.id), result.labelling
+    note = notes_of(labelling.opinions[key]) if labelling else result.dataset.gold[key].reason
+    return Finding(result, case, criterion, "label", note, as_citations(cited), said)
 
 
 def _age(finding: Finding) -> tuple[bool, float]:

@@ -1,9 +1,14 @@
-"""How far the people who labelled agree with each other, and a judge with each of them."""
+"""How far the people who labelled agree with each other, and a judge with each of them.
+
+Where it matters what really happened, their labels overrule the judge.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+
+import polars as pl
 
 from ruverbench_cli.analysis.ranking import by_outputs
 from ruverbench_cli.analysis.results.result import IS_MISSING, RunResult
@@ -44,6 +49,36 @@ class People:
     with_judges: list[Accord]
     disputes: list[Dispute]
     """Those without a ruling come first."""
+
+
+def labels_of(result: RunResult) -> dict[ItemKey, Answer | None]:
+    """What people say of each item. None where they are undecided or split."""
+    labels: dict[ItemKey, Answer | None] = {k: each.met for k, each in result.dataset.gold.items()}
+    return labels | (dict(result.labelling.answers) if result.labelling else {})
+
+
+def with_labels(items: pl.DataFrame, result: RunResult) -> pl.DataFrame:
+    """Some of its items, with a person's label in place of any verdict."""
+    rows = [
+        (*key, answer if isinstance(answer, bool) else None, True)
+        for key, answer in labels_of(result).items()
+        if answer is not None
+    ]
+    if not rows:
+        return items.with_columns(is_labelled=False, is_overruled=False)
+    keys = {name: items.schema[name] for name in ("case_id", "criterion_id")}
+    labels = pl.DataFrame(rows, keys | {"label": pl.Boolean, "is_said": pl.Boolean}, orient="row")
+    label, is_said = pl.col("label"), pl.col("is_said").fill_null(False)
+    return (
+        items.join(labels, on=list(keys), how="left", maintain_order="left")
+        .with_columns(
+            met=pl.when(is_said).then(label).otherwise("met"),
+            met_na=pl.when(is_said).then(label.is_null()).otherwise("met_na"),
+            is_labelled=is_said,
+            is_overruled=is_said & label.ne_missing(pl.col("met")),
+        )
+        .drop("label", "is_said")
+    )
 
 
 def people_of(results: Sequence[RunResult]) -> list[People]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import combinations
 from operator import and_
 from typing import Literal
@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from ruverbench_cli.analysis.idle import set_apart
+from ruverbench_cli.analysis.results.latest import are_batches
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs, labelled_changes
 from ruverbench_cli.analysis.stats.agreement import Agreement, Confusion, agreement, from_counts
 from ruverbench_cli.analysis.stats.correction import corrected_difference
@@ -112,6 +113,14 @@ class Leaderboard:
     def is_corrected(self) -> bool:
         """Whether the scores and ties are those that the labels have corrected."""
         return self.metric == "rubric" and are_corrected(entry.result for entry in self.entries)
+
+    @cached_property
+    def results(self) -> list[RunResult]:
+        return [entry.result for entry in self.entries if entry.result]
+
+    @cached_property
+    def is_of_batches(self) -> bool:
+        return self.metric == "rubric" and are_batches(self.results)
 
     @property
     def has_published(self) -> bool:

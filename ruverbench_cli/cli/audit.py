@@ -37,7 +37,7 @@ _MOST_SIZE = 500
 @command(
     app,
     "audit --checklist rules.md --responses logs/ --dry-run",
-    "audit --tasks tasks.yaml --model careful --model cheap --max-cost 2",
+    "audit --tasks tasks.yaml --model gpt-5.4 --max-cost 2",
 )
 def audit(
     *,

@@ -14,6 +14,7 @@ from typing import Any, get_type_hints
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+MOST_USED = "Most used"
 _TYPE = re.compile(r" <.*>$")
 
 
@@ -27,15 +28,23 @@ def _write_sections(formatter: Any, rows: Iterable[tuple[str, tuple[str, str]]])
 
 
 def _write_options(command: Any, ctx: Any, formatter: Any) -> None:
+    """Those that the examples show are what most users need, and so come first."""
+    used = (command.epilog or "").split()
     rows = [
-        (
-            p.rich_help_panel or f"{p.param_type_name.title()}s",
-            (_TYPE.sub("", record[0]), record[1]),
-        )
+        (MOST_USED if {*p.opts} & {*used} else panel_of(p), row)
         for p in command.get_params(ctx)
-        if (record := p.get_help_record(ctx))
+        if (row := help_row(p, ctx))
     ]
-    _write_sections(formatter, rows)
+    _write_sections(formatter, sorted(rows, key=lambda row: row[0] not in {"Arguments", MOST_USED}))
+
+
+def panel_of(parameter: Any) -> str:
+    return str(parameter.rich_help_panel or f"{parameter.param_type_name.title()}s")
+
+
+def help_row(parameter: Any, ctx: Any) -> tuple[str, str] | None:
+    record = parameter.get_help_record(ctx)
+    return record and (_TYPE.sub("", record[0]), record[1])
 
 
 def _write_examples(epilog: str | None, formatter: Any) -> None:
@@ -49,10 +58,11 @@ class HelpCommand(TyperCommand):
     """Its epilog holds one example a line."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write_examples(self.epilog, formatter)
         _write_options(self, ctx, formatter)
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
-        _write_examples(self.epilog, formatter)
+        """It is above the options, which can take several screens."""
 
 
 class HelpGroup(TyperGroup):

@@ -18,9 +18,9 @@ app = new_app()
 
 @command(
     app,
-    "compare predictions.jsonl --baseline old --fail-on-regression",
-    "compare --run v1 --run v2",
-    "compare --by tags",
+    "compare --labels labels.csv",
+    "compare --baseline old --fail-on-regression",
+    "compare --run v1 --run v2 --show 5",
 )
 def compare(
     *,
@@ -43,11 +43,9 @@ def compare(
     ] = None,
     junit: Junit = None,
     show: Annotated[
-        int,
-        option(
-            "Output", "Flipped criteria to list (0 is all).", min=0, metavar="N", show_default=True
-        ),
-    ] = 10,
+        int | None,
+        option("Output", "List this many flips with their reasons (0 is all).", min=0, metavar="N"),
+    ] = None,
     output: Output,
     out: Out = None,
 ) -> None:
@@ -74,5 +72,5 @@ def compare(
     gates = regression_gates(found, fail_on_regression, max_drop, of_judges) if is_gated else []
     opening = openings(leaderboards(results), found.pairs)
     sliced = slice_changes(found.pairs, field) if field else []
-    document = comparison_document(found, opening, show or None, sliced)
+    document = comparison_document(found, opening, reading.steps, show, sliced)
     output.emit_gated(document, gates, out, junit)

@@ -12,7 +12,7 @@ app = new_app()
 _KINDS = {"fp": "false_positive", "fn": "false_negative"}
 
 
-@command(app, "errors predictions.jsonl --category tools --kind fp")
+@command(app, "errors --labels labels.csv", "errors --category tools --kind fp --show 0")
 def errors(
     *,
     reading: Reading,
@@ -27,11 +27,9 @@ def errors(
         bool, option("Output", "List only where the other judges are right.", "--alone")
     ] = False,
     show: Annotated[
-        int,
-        option(
-            "Output", "Examples of each kind (0 is all).", min=0, metavar="N", show_default=True
-        ),
-    ] = 3,
+        int | None,
+        option("Output", "Examples of each kind and category (0 is all).", min=0, metavar="N"),
+    ] = None,
     output: Output,
     out: Out = None,
 ) -> None:
@@ -52,4 +50,4 @@ def errors(
         is_kind = kind is None or mistake.kind == _KINDS[kind]
         return is_kind and category in {None, mistake.category} and (mistake.alone or not alone)
 
-    output.emit(mistakes_document(analyses, keep, show or None), out)
+    output.emit(mistakes_document(analyses, keep, reading.steps, show), out)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,17 +6,17 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import option
 from ruverbench_cli.cli.output import Out, Output, write_junit
 from ruverbench_cli.cli.reading import Reading
-from ruverbench_cli.report.findings import SCREEN, Room, findings_document, rule_gates, run_gate
+from ruverbench_cli.report.findings import findings_document, rule_gates, run_gate
 
 app = new_app()
 
 
 @command(
     app,
-    "findings",
+    "findings --since 1d",
     "findings --criterion r3 --show 0",
     "findings --labels labels.csv --save findings.md",
-    "findings --required --fail --junit findings.xml",
+    "findings --required --fail",
 )
 def findings(
     *,
@@ -35,15 +34,9 @@ def findings(
         Path | None, option("Gates", "Write JUnit XML, with a test for each rule.", metavar="FILE")
     ] = None,
     show: Annotated[
-        int,
-        option(
-            "Output",
-            "Logs for each rule in the terminal (0 shows everything).",
-            min=0,
-            metavar="N",
-            show_default=True,
-        ),
-    ] = 3,
+        int | None,
+        option("Output", "Every broken rule, with this many logs (0 is all).", min=0, metavar="N"),
+    ] = None,
     output: Output,
     out: Out = None,
 ) -> None:
@@ -51,7 +44,7 @@ def findings(
 
     A rule is broken where it is not met, or met if its points are negative. A person's label
     overrules any verdict. Rules that lack verdicts or never applied are listed too. The terminal
-    shows the latest logs; every other format has them all.
+    shows a few of the latest logs; --verbose and every other format have them all.
     """
     with output.even_without_logs("findings", reading.inputs([]), out, junit):
         results = reading.gated(text=True) if fail or junit else reading.results(text=True)
@@ -59,5 +52,5 @@ def findings(
     runs = findings_of(results, criterion or (), required)
     if junit:
         write_junit(junit, [gate for run in runs for gate in rule_gates(run)])
-    document = findings_document(runs, replace(SCREEN, logs=show) if show else Room())
+    document = findings_document(runs, reading.steps, show)
     output.emit_gated(document, list(map(run_gate, runs)) if fail else [], out, None)

@@ -1,5 +1,4 @@
 import re
-import shlex
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import DEFAULT_LOG, Prompting, SeveralModels, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.process import run_interruptibly
+from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, finish, print_estimate, senders_of
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.window import window_of
@@ -81,12 +81,10 @@ class Route:
 
 @command(
     app,
-    "judge --domain sample",
-    "judge --checklist rules.md --responses logs/",
     "judge --checklist starter --responses logs/ --since 1d",
-    "judge --domain agenticcoding --model gpt-5.4 --dry-run",
+    "judge --checklist AGENTS.md --responses logs/ --model gpt-5.4 --dry-run",
     "judge --tasks tasks.yaml --responses a.jsonl --responses b.jsonl",
-    "judge --domain sample --model careful --model lab --max-cost 5",
+    "judge --domain agenticcoding --model gpt-5.4 --max-cost 5",
 )
 def judge(
     *,
@@ -118,7 +116,7 @@ def judge(
 ) -> None:
     """Ask a judge about every criterion, append the verdicts to the log, and print the score.
 
-    With a checklist, it ends with the rules broken most. The same command resumes, and sends only
+    With a checklist, it leads with the rules broken most. The same command resumes, and sends only
     what is missing. With no model set, the embedded judge runs: --model local, a small model that
     needs no key. local:FILE.gguf runs your own. --model FILE.toml runs the judge that `tune` wrote.
     """
@@ -175,12 +173,10 @@ def judge(
         with output.even_without_logs("runs", [*inputs, out], None, None):
             results = results_of(store, assignments, settings, text=bool(checklist))
         results = with_audits(results, [out])
-        is_on_logs = bool(checklist and not tasks)
-        document = score_document(leaderboards(results), results, is_brief=is_on_logs)
+        steps = Reading([out], limit=limit, data_dir=data_dir).steps
+        document = score_document(leaderboards(results), results, steps)
         if checklist:
             found = findings_of(list(map(with_masked_reasons, results)))
-            step = ["ruverbench", "findings", *([] if out == DEFAULT_LOG else [str(out)])]
-            step += ["--limit", str(limit)] if limit else []
-            document = with_broken_rules(document, found, shlex.join(step))
+            document = with_broken_rules(document, found, steps)
         output.emit(document)
         finish(tally, results)

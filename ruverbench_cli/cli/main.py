@@ -15,31 +15,31 @@ from ruverbench_cli.cli.process import on_interrupt, prepare_streams, raise_inte
 from ruverbench_cli.core.errors import NoLogsError, RuverbenchError, UnfinishedError
 
 COMMANDS = {
-    "Judge and score": {
+    "Check an agent's logs": {
         "demo": "See findings, and a local model at work; no key needed.",
-        "judge": "Ask a judge about every criterion, and score it.",
+        "judge": "Check logs or responses against rules, by code or a model.",
         "findings": "List the rules that were broken, with log, turn and quote.",
-        "score": "Score stored verdicts; several runs make a leaderboard.",
+        "show": "Show a log's turns, as a judge reads them.",
+        "history": "Show which rules are being broken more often.",
+        "report": "Write one HTML page, from the conclusion to the cited turn.",
+    },
+    "Build an eval": {
+        "validate": "Check your files before you pay for a judge.",
+        "generate": "Produce a candidate model's responses.",
+        "score": "Score stored verdicts, and gate on the score.",
+        "compare": "Say which system is better, how surely, and what flipped.",
+        "retire": "Leave a system or judge out of scores and gates.",
+    },
+    "Trust or choose a judge": {
         "audit": "Test a judge on your own logs, with no labels.",
-        "strategy": "Study prompts, batching, voting or a panel of judges.",
+        "review": "Label a blind sample, to check and correct the judge.",
+        "errors": "List what a judge got wrong, with reasons.",
         "tune": "Find the best judge for the money, from your labels.",
     },
-    "Understand the results": {
-        "compare": "Test the differences between judges or systems.",
-        "history": "List the evaluations so far, with their scores.",
-        "retire": "Leave a system or judge out of scores and gates.",
-        "errors": "List what a judge got wrong, with reasons.",
-        "plot": "Draw figures from your logs or the published tables.",
-        "report": "Write one HTML page with scores and an explorer.",
-    },
-    "Your own evals": {
-        "generate": "Produce a candidate model's responses.",
-        "review": "Label a blind sample, to check and correct the judge.",
-    },
-    "Data": {
-        "validate": "Check the release, a task file or a log.",
-        "show": "Show how an agent's log is read, and what a judge sees.",
+    "Run the benchmark": {
         "data": "Download the release, or copy the example eval.",
+        "strategy": "Study prompts, batching, voting or a panel of judges.",
+        "plot": "Draw figures from your logs or the published tables.",
         "export": "Write a run in the reference implementation's format.",
     },
 }
@@ -90,11 +90,19 @@ class _Commands(HelpGroup):
 
 
 class _Warnings(logging.Handler):
+    """Each is given once, however often its file is read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._given: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            _say(f"Warning: {record.getMessage()}", "warning")
-        else:
-            _say(record.getMessage(), "plain")
+        text = record.getMessage()
+        if record.levelno < logging.WARNING:
+            _say(text, "plain")
+        elif text not in self._given:
+            self._given.add(text)
+            _say(f"Warning: {text}", "warning")
 
 
 def _say(text: str, tone: str) -> None:
@@ -117,7 +125,7 @@ app = typer.Typer(
     # A traceback with local variables could show a key.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
-    epilog="judge --domain sample\nscore predictions.jsonl",
+    epilog="judge --checklist starter --responses logs/\nfindings\njudge --help",
 )
 
 
@@ -127,7 +135,7 @@ def _root(
         bool, typer.Option("--version", help="Show the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Measure an LLM judge, find the strategy worth its cost, and run your own rubric evals."""
+    """Find the rules that your agent broke, and measure the LLM judge that says so."""
 
 
 for _panel, _commands in COMMANDS.items():

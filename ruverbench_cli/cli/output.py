@@ -51,6 +51,9 @@ class Output:
         list[Path] | None,
         option("Output", "Also write a .json, .csv, .md or .tex file.", metavar="FILE"),
     ] = None
+    verbose: Annotated[
+        bool, option("Output", "Print every table, and not just one screen.", "--verbose", "-v")
+    ] = False
 
     @property
     def chosen(self) -> str:
@@ -85,7 +88,7 @@ class Output:
     def emit(self, document: Document, out: Path | None = None) -> None:
         self._save(document, out)
         if self.chosen == "table":
-            print_document(document, open_console())
+            print_document(document, open_console(), self.verbose)
         else:
             sys.stdout.flush()
             sys.stdout.buffer.write(FORMATS[self.chosen](document).encode())

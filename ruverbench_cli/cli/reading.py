@@ -13,6 +13,7 @@ from ruverbench_cli.analysis.results.naming import named
 from ruverbench_cli.analysis.results.result import Missing, RunResult
 from ruverbench_cli.analysis.results.sources import Selection
 from ruverbench_cli.analysis.stats.rubric import Clip
+from ruverbench_cli.benchmark.release import name_of_rubric
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.options import DEFAULT_LOG, option
 from ruverbench_cli.cli.output import say
@@ -20,6 +21,8 @@ from ruverbench_cli.core.config import load_settings
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.core.window import Window, window_of
 from ruverbench_cli.report.history import evaluations_text
+from ruverbench_cli.report.screen import Steps
+from ruverbench_cli.runs.store import is_own_log
 
 ByField = Annotated[
     str | None,
@@ -63,6 +66,30 @@ class Reading:
     @property
     def paths(self) -> list[Path]:
         return self.files or [DEFAULT_LOG]
+
+    @property
+    def own_logs(self) -> list[Path]:
+        """Those that can be added to. Beside other tools' files, the default log stands in."""
+        return list(filter(is_own_log, self.paths)) or [DEFAULT_LOG]
+
+    @property
+    def steps(self) -> Steps:
+        named: dict[str, Sequence[object] | None] = {
+            "--domain": [self.domain],
+            "--tasks": [self.tasks],
+            "--responses": self.responses,
+            "--checklist": [self.checklist and name_of_rubric(self.checklist)],
+            "--labels": self.labels,
+            "--limit": [self.limit],
+            "--data-dir": [self.data_dir],
+            "--run": self.run,
+            "--clip": [self.clip] * (self.clip != "task"),
+            "--since": [self.since],
+            "--until": [self.until],
+        }
+        words = [w for name, values in named.items() for v in values or () if v for w in (name, v)]
+        logs = [] if self.paths == [DEFAULT_LOG] else self.paths
+        return Steps([*map(str, [*logs, *words]), *["--subset"] * self.subset])
 
     def inputs(self, results: Sequence[RunResult]) -> list[Path | None]:
         """Every file that was read, those that the log pointed to included."""

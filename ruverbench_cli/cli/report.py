@@ -6,6 +6,7 @@ import typer
 
 from ruverbench_cli.analysis.results.judged_text import judged_text
 from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.tuning.advice import stored_advice
 from ruverbench_cli.benchmark.release import Release
 from ruverbench_cli.cli.command import command, new_app
 from ruverbench_cli.cli.options import NoMask, option
@@ -22,8 +23,8 @@ _PAGE_MARK = b'<meta name="generator" content="ruverbench '
 
 @command(
     app,
-    "report predictions.jsonl --out report.html",
-    "report predictions.jsonl --no-outputs --no-reasons",
+    "report --labels labels.csv --out report.html",
+    "report --no-outputs --no-reasons",
 )
 def report(
     *,
@@ -59,6 +60,7 @@ def report(
         policy=Policy(mask=not no_mask),
         reasons=not no_reasons,
         history=_history(reading, results),
+        advice=stored_advice(reading.own_logs),
         baseline=baseline,
     ).encode()
     out = out or spare_name(Path("report.html"), _PAGE_MARK)

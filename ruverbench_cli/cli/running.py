@@ -17,7 +17,7 @@ from ruverbench_cli.core.errors import UnfinishedError
 from ruverbench_cli.core.settings import Settings
 from ruverbench_cli.judges.embedded import EmbeddedJudge
 from ruverbench_cli.judges.judge import CheckJudge, Judge, ModelJudge
-from ruverbench_cli.report.document import counted
+from ruverbench_cli.report.document import size_of
 from ruverbench_cli.report.running import (
     estimate_document,
     joined_estimates,
@@ -41,9 +41,8 @@ def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -
         id(assignment.dataset): assignment.dataset for assignment in assignments
     }.values():
         name = ", ".join(filter(None, [dataset_label(dataset), dataset.system]))
-        criteria = counted(dataset.size, "criterion", "criteria")
         name += f", {dataset.window}" if dataset.window else ""
-        say(f"Data: {name} ({counted(len(dataset.cases), 'case')}, {criteria})")
+        say(f"Data: {name} ({size_of(dataset)})")
 
 
 def announce_judges(settings: Settings, assignments: Sequence[Assignment], out: Path) -> None:

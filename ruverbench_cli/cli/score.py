@@ -2,16 +2,16 @@ from typing import Annotated, Any
 
 from ruverbench_cli.analysis.gates import Thresholds, score_gates
 from ruverbench_cli.analysis.ranking import leaderboards, published_leaderboards
-from ruverbench_cli.analysis.results.result import Missing
+from ruverbench_cli.analysis.results.result import Missing, RunResult
 from ruverbench_cli.analysis.stats.correction import DEFAULT_WIDTH
-from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.benchmark.release import DOMAINS, Release
 from ruverbench_cli.cli.command import command, new_app
-from ruverbench_cli.cli.options import option, share, small_share
-from ruverbench_cli.cli.output import Junit, Out, Output
+from ruverbench_cli.cli.options import DEFAULT_LOG, option, share, small_share
+from ruverbench_cli.cli.output import Junit, Out, Output, say
 from ruverbench_cli.cli.reading import ByField, Reading
-from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.report.breakdown import breakdown_document
-from ruverbench_cli.report.scores import confidence_blocks, score_document
+from ruverbench_cli.report.scores import score_document
 
 app = new_app()
 
@@ -22,10 +22,10 @@ def _gate(help_text: str, parser: Any = share) -> Any:
 
 @command(
     app,
-    "score predictions.jsonl --published",
-    "score --by criterion",
+    "score --labels labels.csv --min-score 80%",
     "score --by project",
-    "score predictions.jsonl --labels labels.csv --min-score 80%",
+    "score --published",
+    "score --verbose",
 )
 def score(
     *,
@@ -66,7 +66,10 @@ def score(
     if published and not reading.files:
         if is_gated:
             raise UsageError("a gate needs a prediction file to check")
-        results, boards = [], published_leaderboards(release, reading.domain)
+        results = _on_the_benchmark(reading, missing)
+        own = {b.dataset.name: b for b in leaderboards(results, release)} if results else {}
+        paper = published_leaderboards(release, reading.domain)
+        boards = [own.get(board.dataset.name, board) for board in paper]
     else:
         with output.even_without_logs("runs", reading.inputs([]), out, junit):
             if is_gated:
@@ -78,6 +81,17 @@ def score(
     if by is not None:
         document = breakdown_document(boards, results, by)
     else:
-        details = list(confidence_blocks(results))
-        document = score_document(boards, results, width or DEFAULT_WIDTH, details)
+        document = score_document(boards, results, reading.steps, width or DEFAULT_WIDTH)
     output.emit_gated(document, score_gates(results, thresholds), out, junit)
+
+
+def _on_the_benchmark(reading: Reading, missing: Missing) -> list[RunResult]:
+    """The default log's runs on the paper's domains. The paper's table needs none."""
+    if not DEFAULT_LOG.is_file():
+        return []
+    try:
+        results = reading.results(missing=missing)
+    except RuverbenchError as error:
+        say(f"No run of yours is among them: {error}", "warning")
+        return []
+    return [result for result in results if result.dataset.name in DOMAINS]

@@ -28,7 +28,7 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import Dataset
 from ruverbench_cli.core.settings import MAX_VOTES, Settings
 from ruverbench_cli.judges.registry import plain_judge
-from ruverbench_cli.report.caveats import dataset_caveats, run_caveats
+from ruverbench_cli.report.caveats import caveats_of, dataset_caveats
 from ruverbench_cli.report.strategies import panel_document, studies_document
 from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
@@ -113,7 +113,7 @@ class _Setup:
             return
         tally, stored = drive(partial(run_assignments, assignments, out), senders_of(assignments))
         results = results_of(stored, assignments, settings, labels=data.labels or ())
-        notes = [*dataset_caveats(results), *(n for r in results for n in run_caveats(r))]
+        notes = [*dataset_caveats(results), *caveats_of(results)]
         self.output.emit(studies_document(analyse(results), notes))
         finish(tally, results)
 

@@ -27,7 +27,7 @@ from ruverbench_cli.benchmark.catalog import (
     no_logs,
 )
 from ruverbench_cli.benchmark.release import Release
-from ruverbench_cli.cli.options import DEFAULT_LOG, SeveralModels, option
+from ruverbench_cli.cli.options import SeveralModels, option
 from ruverbench_cli.cli.output import Output, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, print_estimate, senders_of
@@ -41,7 +41,6 @@ from ruverbench_cli.judges.registry import is_chat_model, plain_judge
 from ruverbench_cli.models.flow.budget import Budget
 from ruverbench_cli.runs.plan import Assignment
 from ruverbench_cli.runs.runner import run_assignments
-from ruverbench_cli.runs.store import is_own_log
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,6 @@ class Trying(SeveralModels):
             "Tuning", "First run it on the labelled tasks; repeatable.", "--try", metavar="MODEL"
         ),
     ] = None
-
-
-def default_log(reading: Reading) -> Path:
-    own = (path for path in reading.paths if is_own_log(path))
-    return next(own, DEFAULT_LOG)
 
 
 class Trials:

@@ -1,8 +1,10 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from ruverbench_cli.analysis.tuning.advice import keep_advice
 from ruverbench_cli.analysis.tuning.result import Members, Tuning, judge_file
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
@@ -10,14 +12,14 @@ from ruverbench_cli.cli.options import option, share
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import MISSING_VERDICTS
-from ruverbench_cli.cli.trials import Trials, Trying, default_log
+from ruverbench_cli.cli.trials import Trials, Trying
 from ruverbench_cli.core.config import is_judge_file
-from ruverbench_cli.core.errors import UsageError
+from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.core.files.write import spare_name, write_file
 from ruverbench_cli.judges.tuned import is_unedited, judge_file_text
 from ruverbench_cli.report.figures.canvas import FIGURE_MARK, FORMATS
 from ruverbench_cli.report.figures.cost import tuning_chart
-from ruverbench_cli.report.tuning import headline, tuning_document
+from ruverbench_cli.report.tuning import advice_of, headline, tuning_document
 
 app = new_app()
 
@@ -26,7 +28,7 @@ app = new_app()
     app,
     "tune --labels labels.csv --out judge.toml",
     "tune --labels labels.csv --try gpt-5.4-mini --max-cost 2",
-    "tune a.jsonl b.jsonl --tasks t.jsonl --baseline a --target 85%",
+    "tune --labels labels.csv --target 85%",
 )
 def tune(
     *,
@@ -70,7 +72,7 @@ def tune(
     """
     if teacher and not learn:
         raise UsageError("--teacher goes with --learn")
-    log = log or default_log(reading)
+    log = log or reading.own_logs[0]
     _check_targets(out, figure)
     inputs = [reading.tasks, reading.checklist, template]
     inputs += [*(reading.responses or ()), *(reading.labels or ())]
@@ -96,12 +98,18 @@ def tune(
     if learn:
         tuning = trials.taught(tuning, teacher)
     _write_judge(tuning, trials.members)
-    output.emit(tuning_document(tuning))
-    say(f"Wrote {out}; `judge --model {out}` runs it.")
+    try:
+        keep_advice(advice_of(tuning, str(out)), log)
+    except (OSError, RuverbenchError) as error:
+        say(f"`report` will not have this advice: {error}", "warning")
+    written = str(out)
     if chart := tuning_chart(tuning):
         figure = figure or spare_name(out.with_suffix(".png"), FIGURE_MARK)
         write_file(figure, chart.render(figure.suffix[1:].lower()))
-        say(f"Drew accuracy against cost in {figure}.")
+        written += f", and drew accuracy against cost in {figure}"
+    say(f"Wrote {written}.")
+    step = f"Next, to use it, give `judge` the option {shlex.join(['--model', str(out)])}"
+    output.emit(tuning_document(tuning, step))
     if trials.has_failed_calls:
         raise typer.Exit(MISSING_VERDICTS)
 

@@ -34,6 +34,7 @@ from ruverbench_cli.report.document import (
     percent,
     span,
 )
+from ruverbench_cli.report.screen import notes_in, screen
 
 _WORDS: dict[Probe, tuple[str, str]] = {
     "checks": ("rules with a check", "disagrees with exact checks"),
@@ -47,7 +48,7 @@ _WORDS: dict[Probe, tuple[str, str]] = {
     "repeat": ("the same request again", "changes its answer when asked again"),
 }
 """Each probe's name, and what is said of a judge that fails it."""
-_OUTCOMES: dict[Outcome, str] = {
+OUTCOMES: dict[Outcome, str] = {
     "passed": "passed",
     "failed": "FAILED",
     "too_few": "too few to tell",
@@ -66,12 +67,21 @@ def audit_document(audits: Sequence[Audit], with_reasons: bool = True) -> Docume
     blocks += [_cost_table(audits)] if any(each.usage["prompt_tokens"] for each in audits) else []
     for audit in audits:
         blocks += _misses(audit, _name(audit, audits), with_reasons)
+    has_pass = any(each.outcome == "passed" for each in audits)
     blocks.append(
         Note(
             "Passing is necessary, and no more: probes are easier than real rules, and only labels "
-            "show agreement with people (`ruverbench review --serve`)."
+            "show agreement with people (`ruverbench review --serve`).",
+            "plain" if has_pass else "aside",
         )
     )
+    notes = list(dict.fromkeys(notes_in(blocks)))
+    table = (
+        _side_by_side(audits)
+        if len(audits) > 1
+        else _probe_table(audits[0], _name(audits[0], audits))
+    )
+    shown = screen([*notes[: len(audits)], table, *notes[len(audits) :]])
     records = [
         {"judge": judge_label(audit.run), "system": audit.run.system, "probe": probe}
         | {key: value for key, value in _rate_data(rate).items() if key != "interval"}
@@ -80,7 +90,7 @@ def audit_document(audits: Sequence[Audit], with_reasons: bool = True) -> Docume
         for audit in audits
         for probe, rate in audit.rates.items()
     ]
-    return Document(blocks, {"audits": [_data(each, audits) for each in audits]}, records)
+    return Document(blocks, {"audits": [_data(each, audits) for each in audits]}, records, shown)
 
 
 def audit_gates(audits: Sequence[Audit]) -> list[GateResult]:
@@ -98,7 +108,7 @@ def in_a_caution(of_each_run: Sequence[Audit | None]) -> str:
             f", and it FAILED its audit of {failed.time[:10]} on {_probe_names(failed, 'failed')}"
         )
     if other := next((each for each in audits if each.outcome != "passed"), None):
-        return f", and its audit of {other.time[:10]} was no pass: {_OUTCOMES[other.outcome]}"
+        return f", and its audit of {other.time[:10]} was no pass: {OUTCOMES[other.outcome]}"
     if len(audits) < len(of_each_run):
         return " (`ruverbench audit` tests it without any)"
     day, longest = min(each.time for each in audits)[:10], min(each.longest for each in audits)
@@ -181,12 +191,28 @@ def _probe_table(audit: Audit, name: str) -> Table:
     return Table(f"{name}: probes answered rightly (%)", columns, rows, (0, 4))
 
 
+def _side_by_side(audits: Sequence[Audit]) -> Table:
+    rows = [
+        [name, *(_cell(audit.rates.get(probe)) for audit in audits)]
+        for probe, (name, _) in _WORDS.items()
+        if any(probe in audit.rates for audit in audits)
+    ]
+    columns = ["Probe", *(_name(each, audits) for each in audits)]
+    return Table("Probes answered rightly", columns, rows, range(len(columns)))
+
+
+def _cell(rate: Rate | None) -> str:
+    return (
+        f"{rate.right} of {len(rate.given)}, {OUTCOMES[rate.outcome]}" if rate is not None else NONE
+    )
+
+
 def _result(rate: Rate) -> str:
     spots = {} if rate.is_clearly_low else rate.weak_spots
     remarks = [f"{name}: {part.right} of {len(part.given)}" for name, part in spots.items()]
     if missing := len(rate.answers) - len(rate.given):
         remarks.append(f"{missing} without a verdict")
-    return _OUTCOMES[rate.outcome] + (f" ({'; '.join(remarks)})" if remarks else "")
+    return OUTCOMES[rate.outcome] + (f" ({'; '.join(remarks)})" if remarks else "")
 
 
 def _skipped(audit: Audit) -> Iterator[Note]:

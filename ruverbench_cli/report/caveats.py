@@ -1,6 +1,6 @@
 """What a reader must know before trusting a score: about its verdicts, its judge and its labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -12,57 +12,57 @@ from ruverbench_cli.analysis.results.result import (
     replaced_verdicts,
     taught_tasks,
 )
-from ruverbench_cli.analysis.stats.correction import labels_for_width
+from ruverbench_cli.analysis.stats.correction import DEFAULT_WIDTH, labels_for_width
 from ruverbench_cli.benchmark.catalog import SAMPLE
 from ruverbench_cli.core.records import EDITED
-from ruverbench_cli.report.document import Note, Table, counted, listed, percent
+from ruverbench_cli.report.document import Note, Table, counted, listed, percent, task_word
 
 _WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
 
 
 def board_caveats(board: Leaderboard) -> Iterator[Note]:
     """For a document that opens with the board's conclusion, and so has said the gravest."""
-    results = [entry.result for entry in board.entries if entry.result]
+    results = board.results
+    if not board.is_of_batches:
+        yield from _ranking_caveats(board)
+    yield from _excluded_categories(results)
+    yield from caveats_of(results)
+
+
+def _ranking_caveats(board: Leaderboard) -> Iterator[Note]:
+    results = board.results
     if board.has_too_few_tasks and not board.is_corrected:
-        tasks = counted(len(board.dataset.tasks), "task")
+        tasks = counted(len(board.dataset.tasks), task_word(board.dataset))
         yield Note(f"With {tasks}, the test cannot tell any two of these runs apart.", "warning")
-    elif any(entry.tied_with for entry in board.entries) and len(results) > 1:
-        yield Note("Tied: a paired test cannot tell the two apart. They may still differ.")
+    elif any(1 in entry.tied_with for entry in board.entries) and len(results) > 1:
+        yield Note("Tied: a paired test cannot tell it from the leader. It may differ.", "aside")
     if len({frozenset(result.dataset.tasks) for result in results}) > 1 and not board.has_published:
         yield Note(
             "These runs do not hold the same tasks; `compare` uses only those in common.", "warning"
         )
-    if board.only_against_leader:
-        yield Note("With this many runs, each is tested against the leader only.")
     if board.has_published:
         yield Note(
             "† Published by Peng et al. (arXiv 2606.29920), with their prompts. Their intervals "
             "ignore clustering, and tied means that two overlap."
         )
-        if any(entry.result and entry.rank is None for entry in board.entries):
+        ranks = {bool(entry.rank) for entry in board.entries if entry.result}
+        # With no run of one's own ranked, the conclusion says this.
+        if len(ranks) > 1:
             yield Note("Only a complete run on the full domain gets a rank here.", "warning")
-    yield from _judge_caveats(results)
-    yield from caveats_of(results)
 
 
 def dataset_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
+    """For a document without a conclusion."""
     if any(result.dataset.name == SAMPLE for result in results):
         yield Note(
             "The sample is small and model-labelled: it shows the tool, not a judge's worth."
         )
-    yield from _judge_caveats(results)
+    yield from _excluded_categories(results)
 
 
-def run_caveats(result: RunResult) -> Iterator[Note]:
-    if not result.is_complete:
-        yield Note(f"{result.name}: {_incomplete(result)}", "warning")
-    for note in _notes(result):
-        yield replace(note, text=f"{result.name}: {note.text}")
-
-
-def run_warnings(result: RunResult) -> Iterator[Note]:
-    """Those about its verdicts, for a document that has no score."""
-    return (Note(f"{result.name}: {text}", "warning") for text in _warnings(result))
+def verdict_warnings(results: Sequence[RunResult]) -> Iterator[Note]:
+    """For a document that has no score."""
+    return _once(results, lambda result: (Note(text, "warning") for text in _warnings(result)))
 
 
 def caveats_of(results: Sequence[RunResult]) -> Iterator[Note]:
@@ -72,10 +72,17 @@ def caveats_of(results: Sequence[RunResult]) -> Iterator[Note]:
         yield Note(f"{lacking[0].name}: {_incomplete(lacking[0])}", "warning")
     elif lacking:
         names = listed([result.name for result in lacking])
-        yield Note(f"{names}: INCOMPLETE, and scored on the verdicts that they have.", "warning")
+        total, judged = sum(r.items.height for r in lacking), sum(r.judged for r in lacking)
+        yield Note(f"{names}: INCOMPLETE, {judged:,} of {total:,} verdicts.", "warning")
+    yield from _once(results, _notes)
+
+
+def _once(
+    results: Sequence[RunResult], notes_of: Callable[[RunResult], Iterator[Note]]
+) -> Iterator[Note]:
     subjects: dict[Note, list[str]] = {}
     for result in results:
-        for note in _notes(result):
+        for note in notes_of(result):
             subjects.setdefault(note, []).append(result.name)
     for note, each in subjects.items():
         yield replace(note, text=f"{listed(each)}: {note.text}")
@@ -83,7 +90,7 @@ def caveats_of(results: Sequence[RunResult]) -> Iterator[Note]:
 
 def missing_table(board: Leaderboard) -> Table | None:
     """None unless several runs are incomplete: a note has room for one."""
-    lacking = [e.result for e in board.entries if e.result and not e.result.is_complete]
+    lacking = [result for result in board.results if not result.is_complete]
     if len(lacking) < 2:
         return None
     rows = []
@@ -97,7 +104,7 @@ def missing_table(board: Leaderboard) -> Table | None:
     return Table(f"Where missing verdicts leave the {measure} (%)", columns, rows, (0, 1))
 
 
-def correction_notes(results: Sequence[RunResult], width: float) -> Iterator[Note]:
+def correction_notes(results: Sequence[RunResult], width: float = DEFAULT_WIDTH) -> Iterator[Note]:
     fixed = {r: r.rubric.corrected for r in results if r.rubric and r.rubric.corrected}
     if is_undrawn(results):
         yield Note(
@@ -107,20 +114,23 @@ def correction_notes(results: Sequence[RunResult], width: float) -> Iterator[Not
         )
     if count := sum(result.labelling.open for result in fixed if result.labelling):
         yield Note(
-            f"Open labels: {count:,}. Each counts as half, and against the system in a gate."
+            f"{counted(count, 'label is', 'labels are')} undecided or disputed. Each counts as "
+            "half, and against the system in a gate."
         )
     if wider := [r.name for r, each in fixed.items() if each.is_wider_than_labels_alone]:
         yield Note(
             f"For {listed(wider)}, the corrected interval is the wider of the two. It allows for "
             "rare errors that so few labels may have missed, and the one from the labels alone "
-            "does not, so trust the wider one."
+            "does not, so trust the wider one.",
+            "aside",
         )
     if unseen := max(each.unseen_share for each in fixed.values()):
-        yield Note(f"The sample cannot rule out a judge's error on under {unseen:.0%} of tasks.")
+        text = f"The sample cannot rule out a judge's error on under {unseen:.0%} of tasks."
+        yield Note(text, "aside")
     needs = [labels_for_width(sample, width) for r in fixed if (sample := r.label_sample)]
     goal = f"an interval {100 * width:g} points wide"
     if None in needs:
-        yield Note(f"Only more tasks, not more labels, can give {goal}.")
+        yield Note(f"Only more tasks, not more labels, can give {goal}.", "aside")
     elif more := max(need or 0 for need in needs):
         size = more + max(each.labelled_tasks for each in fixed.values())
         yield Note(
@@ -142,27 +152,27 @@ def is_undrawn(results: Sequence[RunResult]) -> bool:
     )
 
 
-def _judge_caveats(results: Sequence[RunResult]) -> Iterator[Note]:
+def _excluded_categories(results: Sequence[RunResult]) -> Iterator[Note]:
     excluded = [n for r in results if r.agreement for n in r.agreement.excluded_categories]
     if excluded:
         yield Note(
             "Left out of the macro average, since the judged labels are all of one class: "
             f"{', '.join(dict.fromkeys(excluded))}."
         )
-    if weak := weak_judges(results):
-        yield Note(f"For a stronger judge than {listed(weak)}, give --model and --base-url.")
 
 
 def _notes(result: RunResult) -> Iterator[Note]:
+    rule, output = ("rule", "log") if result.dataset.is_checklist_alone else ("criterion", "output")
     if count := int(result.items["met_na"].sum()):
         yield Note(
-            f"{count:,} of {result.items.height:,} criteria were not applicable, and are left out "
-            "of the rubric score."
+            f'{count:,} of {result.items.height:,} verdicts were "not applicable", and are left '
+            "out of the rubric score.",
+            "aside",
         )
     if result.rubric and (count := _lacking_required(result)):
         yield Note(
-            f"a required criterion fails in {count:,} of "
-            f"{counted(len(result.dataset.cases), 'output')}, and each of those scores 0."
+            f"a required {rule} fails in {count:,} of "
+            f"{counted(len(result.dataset.cases), output)}, and each of those scores 0."
         )
     answers = result.labelling.answers if result.labelling else result.dataset.gold
     if result.items["has_check"].any() and (
@@ -274,9 +284,10 @@ def _incomplete(result: RunResult) -> str:
         bounds = f"{percent(found.worst_case)}, best case {percent(found.best_case)}"
         text += f" Balanced accuracy: worst case {bounds}."
     if (rubric := result.rubric) and rubric.incomplete_tasks:
+        tasks = counted(rubric.incomplete_tasks, task_word(result.dataset))
         text += (
-            f" The rubric score leaves out {counted(rubric.incomplete_tasks, 'task')}; with them, "
-            f"worst case {percent(rubric.worst_case)}, best case {percent(rubric.best_case)}."
+            f" That leaves {tasks} open, and the rubric score between a worst case of "
+            f"{percent(rubric.worst_case)} and a best case of {percent(rubric.best_case)}."
         )
     return text
 

@@ -1,54 +1,63 @@
 """The output of `compare`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ruverbench_cli.analysis.comparison import Comparison, Comparisons
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons, Flip
 from ruverbench_cli.analysis.ranking import dataset_label
 from ruverbench_cli.analysis.slices import SlicedPair
 from ruverbench_cli.analysis.stats.paired import adjusted
 from ruverbench_cli.report.breakdown import slice_name
-from ruverbench_cli.report.conclusion import MEASURES, Opening
+from ruverbench_cli.report.conclusion import MEASURES, Opening, opening_notes
 from ruverbench_cli.report.document import (
     Block,
     Document,
     Listing,
     Note,
     Table,
+    as_rule,
     change_cells,
     change_record,
     counted,
     one_line,
     percent,
+    task_word,
 )
+from ruverbench_cli.report.screen import Steps, screen, top
 from ruverbench_cli.report.strategies import SIGNIFICANCE
 
 DETAILED_PAIRS = 3
 _REASON_CHARS = 300
+_FLIPS_IN_BRIEF, _FLIPS_IN_FULL = 8, 10
+_MOST_GROWTH = 4
+"""Advice to collect more than this many times the tasks is of no use."""
 
 
 def comparison_document(
     comparisons: Comparisons,
-    opening: Sequence[Opening] = (),
-    flips_shown: int | None = 10,
+    opening: Sequence[Opening],
+    steps: Steps,
+    flips_shown: int | None = None,
     sliced: Sequence[SlicedPair] = (),
 ) -> Document:
-    """`flips_shown` of None shows them all. `sliced` has one for each pair, or none."""
-    pairs = comparisons.pairs
-    blocks: list[Block] = [each.note for each in opening]
-    blocks += [Note(warning, "warning") for warning in comparisons.warnings]
+    """`flips_shown` are listed with their reasons; 0 is all. `sliced` is for each pair, or none."""
+    pairs, warnings = comparisons.pairs, comparisons.warnings
+    lead = opening_notes(opening, ("missing", "served"), warnings)
+    notes = [Note(warning, "warning") for warning in warnings]
+    most = _FLIPS_IN_FULL if flips_shown is None else flips_shown or None
+    blocks: list[Block] = []
     if sliced:
-        blocks += overview(pairs)
-        for pair, slices in zip(pairs, sliced, strict=True):
-            blocks += _slice_blocks(pair, slices)
+        parts = [b for each in zip(pairs, sliced, strict=True) for b in _slice_blocks(*each)]
+        blocks, shown = [*overview(pairs), *parts], parts
     elif len(pairs) > DETAILED_PAIRS:
-        blocks += overview(pairs)
-        blocks.append(Note("For categories and flips, pick two runs with --run, or use --json."))
+        advice = Note("For categories and flips, pick two runs with --run, or use --json.")
+        blocks, shown = [*overview(pairs), advice], [*map(top, overview(pairs)), advice]
     else:
-        for pair in pairs:
-            blocks += [*pair_blocks(pair), *_flip_blocks(pair, flips_shown)]
-    if pairs:
-        blocks.append(SIGNIFICANCE)
+        blocks = [b for pair in pairs for b in (*pair_blocks(pair), *_flip_blocks(pair, most))]
+        shown = blocks if flips_shown is not None else _in_brief(pairs)
+    # What makes two runs less than comparable comes before any table.
+    shown, blocks = ([*notes, *each, *_legend(each)] for each in (shown, blocks))
     data = [
         _names(pair)
         | {
@@ -80,7 +89,20 @@ def comparison_document(
         ]
     conclusions = [each.text for each in opening]
     whole = {"conclusions": conclusions, "warnings": comparisons.warnings, "comparisons": data}
-    return Document(blocks, whole, records)
+    step = steps.to("to read them side by side", "report")
+    return Document([*lead, *blocks], whole, records, screen([*lead, *shown], step))
+
+
+def _in_brief(pairs: list[Comparison]) -> list[Block]:
+    if len(pairs) != 1:
+        return list(overview(pairs))
+    table, *notes = pair_blocks(pairs[0])
+    return [top(flips_table(pairs[0]), _FLIPS_IN_BRIEF) if pairs[0].flips else table, *notes]
+
+
+def _legend(blocks: Sequence[Block]) -> list[Note]:
+    has_p = any(isinstance(each, Table) and "p" in each.columns for each in blocks)
+    return [SIGNIFICANCE] if has_p else []
 
 
 def _names(pair: Comparison) -> dict[str, Any]:
@@ -100,7 +122,7 @@ def _tasks_to_settle(pair: Comparison) -> int | None:
     return None if pair.overall and pair.overall.is_significant else pair.tasks_to_settle
 
 
-def overview(pairs: list[Comparison]) -> Iterator[Block]:
+def overview(pairs: list[Comparison]) -> Iterator[Table]:
     groups: dict[str, list[Comparison]] = {}
     for pair in pairs:
         metric = ("corrected " if pair.as_judged else "") + MEASURES[pair.metric]
@@ -129,10 +151,11 @@ def pair_blocks(pair: Comparison) -> Iterator[Block]:
         return
     tasks = counted(change.cases, "task" if pair.metric == "rubric" else "case")
     scores = f"{percent(pair.candidate_score)} against {percent(pair.baseline_score)}"
-    text = f"{'Corrected, ' if pair.as_judged else ''}{scores}, on {tasks}."
-    if needed := _tasks_to_settle(pair):
-        text += f" About {needed:,} tasks in all would settle a difference of this size."
-    yield Note(text)
+    yield Note(f"{'Corrected, ' if pair.as_judged else ''}{scores}, on {tasks}.", "aside")
+    if (needed := _tasks_to_settle(pair)) and needed <= _MOST_GROWTH * change.cases:
+        yield Note(f"About {needed:,} tasks in all would settle a difference of this size.")
+    if count := pair.dismissed_flips:
+        yield Note(f"Labels overrule {counted(count, 'flip')} that the judge saw.")
     if split := _split(pair):
         whole, outputs, rubric = (f"{100 * part:+.2f}" for part in split.values())
         yield Note(
@@ -172,16 +195,39 @@ def _split(pair: Comparison) -> dict[str, float] | None:
     return {"whole": whole, "shared_criteria": shared, "rubric": whole - shared}
 
 
-def flips_title(pair: Comparison) -> str:
-    gains = sum(flip.is_gain for flip in pair.flips)
-    return f"Flipped criteria: {len(pair.flips) - gains:,} lost, {gains:,} gained"
+def flips_title(pair: Comparison, *kinds: str) -> str:
+    counts = Counter("gained" if flip.is_gain else "lost" for flip in pair.flips)
+    baseline, candidate = titles(pair)
+    sums = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds or ("lost", "gained"))
+    return f"From {baseline} to {candidate}: {sums}"
+
+
+def flips_table(pair: Comparison, chars: int = 60) -> Table:
+    rows = [
+        [
+            one_line(as_rule(flip.criterion, flip.points), chars),
+            change_of(flip),
+            flip.case_id,
+            f"{abs(flip.points):g}",
+        ]
+        for flip in pair.flips
+    ]
+    dataset = pair.candidate.dataset
+    columns = ["Rule" if dataset.is_checklist_alone else "Criterion", "Change"]
+    return Table(
+        flips_title(pair), [*columns, task_word(dataset).title(), "Points"], rows, (0, 1, 2)
+    )
+
+
+def change_of(flip: Flip) -> str:
+    return ("gained" if flip.is_gain else "lost") + (", by your labels" if flip.by_label else "")
 
 
 def _flip_blocks(pair: Comparison, flips_shown: int | None) -> Iterator[Block]:
     baseline, candidate = titles(pair)
     entries = [
         (
-            f"{'gained' if flip.is_gain else 'lost'}  {flip.case_id} / {flip.criterion_id}  "
+            f"{change_of(flip)}  {flip.case_id} / {flip.criterion_id}  "
             f"({flip.points:+g} points, now {'met' if flip.now_met else 'not met'})",
             {
                 "criterion": one_line(flip.criterion, _REASON_CHARS),

@@ -1,21 +1,22 @@
 """The sentence that `score`, `compare` and the report open with, and what weakens it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from ruverbench_cli.analysis.comparison import Comparison
 from ruverbench_cli.analysis.conclusion import Conclusion, conclusions
 from ruverbench_cli.analysis.idle import idle_tasks, idleness
-from ruverbench_cli.analysis.ranking import Leaderboard, Standing, dataset_label
+from ruverbench_cli.analysis.ranking import Entry, Leaderboard, Standing, dataset_label
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, has_served_model_changed
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.benchmark.catalog import SAMPLE
 from ruverbench_cli.report.audit import in_a_caution
-from ruverbench_cli.report.caveats import is_undrawn, weak_judges
-from ruverbench_cli.report.document import Note, counted, listed, percent
+from ruverbench_cli.report.caveats import is_undrawn, label_warnings, weak_judges
+from ruverbench_cli.report.document import NONE, Note, Table, counted, listed, percent
 
 MEASURES = {
     "agreement": "balanced accuracy",
@@ -23,34 +24,75 @@ MEASURES = {
     "corrected": "corrected rubric score",
 }
 _WEAK_ACCURACY = 0.7
+Topic = Literal["", "missing", "doubt", "served", "labels"]
+"""Of a weakness that a document may have a fuller warning about."""
 
 
 @dataclass(frozen=True)
 class Opening:
     conclusion: Conclusion
     sentence: str
-    caution: str
-    """What weakens the sentence; empty if nothing does."""
+    weaknesses: dict[str, Topic]
 
     @property
     def text(self) -> str:
-        return f"{self.sentence} {self.caution}".strip()
+        return f"{self.sentence} {caution_of(self.weaknesses)}".strip()
 
-    @property
-    def note(self) -> Note:
-        return Note(self.text, "lead")
+    def unsaid(self, topics: Collection[Topic], warnings: Sequence[str] = ()) -> list[str]:
+        """The weaknesses that a document has no warning of its own about."""
+        return [
+            text
+            for text, topic in self.weaknesses.items()
+            if topic not in topics and not any(text in warning for warning in warnings)
+        ]
+
+
+IN_CAVEATS: tuple[Topic, ...] = ("missing", "doubt", "served", "labels")
+
+
+def opening_notes(
+    every: Sequence[Opening], topics: Collection[Topic] = IN_CAVEATS, warnings: Sequence[str] = ()
+) -> list[Note]:
+    """The sentences, and one caution for them all."""
+    notes = [Note(each.sentence, "lead") for each in every]
+    caution = caution_of(text for each in every for text in each.unsaid(topics, warnings))
+    return [*notes, Note(caution, "caution")] if caution else notes
+
+
+def caution_of(weaknesses: Iterable[str]) -> str:
+    text = "; ".join(dict.fromkeys(weaknesses))
+    return text and f"Caution: {text}."
+
+
+def with_ranks(table: Table, entries: Sequence[Entry]) -> Table:
+    """The JSON has every tie. A reader needs only those with the leader."""
+
+    def standing(at: int, entry: Entry) -> str:
+        if entry.rank is None:
+            return NONE
+        return "leader" if at == 0 else "tied" if 1 in entry.tied_with else "behind"
+
+    rows = [
+        [str(entry.rank or NONE), *row, standing(at, entry)]
+        for at, (entry, row) in enumerate(zip(entries, table.rows, strict=True))
+    ]
+    columns = ["#", *table.columns, "Standing"]
+    return replace(table, columns=columns, rows=rows, text_columns=(1, len(columns) - 1))
 
 
 def openings(boards: Sequence[Leaderboard], shown: Sequence[Comparison] = ()) -> list[Opening]:
     """`shown` are the comparisons that the reader sees beside them."""
     found = conclusions(boards, shown)
-    return [Opening(each, _sentence(each, found), _caution(each)) for each in found]
+    return [Opening(each, _sentence(each, found), _weaknesses(each)) for each in found]
 
 
 def _sentence(found: Conclusion, every: Sequence[Conclusion]) -> str:
     setting = ", ".join([*_told_apart(found, every), *_basis(found)])
     claim = _claim(found)
-    sentence = f"{setting[0].upper()}{setting[1:]}, {claim}" if setting else claim
+    # A claim may begin with a user's name for a system, which keeps its case.
+    sentence = f"{setting}, {claim}" if setting else claim
+    if setting or claim.startswith("the "):
+        sentence = sentence[0].upper() + sentence[1:]
     return "".join(f"Not ranked: {reason}. " for reason in found.unranked) + sentence
 
 
@@ -72,7 +114,7 @@ def _basis(found: Conclusion) -> Iterator[str]:
     if found.second and not found.board.has_published:
         named = {each.name for each in found.contenders}
         if others := [entry.name for entry in found.board.entries if entry.name not in named]:
-            yield f"with {listed(others)} left out"
+            yield f"with {listed(others) if len(others) < 3 else f'{len(others):,} runs'} left out"
     if found.is_between_unlabelled_judges:
         yield "for the same outputs"
     elif found.is_open:
@@ -85,6 +127,8 @@ def _basis(found: Conclusion) -> Iterator[str]:
 
 def _claim(found: Conclusion) -> str:
     first, second = found.first, found.second
+    if found.board.is_of_batches:
+        return _batches(found)
     if second is None:
         return _alone(first)
     measure = MEASURES[first.measure]
@@ -102,20 +146,37 @@ def _claim(found: Conclusion) -> str:
     return _race(found, first, second) + _also_tied(found, second)
 
 
+def _batches(found: Conclusion) -> str:
+    logs = counted(sum(len(result.dataset.tasks) for result in found.results), "different log")
+    text = f"the {len(found.contenders):,} folders hold {logs}, so they are not ranked."
+    if not (scored := [each for each in found.contenders if each.bounds or each.score is not None]):
+        return text
+    low, high = min(scored, key=lambda s: s.reach[0]), max(scored, key=lambda s: s.reach[1])
+    return (
+        f"{text} Their scores run from {percent(low.reach[0], 1)} ({low.name}) to "
+        f"{percent(high.reach[1], 1)} ({high.name})."
+    )
+
+
 def _alone(standing: Standing) -> str:
-    name, measure = _name(standing), MEASURES[standing.measure]
+    name, measure, has = _name(standing), MEASURES[standing.measure], "has"
     result = standing.entry.result
     if result and not result.dataset.system and standing.measure != "agreement":
         # A task file's own outputs have no name, so the run has the judge's.
         name = f"{result.dataset.name}, judged by {name},"
+    elif result and result.dataset.is_checklist_alone and standing.measure != "agreement":
+        count, path = len(result.dataset.tasks), result.dataset.responses_path
+        name = f"the {counted(count, 'log')} in {path or name}{'/' * bool(path and path.is_dir())}"
+        has = "has" if count == 1 else "have"
     if standing.bounds:
-        return f"{name} has a {measure} of {_figure(standing)}, depending on its missing verdicts."
+        return f"{name} {has} a {measure} of {_figure(standing)}, depending on missing verdicts."
     if standing.score is None:
         need = ": that takes labels of both kinds" if standing.measure == "agreement" else ""
-        return f"{name} has no {measure}{need}."
-    interval = f" ({_interval(standing.interval)})" if standing.interval else ""
+        return f"{name} {has} no {measure}{need}."
+    is_one_task = result and len(result.dataset.tasks) == 1
+    interval = f" ({_interval(standing.interval)})" if standing.interval and not is_one_task else ""
     chance = ", where chance is 50" if standing.measure == "agreement" else ""
-    return f"{name} has a {measure} of {_figure(standing)}{interval}{chance}."
+    return f"{name} {has} a {measure} of {_figure(standing)}{interval}{chance}."
 
 
 def _race(found: Conclusion, first: Standing, second: Standing) -> str:
@@ -168,37 +229,37 @@ def _interval(interval: Interval) -> str:
     return f"95% interval {low} to {high}"
 
 
-def _caution(found: Conclusion) -> str:
-    weaknesses = [*_of_verdicts(found), *_of_judging(found)]
-    return f"Caution: {'; '.join(dict.fromkeys(weaknesses))}." if weaknesses else ""
+def _weaknesses(found: Conclusion) -> dict[str, Topic]:
+    return dict([*_of_verdicts(found), *_of_judging(found)])
 
 
-def _of_verdicts(found: Conclusion) -> Iterator[str]:
+def _of_verdicts(found: Conclusion) -> Iterator[tuple[str, Topic]]:
     results = found.results
     if lacking := [result for result in results if not result.is_complete]:
         total = sum(result.items.height for result in lacking)
         missing = total - sum(result.judged for result in lacking)
         verb = "lacks" if len(lacking) == 1 else "lack"
-        yield f"{_names(lacking)} {verb} {missing:,} of {counted(total, 'verdict')}"
+        yield f"{_names(lacking)} {verb} {missing:,} of {counted(total, 'verdict')}", "missing"
     if doubted := [result for result in results if result.doubt and result.is_complete]:
-        yield f"the verdicts of {_names(doubted)} may not be about today's outputs"
+        yield f"the verdicts of {_names(doubted)} may not be about today's outputs", "doubt"
     for result in results:
         if 2 * (idle := sum(idle_tasks(result).values())) > (tasks := len(result.dataset.tasks)):
-            yield idleness(result, idle, tasks)
+            yield idleness(result, idle, tasks), ""
     if found.obstacle:
-        yield found.obstacle
+        yield found.obstacle, ""
     by_grader = defaultdict(list)
     for result in results:
         by_grader[result.run.grader].append(result)
     if any(has_served_model_changed(*runs) for runs in by_grader.values()):
-        yield "the model that was served as the judge changed"
+        is_within_a_run = any(map(has_served_model_changed, results))
+        yield "the model that was served as the judge changed", "served" if is_within_a_run else ""
     if found.board.dataset.name == SAMPLE:
-        yield "the sample is small and model-labelled"
+        yield "the sample is small and model-labelled", ""
     elif found.board.has_published and found.second is None:
-        yield "only a complete run on the full domain is ranked among the paper's judges"
+        yield "only a complete run on the full domain is ranked among the paper's judges", ""
 
 
-def _of_judging(found: Conclusion) -> Iterator[str]:
+def _of_judging(found: Conclusion) -> Iterator[tuple[str, Topic]]:
     results = found.results
     if found.first.measure == "agreement" or found.is_between_unlabelled_judges:
         return
@@ -206,15 +267,25 @@ def _of_judging(found: Conclusion) -> Iterator[str]:
         return
     if found.first.measure == "corrected":
         if waiting := [r for r in results if not (r.rubric and r.rubric.corrected)]:
-            yield f"the labels do not yet correct {_names(waiting)}"
+            yield f"the labels do not yet correct {_names(waiting)}", ""
         if is_undrawn(results):
-            yield "the correction holds only if the labelled tasks were drawn at random"
+            yield "the correction holds only if the labelled tasks were drawn at random", "labels"
         if count := sum(result.labelling.open for result in results if result.labelling):
-            yield f"{counted(count, 'label is', 'labels are')} undecided or disputed"
+            yield f"{counted(count, 'label is', 'labels are')} undecided or disputed", "labels"
         return
     for result in results:
         if fixed := result.rubric and result.rubric.corrected:
-            yield f"the labels correct the score of {result.name} to {percent(fixed.score, 1)}"
+            yield f"the labels correct the score of {result.name} to {percent(fixed.score, 1)}", ""
+    yield from ((text, "") for text in doubts_of_judge(results))
+    if any(result.has_label_file or result.agreement for result in results) and not found.obstacle:
+        is_explained = any(next(label_warnings(result), "") for result in results)
+        yield "the labels do not yet correct the judge's errors", "labels" if is_explained else ""
+
+
+def doubts_of_judge(results: Sequence[RunResult]) -> Iterator[str]:
+    """Why its verdicts on these outputs may be wrong."""
+    if not (results := [result for result in results if result.judged_by_model]):
+        return
     agreements = [result.agreement for result in results if result.agreement]
     accuracies = [each.macro_bal_acc for each in agreements]
     lowest = min((each for each in accuracies if each is not None), default=None)
@@ -226,12 +297,9 @@ def _of_judging(found: Conclusion) -> Iterator[str]:
     elif least is not None and least < _WEAK_ACCURACY:
         yield f"the judge is weak, agreeing with as few as {percent(least, 0)}% of a run's labels"
     elif weak := weak_judges(results):
-        yield f"{listed(weak)} is a weak judge"
+        yield f"{listed(weak)} is a weak judge (--model names another)"
     if not any(result.has_label_file or result.agreement for result in results):
-        audits = [result.audit for result in results if result.judged_by_model]
-        yield f"no labels check the judge{in_a_caution(audits)}"
-    elif not found.obstacle:
-        yield "the labels do not yet correct the judge's errors"
+        yield f"no labels check the judge{in_a_caution([result.audit for result in results])}"
 
 
 def _names(results: Sequence[RunResult]) -> str:

@@ -7,7 +7,7 @@ from ruverbench_cli.analysis.findings import RunFindings
 from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label, Verdict
 from ruverbench_cli.judges.view import View
 from ruverbench_cli.report.document import Document, Note, Table, one_line
-from ruverbench_cli.report.findings import most_broken
+from ruverbench_cli.report.findings import examples
 
 _NAMES = {"local": "the local model", "lexical": "word matching"}
 
@@ -17,7 +17,7 @@ def findings_opening(found: RunFindings, program: str) -> Document:
     return Document(
         [
             Note("First, exact checks on the example logs, which are made up. They need no model."),
-            most_broken(found),
+            *examples([found], 3),
             Note(f"The same on your own logs: {yours}"),
             Note("Other rules need a model, which can be wrong. Here is one at work.", "lead"),
         ]

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ruverbench_cli.analysis.results.result import Rubric
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
+from ruverbench_cli.analysis.stats.rubric import MeanScore
+from ruverbench_cli.core.records import Dataset
 
 NONE = "-"
+PER_OUTPUTS = 1000
+"""A judge's cost is given for this many."""
 # Escape codes, other controls, and the marks that reorder text on screen.
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -23,22 +28,22 @@ class Table:
     text_columns: Sequence[int] = (0,)
     """The others hold numbers."""
     has_total: bool = False
-    export_only: Sequence[str] = ()
-    """Columns for which a terminal has no room."""
+    left_out: int = 0
+    """Rows for which a screen has no room."""
 
-    @property
-    def for_terminal(self) -> "Table":
-        kept = [at for at, name in enumerate(self.columns) if name not in self.export_only]
+    def without(self, *names: str) -> "Table":
+        kept = [at for at, name in enumerate(self.columns) if name not in names]
         columns, *rows = ([row[at] for at in kept] for row in (self.columns, *self.rows))
         text_columns = [kept.index(at) for at in self.text_columns if at in kept]
-        return Table(self.title, columns, rows, text_columns, self.has_total)
+        return replace(self, columns=columns, rows=rows, text_columns=text_columns)
 
 
 @dataclass(frozen=True)
 class Note:
     text: str
     tone: str = "plain"
-    """`plain`, `lead` (a conclusion), `warning`, `good` or `bad`."""
+    """`plain`, `lead` (a conclusion), `caution` (what weakens that), `warning`, `good`, `bad`,
+    `aside` (a detail for which a screen has no room) or `step` (what to run next)."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Document:
     records: list[dict[str, Any]] = field(default_factory=list)
     """For CSV, in fractions."""
     screen: list[Block] | None = None
-    """What a terminal shows in place of `blocks`, where those can be too many."""
+    """What a terminal shows in place of `blocks`, unless it is asked for them all."""
     columns: Sequence[str] = ()
     """The header of a CSV that may have no records."""
 
@@ -100,6 +105,20 @@ def points(value: float | None, digits: int = 2) -> str:
 
 def span(interval: Interval | None) -> str:
     return NONE if interval is None else "-".join(percent(end, 1) for end in interval)
+
+
+def shown_score(
+    score: float | None, interval: Interval | None, bounds: Interval | None
+) -> list[str]:
+    """A score that skips missing verdicts may lie outside what they allow, so it is not shown."""
+    if bounds:
+        return [" to ".join(percent(end, 1) for end in bounds), NONE]
+    return [percent(score), span(interval)]
+
+
+def score_cells(of: Rubric | MeanScore) -> list[str]:
+    bounds = (of.worst_case, of.best_case) if of.incomplete_tasks else None
+    return shown_score(of.score, of.interval if of.tasks > 1 else None, bounds)
 
 
 def change_cells(change: Difference | None) -> list[str]:
@@ -145,3 +164,18 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 def as_rule(text: str, points: float) -> str:
     """A penalty states the fault, so it is kept where that is avoided."""
     return f"Avoids: {text}" if points < 0 else text
+
+
+def task_word(dataset: Dataset) -> str:
+    """What the user gave."""
+    return "log" if dataset.is_checklist_alone else "case" if dataset.is_release else "task"
+
+
+def size_of(dataset: Dataset) -> str:
+    """Such as `10 logs, 8 rules`, or `24 tasks, 88 criteria`."""
+    tasks = counted(len(dataset.tasks), task_word(dataset))
+    if len(dataset.cases) > len(dataset.tasks):
+        tasks += f" in {counted(len(dataset.cases), 'attempt')}"
+    if dataset.is_checklist_alone and dataset.cases:
+        return f"{tasks}, {counted(len(dataset.cases[0].criteria), 'rule')}"
+    return f"{tasks}, {counted(dataset.size, 'criterion', 'criteria')}"

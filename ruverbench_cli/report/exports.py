@@ -84,7 +84,7 @@ def _md(text: str) -> str:
 
 def _markdown(block: Block) -> Iterator[str]:
     if isinstance(block, Note):
-        yield _md(block.text) if block.tone == "plain" else f"**{_md(block.text)}**"
+        yield _md(block.text) if block.tone in {"plain", "aside"} else f"**{_md(block.text)}**"
         return
     yield f"### {_md(block.title)}\n"
     if isinstance(block, Table):

@@ -1,7 +1,7 @@
 """Evaluations over time: the table of `history`, and which ones another command means."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 
@@ -19,12 +19,14 @@ from ruverbench_cli.report.document import (
     coverage,
     one_line,
     percent,
+    score_cells,
     span,
 )
+from ruverbench_cli.report.screen import ROWS, screen, top
 
 _NAMED_UP_TO = 3
 _NAME_CHARS = 60
-_LISTED_AFTER_TRENDS = 3
+_RUBRIC_CHANGED = Note("The rubric changed, so not all of these scores are comparable.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,15 +106,15 @@ def _point(result: RunResult, rubric_name: str) -> Point:
 
 
 def history_document(results: Sequence[RunResult], trends: Document | None = None) -> Document:
-    """`trends` lead, and then only the last few evaluations of their checklists are listed."""
+    """`trends` lead, and on a screen they stand for the evaluations of their checklists."""
     points = points_of(results)
-    blocks: list[Block] = [*trends.blocks] if trends else []
+    blocks: list[Block] = []
+    shown: list[Block] = []
+    cells_of = dict(zip(map(id, points), map(_figures, points, results), strict=True))
     led = {each["checklist"] for each in trends.data["trends"]} if trends else set()
     brief = {p.dataset for p, r in zip(points, results, strict=True) if r.dataset.name in led}
     for dataset, metric in dict.fromkeys((point.dataset, point.metric) for point in points):
         own = [point for point in points if (point.dataset, point.metric) == (dataset, metric)]
-        earlier = max(0, len(own) - _LISTED_AFTER_TRENDS) if dataset in brief else 0
-        own = own[earlier:]
         texts = {
             "Time (UTC)": [point.time[:16].replace("T", " ") for point in own],
             "Name": [one_line(point.name, _NAME_CHARS) for point in own],
@@ -125,30 +127,49 @@ def history_document(results: Sequence[RunResult], trends: Document | None = Non
         rows = [
             [
                 *(cells[at] or NONE for cells in texts.values()),
-                percent(point.score),
-                span(point.interval),
+                *cells_of[id(point)],
                 f"{point.tasks:,}",
                 coverage(point.coverage),
             ]
             for at, point in enumerate(own)
         ]
         columns = [*texts, "Score", "95% interval", "Tasks", "Coverage"]
-        blocks.append(Table(f"{dataset}: {metric} (%)", columns, rows, range(len(texts))))
-        if earlier:
-            blocks.append(Note(f"{earlier:,} earlier; `history --by evaluation` lists them all."))
-        if "Rubric" in texts:
-            blocks.append(Note("The rubric changed, so not all of these scores are comparable."))
-    if any(point.coverage < 1 for point in points):
-        blocks.append(Note("An incomplete evaluation is scored on the verdicts that it has."))
+        table = Table(f"{dataset}: {metric} (%)", columns, rows, range(len(texts)))
+        changed = [_RUBRIC_CHANGED] if "Rubric" in texts else []
+        blocks += [table, *changed]
+        if dataset not in brief:
+            shown += [_latest(table), *changed]
+    notes = list(_notes(results))
+    if not trends:
+        data = {"evaluations": points, "trends": []}
+        return Document([*blocks, *notes], data, list(map(_flat, points)), screen([*shown, *notes]))
+    lead = [top(each) if isinstance(each, Table) else each for each in trends.blocks]
+    data, shown = {"evaluations": points} | trends.data, screen([*lead, *shown, *notes])
+    return Document([*trends.blocks, *blocks, *notes], data, trends.records, shown)
+
+
+def _figures(point: Point, result: RunResult) -> list[str]:
+    if result.rubric and point.metric != "balanced accuracy":
+        return score_cells(result.rubric)
+    return [percent(point.score), span(point.interval)]
+
+
+def _latest(table: Table) -> Table:
+    if len(table.rows) <= ROWS:
+        return table
+    title = f"{table.title}, the last {ROWS} of {len(table.rows):,}"
+    return replace(table, title=title, rows=table.rows[-ROWS:])
+
+
+def _notes(results: Sequence[RunResult]) -> Iterator[Note]:
     if cut := sum(result.is_on_cut_text for result in results):
-        blocks.append(
-            Note(f"In {cut:,} of these, the judge did not see all of the text.", "warning")
+        yield Note(f"In {cut:,} of these, the judge did not see all of the text.", "warning")
+    if not all(result.is_complete for result in results):
+        yield Note(
+            "An incomplete evaluation has the range that its missing verdicts allow.", "aside"
         )
     if any(result.recorded is None for result in results):
-        blocks.append(Note("A run that no evaluation records is listed once, as it now stands."))
-    if trends:
-        return Document(blocks, {"evaluations": points} | trends.data, trends.records)
-    return Document(blocks, {"evaluations": points, "trends": []}, list(map(_flat, points)))
+        yield Note("A run that no evaluation records is listed once, as it now stands.")
 
 
 def evaluations_text(results: Sequence[RunResult]) -> str:

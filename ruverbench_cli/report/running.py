@@ -28,12 +28,12 @@ from ruverbench_cli.report.document import (
     percent,
     visible,
 )
+from ruverbench_cli.report.screen import notes_in, screen, top
 from ruverbench_cli.runs.estimate import Alternative, Estimate
 from ruverbench_cli.runs.tally import Tally
 
 _LINE_EVERY_SECONDS = 10
 _CAUSES_SHOWN = 5
-_LOGS_NAMED = 25
 _LONG_PROMPT_CHARS = 50_000
 _ADVICE = {
     "unreadable": "Run it again; if it persists, read `raw` in the log or try a stronger model.",
@@ -64,7 +64,7 @@ def settings_note(settings: Settings, endpoint: str | None, always: dict[str, ob
     shown |= always
     for name in settings.origins.keys() - {"base_url", "api_key_env", *always}:
         shown[name] = getattr(settings, name)
-    if "api_key" in shown:
+    if shown.pop("api_key", None) and endpoint:
         shown["api_key"] = "hidden"
     if settings.extra_body:
         shown["extra_body"] = orjson.dumps(list(settings.extra_body)).decode()
@@ -106,8 +106,7 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
     size += ", and images by their size" if estimate.pictures else ""
     blocks: list[Block] = [
         Table("Dry run: nothing was sent", ["", "Estimate"], rows),
-        *_long_logs(estimate, parts),
-        Note(f"Prompts are counted at {size}; replies are {replies}."),
+        Note(f"Prompts are counted at {size}; replies are {replies}.", "aside"),
     ]
     wanted = "verdict" if is_judging else "response"
     for cause, count in estimate.unseen.most_common(_CAUSES_SHOWN):
@@ -133,15 +132,16 @@ def estimate_document(estimate: Estimate, is_judging: bool = True) -> Document:
         "uncached_cost": estimate.uncached_cost if pricing else None,
         "price_source": pricing.source if pricing else None,
     }
-    return Document(blocks, data | {"parts_by_case": parts}, [data])
+    table, *notes = blocks
+    long = list(_long_logs(estimate, parts))
+    shown = screen([table, *(top(b, 3) if isinstance(b, Table) else b for b in long), *notes])
+    return Document([table, *long, *notes], data | {"parts_by_case": parts}, [data], shown)
 
 
 def _long_logs(estimate: Estimate, parts: Mapping[str, int]) -> Iterator[Block]:
     if parts:
         longest = sorted(parts, key=lambda name: -parts[name])
-        rows = [[name, f"{parts[name]:,}"] for name in longest[:_LOGS_NAMED]]
-        if rest := longest[_LOGS_NAMED:]:
-            rows.append([f"{len(rest):,} more (see --json)", f"{sum(parts[n] for n in rest):,}"])
+        rows = [[name, f"{parts[name]:,}"] for name in longest]
         size = f" of up to {estimate.limit:,} characters" if estimate.limit else ""
         yield Table(f"To be read in parts{size}", ["Log", "Parts"], rows)
     elif estimate.limit is None and estimate.longest_prompt > _LONG_PROMPT_CHARS:
@@ -165,13 +165,14 @@ def with_alternatives(
 
     columns = ["Option", "Cost", "Saves", "Cost with no cache hit"]
     offered = [each for each in alternatives if each.cost is not None]
-    blocks: list[Block] = [
-        *document.blocks,
-        Table("Ways to pay less, each on its own", columns, list(map(row, offered))),
-        Note(" ".join(_DRAWBACKS[each.name] for each in offered if each.name in _DRAWBACKS)),
-    ]
+    table = Table("Ways to pay less, each on its own", columns, list(map(row, offered)))
+    drawbacks = Note(" ".join(_DRAWBACKS[each.name] for each in offered if each.name in _DRAWBACKS))
+    *shown, last = document.screen or document.blocks
+    if cheaper := [each for each in offered if (each.cost or 0) < estimate.cost]:
+        ways = [f"{each.option} ({dollars(each.cost)})" for each in cheaper]
+        shown += [Note(f"To pay less: {', '.join(ways)}."), drawbacks]
     data = document.data | {f"cost_with_{each.name}": each.cost for each in alternatives}
-    return Document(blocks, data, [_flat(data)])
+    return Document([*document.blocks, table, drawbacks], data, [_flat(data)], [*shown, last])
 
 
 def _flat(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -196,7 +197,13 @@ def joined_estimates(by_judge: Mapping[str, Document]) -> Document:
             replace(block, title=f"{name}. {block.title}") if isinstance(block, Table) else block
             for block in document.blocks
         ]
-    return Document(blocks, data | {"judges": records}, list(map(_flat, records)))
+    rows = [
+        [each["judge"], f"{each['calls']:,}", compact(each["prompt_tokens"]), dollars(each["cost"])]
+        for each in records
+    ]
+    table = Table("Dry run: nothing was sent", ["Judge", "Calls", "Prompt tokens", "Cost"], rows)
+    shown = screen([blocks[0], table, *dict.fromkeys(notes_in(blocks[1:]))])
+    return Document(blocks, data | {"judges": records}, list(map(_flat, records)), shown)
 
 
 @contextmanager

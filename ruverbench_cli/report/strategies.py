@@ -7,7 +7,7 @@ from typing import Any
 from ruverbench_cli.analysis.panel import Panel
 from ruverbench_cli.analysis.ranking import dataset_label
 from ruverbench_cli.analysis.strategies import Arm, Study
-from ruverbench_cli.report.caveats import run_caveats
+from ruverbench_cli.report.caveats import caveats_of
 from ruverbench_cli.report.document import (
     NONE,
     Block,
@@ -19,13 +19,17 @@ from ruverbench_cli.report.document import (
     compact,
     coverage,
     dollars,
+    listed,
     percent,
     points,
     span,
 )
 from ruverbench_cli.report.score_data import run_data
+from ruverbench_cli.report.screen import notes_in, screen
 
-SIGNIFICANCE = Note("* Significant at 5% by a paired test over tasks, Holm-adjusted.")
+SIGNIFICANCE = Note(
+    "* Unlikely to be chance: p is under 0.05 by a paired test over tasks, Holm-adjusted."
+)
 _SETTING = {"prompt": "Style", "batch": "Batch size", "vote": "Votes"}
 _TITLE = {"prompt": "prompt styles", "batch": "criteria per call", "vote": "self-voting"}
 _CHANGE = ["Change", "95% interval", "p"]
@@ -49,7 +53,23 @@ def studies_document(studies: Sequence[Study], notes: Sequence[Note] = ()) -> Do
         for grouping, arms in (("setting", study.arms), ("call_size", study.by_call_size))
         for arm in arms
     ]
-    return Document([*blocks, SIGNIFICANCE, *notes], {"studies": data}, records)
+    lead, notes = [Note(_finding(each), "lead") for each in studies], [SIGNIFICANCE, *notes]
+    tables = [next(study_blocks(each)) for each in studies]
+    shown = screen([*lead, *tables, *notes_in(blocks), *notes])
+    return Document([*lead, *blocks, *notes], {"studies": data}, records, shown)
+
+
+def _finding(study: Study) -> str:
+    changes = {a.setting: a.change for a in study.arms if a.change and a.change.is_significant}
+    setting, baseline = _SETTING[study.kind].lower(), study.arms[0].setting
+    where = f"For {study.judge} on {dataset_label(study.dataset)}"
+    if not changes:
+        return f"{where}, nothing is clearly better or worse than {setting} {baseline}."
+    moves = [f"{name} by {points(change.estimate, 1)}" for name, change in changes.items()]
+    return (
+        f"{where}, against {setting} {baseline}, these clearly move the balanced accuracy: "
+        f"{listed(moves, len(moves))} points."
+    )
 
 
 def study_blocks(study: Study) -> Iterator[Block]:
@@ -170,7 +190,7 @@ def panel_document(panels: Sequence[Panel]) -> Document:
         blocks.append(
             Table(title, ["Judge", measure, "95% interval", "Coverage"], rows, (0,), not fitted)
         )
-        blocks += [*_panel_verdict(panel), *run_caveats(panel.result)]
+        blocks += [*_panel_verdict(panel), *caveats_of([panel.result])]
     data = [
         {
             "panel": run_data(panel.result),

@@ -11,8 +11,12 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from ruverbench_cli.report.document import Document, Listing, Note, Table, one_line, visible
+from ruverbench_cli.report.screen import explained
 
-_TONES = {"plain": "", "lead": "bold", "warning": "yellow", "good": "green", "bad": "bold red"}
+_TONES = {
+    **{"plain": "", "lead": "bold", "aside": "dim", "step": "cyan"},
+    **{"caution": "yellow", "warning": "yellow", "good": "green", "bad": "bold red"},
+}
 _PIPED_WIDTH = 200
 _LONG_TABLE_ROWS = 200
 
@@ -24,8 +28,8 @@ def open_console(stderr: bool = False) -> Console:
     return console
 
 
-def print_document(document: Document, console: Console) -> None:
-    blocks = document.screen or document.blocks
+def print_document(document: Document, console: Console, is_verbose: bool = False) -> None:
+    blocks = list(explained((not is_verbose and document.screen) or document.blocks))
     for at, block in enumerate(blocks):
         previous = blocks[at - 1] if at else None
         if previous and not (isinstance(block, Note) and isinstance(previous, Note)):
@@ -35,7 +39,9 @@ def print_document(document: Document, console: Console) -> None:
             continue
         console.print(_text(block.title, "bold"), soft_wrap=True)
         if isinstance(block, Table):
-            _print_table(block.for_terminal, console)
+            _print_table(block, console)
+            if block.left_out:
+                console.print(_text(f"... and {block.left_out:,} more", "dim"))
         else:
             _print_listing(block, console)
 

@@ -79,19 +79,24 @@ def _blocks(found: ChecklistTrend, width: int) -> Iterator[Block]:
         yield Note(f"Logs without a time, which are in no rate: {found.untimed:,}.", "warning")
 
 
-def _opening(found: ChecklistTrend, broken: Sequence[RuleTrend]) -> Iterator[Note]:
+def trend_sentence(found: ChecklistTrend) -> str:
+    broken = [rule for rule in found.rules if rule.is_current and rule.total.broken]
     first, *_, last = 2 * list(found.periods.values())
     when = f"in {first}" if first == last else f"from {first} to {last}"
-    rising = [rule for rule in broken if rule.trend.direction == "rising"]
-    if rising:
-        answer = f"{counted(len(rising), 'rule is', 'rules are')} being broken more often"
+    if rising := sum(rule.trend.direction == "rising" for rule in broken):
+        answer = f"{counted(rising, 'rule is', 'rules are')} being broken more often"
     elif not broken:
         answer = "no verdict finds a rule broken"
     elif all(rule.trend.direction == "too few to tell" for rule in broken):
         answer = "too few to tell whether any rule is being broken more often"
     else:
         answer = "no rule is clearly being broken more often"
-    yield Note(f"{found.checklist}, {counted(found.logs, 'log')} {when}: {answer}.", "lead")
+    return f"{counted(found.logs, 'log')} {when}: {answer}."
+
+
+def _opening(found: ChecklistTrend, broken: Sequence[RuleTrend]) -> Iterator[Note]:
+    rising = [rule for rule in broken if rule.trend.direction == "rising"]
+    yield Note(f"{found.checklist}, {trend_sentence(found)}", "lead")
     for rule in rising[:_MOST_NAMED]:
         before, after = (percent(half, 0) for half in rule.halves or (None, None))
         yield Note(
@@ -108,7 +113,7 @@ def _table(found: ChecklistTrend, rules: Sequence[RuleTrend], width: int) -> Ite
         [
             f"{rule.total.broken:,}/{rule.total.logs:,}",
             _rate_text(rule.total),
-            _bars([rule.periods.get(day, Rate()).share for day in days]),
+            _bars(recent_rates(rule, found, len(days))),
             _SHORT.get(rule.trend.direction, rule.trend.direction),
         ]
         for rule in rules
@@ -140,10 +145,15 @@ def _calendar(found: ChecklistTrend, most: int) -> list[date]:
     return list(map(date.fromordinal, range(first, last + 1, step)[-most:]))
 
 
-def _bars(shares: Sequence[float | None]) -> str:
-    top = max(filter(None, shares), default=1)
-    steps = len(_BARS) - 1
-    return "".join(_NO_LOGS if s is None else _BARS[ceil(steps * (s / top))] for s in shares)
+def recent_rates(rule: RuleTrend, found: ChecklistTrend, most: int) -> list[float | None]:
+    """As shares of the highest of them. None where there is no verdict."""
+    shares = [rule.periods.get(day, Rate()).share for day in _calendar(found, most)]
+    highest = max(filter(None, shares), default=1)
+    return [share and share / highest for share in shares]
+
+
+def _bars(rates: Sequence[float | None]) -> str:
+    return "".join(_NO_LOGS if r is None else _BARS[ceil((len(_BARS) - 1) * r)] for r in rates)
 
 
 def _rate_text(rate: Rate) -> str:

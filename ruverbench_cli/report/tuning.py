@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 
 from ruverbench_cli.analysis.results.result import IS_MISSING, RunResult, replaced_verdicts
+from ruverbench_cli.analysis.tuning.advice import Advice
 from ruverbench_cli.analysis.tuning.candidates import CHANCE
 from ruverbench_cli.analysis.tuning.result import Lesson, Rating, Tuning, Weak, weak_criteria
 from ruverbench_cli.analysis.tuning.search import MIN_OF_EACH_CLASS, MIN_TASKS
 from ruverbench_cli.core.records import NOT_APPLICABLE, TUNED
 from ruverbench_cli.report.document import (
     NONE,
+    PER_OUTPUTS,
     Block,
     Document,
     Note,
@@ -26,8 +29,8 @@ from ruverbench_cli.report.document import (
     points,
     span,
 )
+from ruverbench_cli.report.screen import screen
 
-PER_OUTPUTS = 1000
 _FEW_TASKS = 20
 _NAME_CHARS = 70
 _CRITERIA_SHOWN = 5
@@ -39,15 +42,19 @@ _WHY_KEPT = {
 }
 
 
-def tuning_document(tuning: Tuning) -> Document:
+def tuning_document(tuning: Tuning, step: str) -> Document:
     weak = weak_criteria(tuning.material)
-    blocks: list[Block] = [
-        Note(headline(tuning), "plain" if tuning.choice.keeps_plain else "good"),
-        _table(tuning),
+    lead, table = Note(headline(tuning), "lead"), _table(tuning)
+    notes = [
+        *_saving(tuning),
         *_caveats(tuning),
         *(_lesson_notes(tuning.lesson) if tuning.lesson else ()),
-        *_rewording(weak),
     ]
+    blocks: list[Block] = [lead, table, *notes, *_rewording(weak)]
+    if count := sum(each.kind == "no_judge_right" for each in weak):
+        criteria = counted(count, "criterion", "criteria")
+        notes.append(Note(f"Every judge is mostly wrong on {criteria}, which may need rewording."))
+    shown = screen([lead, table.without("Escalated", "Coverage"), *notes], step)
     data = {
         "chosen": _data(tuning.chosen),
         "plain": _data(tuning.plain) | {"is_baseline": tuning.today is not None},
@@ -62,7 +69,7 @@ def tuning_document(tuning: Tuning) -> Document:
         "guidance": tuning.lesson and _lesson_data(tuning.lesson),
         "criteria_to_reword": list(map(asdict, weak)),
     }
-    return Document(blocks, data, [_record(row, tuning) for row in tuning.rows])
+    return Document(blocks, data, [_record(row, tuning) for row in tuning.rows], shown)
 
 
 def headline(tuning: Tuning) -> str:
@@ -80,6 +87,28 @@ def headline(tuning: Tuning) -> str:
     return (
         f"Use {_described(chosen)}, with {worth} at {_price(chosen)}, against "
         f"{percent(plain.score, 1)}% at {_price(plain, '')} for {role}, {plain.name}."
+    )
+
+
+def _saving(tuning: Tuning) -> Iterator[Note]:
+    before, after = tuning.plain.cost.dollars, tuning.chosen.cost.dollars
+    if before and after is not None and after < before:
+        saved, share = dollars(PER_OUTPUTS * (before - after)), percent(1 - after / before, 0)
+        yield Note(f"That saves {saved} ({share}%) for {PER_OUTPUTS:,} outputs.")
+
+
+def advice_of(tuning: Tuning, judge_file: str) -> Advice:
+    """For the report."""
+    notes = list(_caveats(tuning))
+    return Advice(
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        datasets=sorted({r.dataset.name for j in tuning.material.judges for r in j.results}),
+        judges=sorted({r.judge for judge in tuning.material.judges for r in judge.results}),
+        judge_file=judge_file,
+        sentence=headline(tuning),
+        saving=" ".join(each.text for each in _saving(tuning)),
+        notes=[each.text for each in notes if each.tone != "warning"],
+        warnings=[each.text for each in notes if each.tone == "warning"],
     )
 
 
@@ -121,7 +150,8 @@ def _caveats(tuning: Tuning) -> Iterator[Note]:
     if len(tuning.rows) > 1 and not (tuning.choice.keeps_plain and tuning.today is not None):
         yield Note(
             "The best rows of a table are partly lucky. The first sentence allows for that: each "
-            "task is scored by a judge that was fitted and chosen without it."
+            "task is scored by a judge that was fitted and chosen without it.",
+            "aside",
         )
     if tuning.change:
         estimate, (low, high) = tuning.change
@@ -253,14 +283,22 @@ def _record(row: Rating, tuning: Tuning) -> dict[str, Any]:
     return own | {"low": low, "high": high, "chosen": row.candidate == tuning.chosen.candidate}
 
 
+def advice_blocks(advice: Sequence[Advice]) -> Iterator[Note]:
+    for each in advice:
+        yield Note(f"{each.sentence} {each.saving}".strip(), "lead")
+        yield Note(f"`tune` found this on {each.time[:10]}, and wrote {each.judge_file}.")
+        yield from (Note(text) for text in each.notes)
+        yield from (Note(text, "warning") for text in each.warnings)
+
+
 def tuned_judge_blocks(results: Sequence[RunResult]) -> Iterator[Block]:
     """The results must have been loaded with their text."""
     tuned = [r for r in results if r.run.prompt_style == TUNED and r.judged_by_model]
     yield from map(_members_table, tuned)
     if any(replaced_verdicts(result.items) for result in tuned):
         yield Note(
-            "On the labels that tuned it, its accuracy is that of judges tuned without each task. "
-            "The explorer shows its own verdicts, and says where theirs differ."
+            "It was fitted to these labels, which would flatter it. So each task is scored by a "
+            "copy that was fitted without that task. The explorer says where the two differ."
         )
 
 

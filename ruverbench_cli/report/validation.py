@@ -20,8 +20,12 @@ from ruverbench_cli.report.document import (
     counted,
     coverage,
     one_line,
+    size_of,
     visible,
 )
+from ruverbench_cli.report.screen import screen, top
+
+_RULE_CHARS = 60
 
 
 def validation_document(check: FileCheck, domains: Sequence[DomainCheck]) -> Document:
@@ -39,14 +43,19 @@ def validation_document(check: FileCheck, domains: Sequence[DomainCheck]) -> Doc
         columns = ["Domain", "Scope", "Cases", "Criteria", "Can be scored", "Can be judged"]
         blocks.append(Table("The release", columns, rows, (0, 1)))
     datasets = list(map(_describe, check.datasets))
+    shown = list(blocks)
     if datasets:
         columns = ["File", "System", "Tasks", "Criteria", "Negative", "With output", "Labels"]
         rows = [["-" if value is None else str(value) for value in d.values()] for d in datasets]
         blocks.append(Table("Task files", columns, rows, (0, 1)))
+        shown += [Note(f"{each.system or each.name}: {size_of(each)}.") for each in check.datasets]
     checklists = [
         {"file": str(path), "criteria": criteria} for path, criteria in check.checklists.items()
     ]
-    blocks += [_checklist_table(*each) for each in check.checklists.items() if each[1]]
+    lists = [each for each in check.checklists.items() if each[1]]
+    shown += [top(_rules_table(*each)) for each in lists]
+    blocks += [_checklist_table(*each) for each in lists]
+    start = len(blocks)
     runs = [
         {"run": r.name, "dataset": r.dataset.name, "verdicts": r.judged, "coverage": r.coverage}
         for r in check.results
@@ -63,7 +72,17 @@ def validation_document(check: FileCheck, domains: Sequence[DomainCheck]) -> Doc
     )
     data = {"valid": not errors, "problems": problems, "domains": domains, "tasks": datasets}
     records = [{"where": p.where, "message": p.message, "fatal": p.fatal} for p in problems]
-    return Document(blocks, data | {"runs": runs, "checklists": checklists}, records)
+    data |= {"runs": runs, "checklists": checklists}
+    return Document(blocks, data, records, screen([*shown, *blocks[start:]]) if lists else None)
+
+
+def _rules_table(path: Path, criteria: Sequence[Criterion]) -> Table:
+    rows = [
+        [c.id, str(c.line or "-"), one_line(c.text, _RULE_CHARS), "code" if c.check else "a model"]
+        for c in criteria
+    ]
+    title = f"Checklist {path.name}: {counted(len(rows), 'rule')}"
+    return Table(title, ["Id", "Line", "Rule", "Decided by"], rows, (0, 2, 3))
 
 
 def _checklist_table(path: Path, criteria: Sequence[Criterion]) -> Table:

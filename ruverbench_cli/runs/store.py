@@ -44,7 +44,9 @@ _TEXTS = (*VERDICT_TEXTS, "members")
 _ITEM = ("case_id", "output_hash", "criterion_hash", "criterion_id")
 _RECENT_LINES = 5000
 
-SideFile = Literal["batches", "refusals", "drafts", "parts", "limits", "served", "probes", "audit"]
+SideFile = Literal[
+    "batches", "refusals", "drafts", "parts", "limits", "served", "probes", "audit", "advice"
+]
 
 _JSON_FILES: dict[SideFile, tuple[str, type]] = {
     "batches": ("batch jobs", list),
@@ -52,6 +54,7 @@ _JSON_FILES: dict[SideFile, tuple[str, type]] = {
     "drafts": ("drafted guidance", dict),
     "limits": ("judges' limits", dict),
     "served": ("served models", dict),
+    "advice": ("advice from `tune`", list),
     "audit": ("audits", list),
 }
 """What each of those that hold one JSON value lists, and in what."""

@@ -87,11 +87,10 @@ def test_an_incomplete_run_does_not_pass(cli, judge):
     assert "new is incomplete" in cli("compare", "--fail-on-regression", code=1).out
 
 
-def test_different_rubrics_are_said_first_and_only_the_same_criteria_compared(cli, judge):
+def test_different_rubrics_are_said_once_and_only_the_same_criteria_compared(cli, judge):
     judge("old", 12)
     judge("new", 6, tasks=write_tasks("t2.jsonl", "v2", "gamma"))
-    conclusion, warning = cli("compare").out.splitlines()[:2]
-    assert "Caution: the two were judged on different rubrics" in conclusion
+    (warning,) = (line for line in cli("compare").out.splitlines() if "different rubrics" in line)
     assert all(part in warning for part in ("(v1, ", "(v2, ", "different rubrics"))
     (pair,) = cli("compare", "--json").json["comparisons"]
     assert (pair["compared"], pair["difference"]["estimate"]) == (TASKS, -0.5)

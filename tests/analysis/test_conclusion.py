@@ -1,6 +1,7 @@
 """The sentence that `score`, `compare` and the report open with."""
 
 import random
+import re
 
 import pytest
 
@@ -12,7 +13,9 @@ EXAMPLE = ["--responses", "baseline.jsonl", "--responses", "candidate.jsonl"]
 
 
 def opening(cli, *args):
-    return cli(*args).out.splitlines()[0]
+    """With its caution."""
+    first, second = cli(*args).out.splitlines()[:2]
+    return f"{first} {second}" if second.startswith("Caution") else first
 
 
 def labelled(**systems):
@@ -50,7 +53,7 @@ def labelled(**systems):
             "yn " * 8,
             "yy " * 2 + "n- " * 3 + "y- " * 3,
             "With verdicts missing, it is open who is ahead: new has a rubric score of 43.8 to "
-            "81.2, and old of 50.0. Caution: new lacks 6 of 16 verdicts",
+            "81.2, and old of 50.0.",
         ),
         ("nn " * 8, "yy " * 7 + "y- ", "with a rubric score of 93.8 to 100.0 against 0.0, and"),
     ],
@@ -63,7 +66,9 @@ def test_score_and_compare_open_alike(cli, old, new, said):
     assert "no labels check the judge (`ruverbench audit`" in sentence
     assert opening(cli, "compare", *log) == sentence
     assert opening(cli, "compare", *log, "--baseline", "new") == sentence
-    assert cli("score", *log, "--json").json["conclusions"] == [sentence]
+    (exported,) = cli("score", *log, "--json").json["conclusions"]
+    assert re.sub("new lacks .*? verdicts; ", "", exported) == sentence
+    assert ("lacks" in exported) == ("-" in new) == ("INCOMPLETE" in cli("score", *log).out)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -107,7 +112,7 @@ def test_a_lead_that_only_the_ties_accept_is_borderline_everywhere(cli):
 def test_a_score_on_a_few_surviving_tasks_is_not_the_headline(cli):
     log = graded(only="yy " * 2 + "n- " * 6)
     assert opening(cli, "score", *log).startswith(
-        "only has a rubric score of 25.0 to 62.5, depending on its missing verdicts."
+        "only has a rubric score of 25.0 to 62.5, depending on missing verdicts."
     )
 
 
@@ -182,7 +187,7 @@ def test_with_labels_it_uses_the_corrected_scores(cli, monkeypatch):
     cli("judge", "--tasks", "tasks.yaml", *EXAMPLE, "--model", "lexical")
     judged = opening(cli, "score")
     assert "could be chance" in judged
-    assert "Caution: lexical is a weak judge; no labels check the judge" in judged
+    assert re.search("Caution: lexical is a weak judge.*; no labels check the judge", judged)
 
     labels = ["--labels", "labels.csv"]
     scored = cli("score", *labels, "--json").json
@@ -204,7 +209,7 @@ def test_systems_in_two_task_files_are_compared_on_what_they_share(cli):
         cli("judge", "--tasks", f"{name}.jsonl", "--model", "lexical")
     sentence = opening(cli, "compare")
     assert sentence.startswith("On what the two have in common (8 tasks), lexical on v2.jsonl is")
-    assert "Caution: only one of the two has the task 't8'" in sentence
+    assert cli("compare").out.count("only one of the two has the task 't8'") == 1
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_findings_come_by_rule_with_the_most_broken_first(cli, judged):
         ("delete", 1, 1, 3, False),
         ("tests", 0, 0, 0, True),
     ]
-    assert "rules.md:8" in cli("findings").out
+    assert "rules.md:8" in cli("findings", "--verbose").out
 
 
 def test_judge_ends_with_the_broken_rules(cli, judged):
@@ -212,7 +212,7 @@ def test_labels_overrule_in_both_directions(cli, judged):
         "not_applicable",
     ]
     assert found(outcome, "dismissed") == [("force", "a"), ("force", "b")]
-    shown = cli("findings", *given).out
+    shown = cli("findings", *given, "--verbose").out
     assert "by a script" in shown and "agreed on" in shown and "overrules" in shown
     cli("findings", "--fail", "--criterion", "force", *given)
 

@@ -278,6 +278,15 @@ def test_only_a_complete_run_on_the_full_domain_ranks_among_the_published(cli, r
     assert "ignore clustering" in cli("score", whole, *flags[:-1]).out
 
 
+def test_the_default_log_s_run_is_among_the_published(cli, release):
+    """It is the worst, and so would be cut from the screen."""
+    noisy_log(release, "agenticcoding", "predictions.jsonl", 0, 0.6)
+    flags = ["--published", "--data-dir", release]
+    board = cli("score", *flags, "--json")
+    assert (board.run["rank"], len(board.json["published"])) == (19, 36)
+    assert f"19  {board.run['name']}" in cli("score", *flags).out
+
+
 def test_errors_show_the_annotators_reason(cli, release):
     log = noisy_log(release, "agenticcoding", "a.jsonl", 0)
     (found,) = cli("errors", log, "--data-dir", release, "--json").json["datasets"]

@@ -110,7 +110,7 @@ def test_score_adds_auc_and_calibration(cli, server, tasks):
     assert (found["items"], found["auc"]) == (12, pytest.approx(34 / 36))
     assert found["calibration_error"] == pytest.approx((0.1 + 0.2 + 0.1) / 3)
     assert [band["share_met"] for band in found["bands"]] == [0, 0.5, 1]
-    assert re.search(r"60% to 80% .* 4 .* 70.0 .* 50.0", cli("score").out)
+    assert re.search(r"60% to 80% .* 4 .* 70.0 .* 50.0", cli("score", "--verbose").out)
     cli("judge", *tasks, *server.flags)
     assert "logprobs" not in server.requests[-1].body
     assert len(server.requests) == 24

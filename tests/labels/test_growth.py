@@ -70,7 +70,7 @@ def test_a_wider_interval_than_the_labels_alone_give_is_explained(cli, server):
     fill_blanks()
     corrected = cli(*SCORE, "--json").run["rubric"]["corrected"]
     assert np.ptp(corrected["interval"]) > np.ptp(corrected["labels_only_interval"])
-    assert "wider" in cli(*SCORE).out
+    assert "wider" in cli(*SCORE, "--verbose").out
 
 
 def test_weighted_labels_cover_the_truth():

@@ -27,9 +27,9 @@ def test_leads_with_the_conclusion_and_loads_nothing(cli, page, two_judges):
     page.on("request", lambda request: requests.append(request.url))
     open_report(page)
 
-    said = page.locator(".conclusion, .caution")
-    assert [" ".join(said.all_text_contents())] == scored["conclusions"]
-    expect(said.last).to_be_in_viewport()
+    assert scored["conclusions"][0].startswith(page.inner_text(".conclusion"))
+    expect(page.locator("#warnings")).to_contain_text("11 of 12")
+    expect(page.locator("#warnings")).to_be_in_viewport()
     card, common = page.locator(".card", has_text="sloppy"), scored["on_common_items"][1]
     expect(card.locator(".score")).to_have_text(f"{100 * common['score']:.2f}%")
     expect(card).to_contain_text("–".join(f"{100 * end:.1f}" for end in common["interval"]))

@@ -99,12 +99,12 @@ class Spend:
         return self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None
 
 
+# Another tool's lines may give tokens and cost, and count no calls.
+_IS_PAID = pl.any_horizontal(pl.col("calls", "prompt_tokens", "completion_tokens") > 0)
 SPEND_SUMS = (
     pl.col("calls", "prompt_tokens", "cached_tokens", "completion_tokens").sum(),
     # One call without a price makes the total unknown, not smaller.
-    pl.when(
-        (pl.col("cost").is_not_null() | (pl.col("calls") == 0)).all() & (pl.col("calls") > 0).any()
-    )
+    pl.when((pl.col("cost").is_not_null() | ~_IS_PAID).all() & _IS_PAID.any())
     .then(pl.col("cost").sum())
     .alias("cost"),
     pl.col("cache_write_tokens").sum(),

@@ -14,10 +14,9 @@ from ruverbench_cli.analysis.ranking import by_outputs
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.tuning.result import Rating, Tuning
-from ruverbench_cli.report.document import counted, percent
+from ruverbench_cli.report.document import PER_OUTPUTS, counted, percent
 from ruverbench_cli.report.figures import canvas
 from ruverbench_cli.report.figures.canvas import Chart, Marker, Plot
-from ruverbench_cli.report.tuning import PER_OUTPUTS
 
 _MARKS = {True: Marker(canvas.BLUE, "D"), False: Marker(canvas.GREY, is_hollow=True)}
 _CROWDED_INCHES = 0.13

@@ -5,20 +5,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ruverbench_cli.analysis.comparison import Comparison, Comparisons
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons, Flip
+from ruverbench_cli.analysis.findings import RuleRecord, RunFindings, findings_of, pooled
 from ruverbench_cli.analysis.people import people_of
 from ruverbench_cli.analysis.ranking import Leaderboard, by_dataset, dataset_label
 from ruverbench_cli.analysis.results.result import RunResult, audits_of, have_same_outputs
 from ruverbench_cli.analysis.strategies import all_studies
 from ruverbench_cli.analysis.trends import ChecklistTrend
 from ruverbench_cli.report import comparisons as compared
+from ruverbench_cli.report.agreement import confidence_blocks, people_blocks
 from ruverbench_cli.report.audit import audit_document
-from ruverbench_cli.report.breakdown import breakdown_rows, breakdown_table
-from ruverbench_cli.report.document import Block, Note, Table, counted, one_line
+from ruverbench_cli.report.document import Block, Note, Table, counted
 from ruverbench_cli.report.figures.canvas import Chart
+from ruverbench_cli.report.findings import rule_text, subject, unit
 from ruverbench_cli.report.history import history_document, points_of
 from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
-from ruverbench_cli.report.scores import board_tables, confidence_blocks, people_blocks, spend_table
+from ruverbench_cli.report.scores import board_tables, spend_table
 from ruverbench_cli.report.strategies import SIGNIFICANCE, studies_document
 from ruverbench_cli.report.trends import trends_document
 
@@ -108,19 +110,9 @@ def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[PagePart]:
     if not pair.flips:
         yield Note(f"No criterion flipped between {baseline} and {candidate}.")
         return
-    name, source = addresses.pair(pair), addresses.source[pair.candidate].id
-    rows, links = [], []
-    for flip in pair.flips[:_MOST_ROWS]:
-        change, criterion = "gained" if flip.is_gain else "lost", flipped_id(pair, flip)
-        where = f"{flip.case_id} / {criterion}"
-        rows.append([one_line(flip.criterion, _TEXT_CHARS), change, where, f"{flip.points:g}"])
-        links.append(
-            link(show=change, pair=name, of=source, case=flip.case_id, criterion=criterion)
-        )
-    title = f"{compared.flips_title(pair)}, from {baseline} to {candidate}, as judged"
-    yield LinkedTable(
-        Table(title, ["Criterion", "Change", "Item", "Points"], rows, (0, 1, 2)), links
-    )
+    table, name = compared.flips_table(pair, _TEXT_CHARS), addresses.pair(pair)
+    links = [flip_link(pair, flip, addresses) for flip in pair.flips[:_MOST_ROWS]]
+    yield LinkedTable(replace(table, rows=table.rows[:_MOST_ROWS]), links)
     changes = Counter("gained" if flip.is_gain else "lost" for flip in pair.flips)
     yield Links(
         [
@@ -130,32 +122,57 @@ def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[PagePart]:
     )
 
 
-def criteria_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[PagePart]:
+def flip_link(pair: Comparison, flip: Flip, addresses: Addresses) -> str:
+    filters = {"show": "gained" if flip.is_gain else "lost", "pair": addresses.pair(pair)}
+    return addresses.item(pair.candidate, flip.case_id, flipped_id(pair, flip), **filters)
+
+
+def rule_link(rule: RuleRecord, addresses: Addresses) -> str:
+    """To the latest breach that cites a turn."""
+    first = min(rule.findings, key=lambda each: not each.citations)
+    return addresses.rule(first.result, first.case.id, first.criterion.id)
+
+
+def rule_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[PagePart]:
     """For systems. Where judges are ranked, the outputs' weak points are beside the point."""
     results = [
         result
         for board in boards
-        for entry in board.entries
-        if (result := entry.result) and result.rubric
-        if board.metric == "rubric" or result.has_label_file
+        for result in board.results
+        if result.rubric and (board.metric == "rubric" or result.has_label_file)
     ]
-    for result in results[:_MOST_RUNS]:
-        rows = breakdown_rows(result, "criterion")[:_MOST_ROWS]
-        links = [
-            addresses.link(result, search=row["criterion"], show=_failure_kind(row["points"]))
-            if row["failed"]
-            else addresses.link(result, search=row["criterion"])
-            for row in rows
-        ]
-        table = breakdown_table(result, rows, "criterion")
-        title = f"{result.name}: share of tasks that pass, as judged, worst first (%)"
-        yield LinkedTable(replace(table, title=title), links)
-    if len(results) > _MOST_RUNS:
-        yield Note("`ruverbench score --by criterion` has the other runs.")
+    runs = pooled(findings_of(results)) if results else []
+    for run in runs[:_MOST_RUNS]:
+        rules = run.rules[:_MOST_ROWS]
+        links = [rule_link(rule, addresses) if rule.findings else "" for rule in rules]
+        yield LinkedTable(_rules_table(run, rules), links)
+    if len(runs) > _MOST_RUNS or any(len(run.rules) > _MOST_ROWS for run in runs):
+        yield Note("`ruverbench findings --verbose` has the rest.")
 
 
-def _failure_kind(points: float) -> str:
-    return "violation" if points < 0 else "unmet"
+def _rules_table(run: RunFindings, rules: Sequence[RuleRecord]) -> Table:
+    is_of_rules = run.result.dataset.is_checklist_alone
+    name, broken, kept = (
+        ("Rule", "Broken", "Kept") if is_of_rules else ("Criterion", "Fail", "Pass")
+    )
+    counts = {
+        broken: [len(rule.findings) for rule in rules],
+        kept: [rule.applied - len(rule.findings) for rule in rules],
+        "N/A": [rule.not_applicable for rule in rules],
+        "No verdict": [len(rule.missing) for rule in rules],
+        "Labels overrule": [
+            len(rule.dismissed) + sum(each.decided_by == "label" for each in rule.findings)
+            for rule in rules
+        ],
+    }
+    counts = {column: own for column, own in counts.items() if column in {broken, kept} or any(own)}
+    rows = [
+        [rule_text(rule, _TEXT_CHARS), *(f"{own[at]:,}" for own in counts.values())]
+        for at, rule in enumerate(rules)
+    ]
+    return Table(
+        f"{subject(run)}: {unit(run)}s, the worst {name.lower()} first", [name, *counts], rows
+    )
 
 
 def audit_parts(
