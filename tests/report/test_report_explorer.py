@@ -252,6 +252,8 @@ def test_the_main_path_in_firefox(cli, firefox, quoting):
     firefox.type("j")
     firefox.expect("#verdicts", "new · t1")
     assert "case=t1" in firefox.evaluate("location.hash")
+    firefox.click("#copy")
+    firefox.expect("#copy", "Copied")
 
 
 def test_a_citation_goes_to_its_turn_and_the_link_keeps_it(cli, page, server):
@@ -270,7 +272,8 @@ def test_a_citation_goes_to_its_turn_and_the_link_keeps_it(cli, page, server):
     page.locator(".cited-turn >> nth=0").click()
     expect(marks).to_have_count(1)
     expect(page.locator('[data-turn="9"] mark')).to_be_in_viewport()
-    page.locator(".cited-turn >> nth=1").click()
+    page.keyboard.press("n")
+    expect(marks).to_have_text(["end 8"])
     for address in page.url, page.locator(".cited-turn >> nth=1").get_attribute("href"):
         open_report(page, "#" + address.partition("#")[2])
         expect(marks).to_have_text(["end 8"])

@@ -20,12 +20,14 @@ class Side {
   /** Opens at `query` if there is one, and else at the first citation. `row` may be null. */
   async show(row, query, isPaired) {
     this.#row = row;
-    const key = row?.work ? JSON.stringify([row.source, row.case, row.work, isPaired]) : null;
+    // Behind a narrow screen's list, text can be neither scrolled nor measured.
+    const isInSight = Boolean(byId("item").offsetParent);
+    const key = row?.work ? JSON.stringify([row.source, row.case, row.work, isPaired, isInSight]) : null;
     const work = key && key !== this.#shownKey ? await loadWork(row.work) : null;
     // Another row may have been opened meanwhile.
     if (this.#row !== row) return;
     if (this.#hasOwnSearch) this.#find("");
-    if (this.#shownKey && key !== this.#shownKey) this.#places.set(this.#shownKey, this.#reader.place);
+    if (isInSight && this.#shownKey && key !== this.#shownKey) this.#places.set(this.#shownKey, this.#reader.place);
     this.#shownKey = key;
     this.#part("side").hidden = !row;
     if (!row) return;
@@ -35,12 +37,13 @@ class Side {
     this.#part("verdicts").replaceChildren(this.#verdicts(row));
     if (!key) return;
     if (work) {
-      this.#reader.show(work, this.#places.get(key));
+      this.#reader.show({ ...work, whose: isPaired && responseName(row) }, this.#places.get(key));
       // Both sides have the same task, and it is the outputs that differ.
       if (isPaired && !this.#places.has(key)) this.#reader.skipTask();
     }
     const cited = citationsBy(row, byId("judge").value);
-    this.#reader.outline.cite(cited.filter(({ turn, file }) => turn && !file).map((each) => ({ ...each, go: () => this.#cite(each) })));
+    const inTurns = cited.filter(({ turn, file }) => turn && !file);
+    this.#reader.outline.cite(inTurns.map((each) => ({ ...each, go: () => this.#cite(each) })));
     if (query) this.#find(query);
     else if (cited.length) this.goTo(cited[0]);
     this.#reader.forgetTrail();
@@ -124,6 +127,11 @@ function shortenReasons(isShort) {
   byId("expand").textContent = isShort ? "Show the reason and quotes in full" : "Show less";
 }
 byId("expand").addEventListener("click", () => shortenReasons(!byId("item").matches(".brief")));
+
+function showNextCitation() {
+  const links = [...byId("verdicts").querySelectorAll("a.cited-turn")];
+  links[(links.findIndex((link) => link.ariaCurrent === "true") + 1) % links.length]?.click();
+}
 
 async function showDetail(row, beside, query) {
   byId("item").hidden = !row;

@@ -112,6 +112,7 @@ function open(row, other = flippedFrom(row)) {
 
 function remember(citation = null) {
   openCitation = citation;
+  byId("copy").textContent = "Copy link";
   byId("broken-link").hidden = true;
   writeAddress(kind, opened, beside, citation);
 }
@@ -186,7 +187,6 @@ async function copyLink() {
     return prompt("Copy this link:", location.href);
   }
   byId("copy").textContent = "Copied";
-  setTimeout(() => (byId("copy").textContent = "Copy link"), 2000);
 }
 
 function addOptions(id, options) {
@@ -195,7 +195,7 @@ function addOptions(id, options) {
 }
 
 function addFilters() {
-  const searched = `Search ${hasRules ? "rules" : "criteria"}, reasons and ${UNIT}s`;
+  const searched = `Search ${hasRules ? "rules" : "criteria"}, reasons and ${rows.some((row) => row.work) ? `${UNIT}s` : "ids"}`;
   Object.assign(byId("search"), { placeholder: searched, ariaLabel: searched });
   byId("only").options[0].text = `All ${UNIT}s`;
   const each = (values) => [...new Set(values)].map((value) => [value]);
@@ -246,9 +246,15 @@ function listenToControls() {
     remember();
     row.button.focus();
   });
+  byId("item").addEventListener("keydown", ({ target, key }) => {
+    // Where the text is beside the verdicts, it is what these keys should scroll.
+    const isBeside = byId("reader").offsetLeft > byId("criterion").offsetLeft;
+    if (target === byId("item") && isBeside && /^(Arrow|Page)(Up|Down)$|^ $/.test(key)) reader.focus();
+  });
   onKeys({
     j: () => move(1),
     k: () => move(-1),
+    n: showNextCitation,
     c: copyLink,
     s: () => byId("search").focus(),
     escape: (event) => event.target.closest("#item") && turnToList(),

@@ -90,9 +90,11 @@ function opinions(row, output) {
       reason && el("p", "text", ...withQuotes(reason, output)),
       ...more,
     );
+  const personBadge = (word) =>
+    row.isRule && ["yes", "no"].includes(word) ? badge(row, word === "yes") : el("span", "badge", word);
   return [
     row.label !== null && opinion("Label", badge(row, row.label), row.labelReason),
-    ...row.people.map(({ name, answer, note }) => opinion(name, el("span", "badge", answer), note)),
+    ...row.people.map(({ name, answer, note }) => opinion(name, personBadge(answer), note)),
     ...row.verdicts.map((v) =>
       opinion(
         ...[judgeOf(v), verdictBadge(row, v), v.reason, v.remarks],

@@ -50,6 +50,7 @@ class Outline {
     [this.#kinds, this.#list] = this.#panel.children;
     this.#toggle.addEventListener("click", () => this.toggle());
     this.#panel.addEventListener("keydown", (event) => this.#onKey(event));
+    part("work").addEventListener("click", () => this.#isOver && this.#open(false));
     new ResizeObserver(() => this.#isOver === this.#wasOver || this.#fit()).observe(this.#panel.parentNode);
   }
 

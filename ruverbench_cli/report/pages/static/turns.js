@@ -99,19 +99,20 @@ function content(value, work, isOutput = false) {
 }
 
 function workElements(work) {
-  const { input, inputFiles, context, tools, output, outputFiles } = work;
+  const { input, inputFiles, context, tools, output, outputFiles, whose } = work;
   const title = (text) => el("h3", "aside", text);
   const given = (node) => {
     node.dataset.turn = 0;
     return node;
   };
   const hasTask = input.length + inputFiles.length > 0;
+  const noun = hasTask || typeof output === "string" ? "Output" : "Log";
   return [
     hasTask && title("Task"),
     // The files are first, or a long task would hide its figures.
     hasTask && given(el("div", "task", fileElements(inputFiles, work, "of-task"), content(input, work))),
     ...context.map(([name, text]) => given(fold(name, text, prose(text)))),
-    el("h3", "aside output-title", hasTask || typeof output === "string" ? "Output" : "Log"),
+    el("h3", "aside output-title", whose ? `${noun} of ${whose}` : noun),
     content(output, work, true),
     fileElements(outputFiles, work, "of-output"),
     // Last, or a search would have to step through every tool's description first.
