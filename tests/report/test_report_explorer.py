@@ -113,7 +113,7 @@ def test_a_flip_is_a_link_to_both_responses_side_by_side(cli, page, flips):
     expect(chip(page, "Lost")).to_have_text("Lost 2")
     expect(chip(page, "Gained")).to_have_text("Gained 1")
 
-    page.locator("#comparison tr", has_text="t5 / c2").locator("a").click()
+    page.click('#result a[href*="case=t5"]')
     for _ in ("clicked", "reloaded"):
         expect(page.locator("#other-work .text").last).to_have_text("yn")
         expect(page.locator("#work .text").last).to_have_text("yy")

@@ -186,6 +186,7 @@ def _item(case: Case, criterion: Criterion) -> dict[str, Any]:
         "task": readable(case.task_id),
         "case": readable(case.id),
         "about": _about(case.facts),
+        "started": case.facts.started.timestamp() if case.facts.started else 0,
         "id": readable(criterion.id),
         "key": _key(criterion),
         "text": readable(criterion.text),

@@ -11,6 +11,8 @@ async function unpack(id) {
 
 const { sources, runs, pairs, rows, areLogs } = await unpack("explorer-data");
 const hasRules = areLogs || rows.some((row) => row.isRule);
+// The latest log first, as `findings` has them.
+if (areLogs) rows.sort((a, b) => b.started - a.started);
 const LEFT_OUT = "Left out, to keep this report small. A report on fewer tasks has room for it.";
 const loadPicture = async (id) => (byId(`picture-${id}`) ? unpack(`picture-${id}`) : { failure: LEFT_OUT });
 
