@@ -174,6 +174,7 @@ def _loader(reading: Reading) -> Callable[[], list[Dataset]]:
         found = [result.dataset for result in results]
         # What is gone, or was only ever in memory, cannot be read.
         found = [each for each in found if each.outputs_loaded or each.is_release] or found
+        found = [each for each in found if each.needs_model] or found
         _require_one_of_each(found)
         if any(each.window for each in found):
             systems = {each.system for each in found}

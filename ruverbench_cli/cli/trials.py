@@ -142,7 +142,7 @@ class Trials:
     def _datasets(self) -> list[Dataset]:
         """Those that the options name, or else those that the stored runs are about."""
         reading = self._reading
-        if not (reading.domain or reading.tasks or reading.checklist):
+        if not (reading.domain or reading.tasks or (reading.checklist and reading.responses)):
             found = {r.dataset.outputs_key: r.dataset for r in self._results()}
             return list(map(self._with_outputs, found.values()))
         if len(reading.responses or ()) > 1 and not reading.labels:

@@ -145,8 +145,10 @@ def test_a_system_that_lacks_a_verdict_stays_in_the_race(cli, a, b, said):
 )
 def test_it_says_what_partial_labels_leave_unsettled(cli, labels, said):
     log = [*graded(a="yy " * 30, b="yn " * 30, c="nn " * 30), *labelled(**labels)]
-    assert said in opening(cli, "score", *log)
-    assert opening(cli, "compare", *log) == opening(cli, "score", *log)
+    (scored,), compared = (cli(c, *log, "--json").json["conclusions"] for c in ("score", "compare"))
+    assert said in scored and compared == [scored]
+    for command in "score", "compare":
+        assert cli(command, *log).out.count("undecided") == ("undecided" in scored)
 
 
 def test_open_labels_widen_a_corrected_difference(cli):

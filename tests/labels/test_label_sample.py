@@ -109,7 +109,7 @@ def test_labels_from_elsewhere_work_with_their_assumption_stated(cli, judge):
     ]
     save_sheet(rows)
     assert corrected(cli) == 0
-    assert "drawn at random" in cli("score", *LABELS).out
+    assert cli("score", *LABELS).out.count("random") == 1
 
 
 def test_a_failure_outside_the_sample_still_fails_the_gate(cli, judge):
@@ -119,7 +119,7 @@ def test_a_failure_outside_the_sample_still_fails_the_gate(cli, judge):
     failing = [n for n in range(200) if f"t{n}" not in drawn][:20]
     judge([BAD if n in failing else GOOD for n in range(200)])
     assert corrected(cli) == approx(0.9)
-    said = cli("score", *LABELS, "--min-score", "91%", "--width", "15%", code=1).out
+    said = cli("score", *LABELS, "--min-score", "91%", "--width", "15%", "-v", code=1).out
     assert "cannot rule out" in said
     assert "would give an interval 15 points wide" in said
 
@@ -214,7 +214,7 @@ def test_the_two_raters_of_the_appraisal_study(cli, shared):
     (people,) = cli("score", *files, *raters, "--json").json["people"]
     (accord,) = people["between_people"]
     assert (accord["items"], accord["disputes"], round(accord["kappa"], 2)) == (3163, 261, 0.83)
-    assert "Disputed, with no ruling yet: 261" in cli("score", *files, *raters).out
+    assert "differ on 261 " in cli("score", *files, *raters).out
 
 
 @pytest.mark.parametrize("study", [["prompt"], ["batch", "--sizes", "2"], ["vote", "--k", 3]])
