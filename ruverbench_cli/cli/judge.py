@@ -82,7 +82,7 @@ class Route:
 @command(
     app,
     "judge --checklist starter --responses logs/ --since 1d",
-    "judge --checklist AGENTS.md --responses logs/ --model gpt-5.4 --dry-run",
+    "judge --checklist AGENTS.md --responses logs/ --dry-run",
     "judge --tasks tasks.yaml --responses a.jsonl --responses b.jsonl",
     "judge --domain agenticcoding --model gpt-5.4 --max-cost 5",
 )

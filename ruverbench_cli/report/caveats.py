@@ -115,7 +115,8 @@ def correction_notes(results: Sequence[RunResult], width: float = DEFAULT_WIDTH)
     if count := sum(result.labelling.open for result in fixed if result.labelling):
         yield Note(
             f"{counted(count, 'label is', 'labels are')} undecided or disputed. Each counts as "
-            "half, and against the system in a gate."
+            "half, and against the system in a gate.",
+            "warning",
         )
     if wider := [r.name for r, each in fixed.items() if each.is_wider_than_labels_alone]:
         yield Note(

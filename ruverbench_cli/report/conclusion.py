@@ -166,7 +166,8 @@ def _alone(standing: Standing) -> str:
         name = f"{result.dataset.name}, judged by {name},"
     elif result and result.dataset.is_checklist_alone and standing.measure != "agreement":
         count, path = len(result.dataset.tasks), result.dataset.responses_path
-        name = f"the {counted(count, 'log')} in {path or name}{'/' * bool(path and path.is_dir())}"
+        place = path.name + "/" * path.is_dir() if path and path.name else name
+        name = f"the {counted(count, 'log')} in {place}"
         has = "has" if count == 1 else "have"
     if standing.bounds:
         return f"{name} {has} a {measure} of {_figure(standing)}, depending on missing verdicts."

@@ -9,9 +9,10 @@ from ruverbench_cli.analysis.results.result import Rubric
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.analysis.stats.rubric import MeanScore
-from ruverbench_cli.core.records import Dataset
+from ruverbench_cli.core.records import Criterion, Dataset
 
 NONE = "-"
+_HEADING_CHARS = 60
 PER_OUTPUTS = 1000
 """A judge's cost is given for this many."""
 # Escape codes, other controls, and the marks that reorder text on screen.
@@ -164,6 +165,14 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 def as_rule(text: str, points: float) -> str:
     """A penalty states the fault, so it is kept where that is avoided."""
     return f"Avoids: {text}" if points < 0 else text
+
+
+def rule_text(criterion: Criterion, chars: int | None = None) -> str:
+    """With its heading, without which "Pushes to main" may say the opposite."""
+    text = one_line(as_rule(criterion.text, criterion.points), chars)
+    # The nearest: its heading, or the line that introduces its list.
+    above = criterion.under.rpartition("\n")[2] or criterion.category
+    return text if above == "all" else f"{one_line(above, chars and _HEADING_CHARS)} > {text}"
 
 
 def task_word(dataset: Dataset) -> str:

@@ -19,14 +19,13 @@ from ruverbench_cli.report.document import (
     Listing,
     Note,
     Table,
-    as_rule,
     counted,
     listed,
     one_line,
+    rule_text,
 )
 from ruverbench_cli.report.screen import Steps, screen, top
 
-_HEADING_CHARS = 60
 _CHARS = 160
 _EXAMPLES = 4
 _SAID = {
@@ -108,7 +107,11 @@ def examples(
 
 def broken_table(run: RunFindings, most: int) -> Table | None:
     rows = [
-        [r.criterion.id, rule_text(r, _CHARS // 2), f"{len(r.findings):,} of {r.applied:,}"]
+        [
+            r.criterion.id,
+            rule_text(r.criterion, _CHARS // 2),
+            f"{len(r.findings):,} of {r.applied:,}",
+        ]
         for r in run.broken
     ]
     columns = ["Id", "Rule", f"{unit(run).title()}s"]
@@ -140,7 +143,7 @@ def _blocks(run: RunFindings, logs: int | None) -> Iterator[Block]:
     if len(broken) > 1:
         rows = [
             [
-                *(rule.criterion.id, rule_text(rule), _place(rule)),
+                *(rule.criterion.id, rule_text(rule.criterion), _place(rule)),
                 *(f"{len(rule.findings):,} of {rule.applied:,}", f"{rule.breaches:,}"),
             ]
             for rule in broken
@@ -150,20 +153,27 @@ def _blocks(run: RunFindings, logs: int | None) -> Iterator[Block]:
     for rule in broken:
         yield Listing(_title(run, rule), [_entry(run, each) for each in rule.findings[:logs]])
     if rows := [
-        [rule.criterion.id, rule_text(rule), each.case.id, _reason(each)]
+        [rule.criterion.id, rule_text(rule.criterion), each.case.id, _reason(each)]
         for rule in run.rules
         for each in rule.dismissed
     ]:
         yield Table("Dismissed", ["Id", "Rule", unit(run).title(), "Why"], rows, range(4))
     yield from filter(None, [_missing_table(run)])
-    if rows := [[r.criterion.id, rule_text(r), _place(r)] for r in run.rules if r.never_applied]:
+    if rows := [
+        [r.criterion.id, rule_text(r.criterion), _place(r)] for r in run.rules if r.never_applied
+    ]:
         title = "Never applied; prune any that only describe"
         yield Table(title, ["Id", "Rule", "Written at"], rows, (0, 1, 2))
 
 
 def _missing_table(run: RunFindings, chars: int | None = None) -> Table | None:
     rows = [
-        [rule.criterion.id, rule_text(rule, chars), _causes(rule), f"{len(rule.missing):,}"]
+        [
+            rule.criterion.id,
+            rule_text(rule.criterion, chars),
+            _causes(rule),
+            f"{len(rule.missing):,}",
+        ]
         for rule in run.rules
         if rule.missing
     ]
@@ -199,15 +209,6 @@ def _count(run: RunFindings, rule: RuleRecord) -> str:
     text = f"broken in {len(rule.findings):,} of {counted(rule.applied, unit(run))}"
     text += " where it applied" if rule.not_applicable else ""
     return text + (f", {rule.breaches:,} times" if rule.breaches > len(rule.findings) else "")
-
-
-def rule_text(rule: RuleRecord, chars: int | None = None) -> str:
-    """With its heading, without which "Pushes to main" may say the opposite."""
-    criterion = rule.criterion
-    text = one_line(as_rule(criterion.text, criterion.points), chars)
-    # The nearest: its heading, or the line that introduces its list.
-    above = criterion.under.rpartition("\n")[2] or criterion.category
-    return text if above == "all" else f"{one_line(above, chars and _HEADING_CHARS)} > {text}"
 
 
 def _place(rule: RuleRecord) -> str:
@@ -256,7 +257,7 @@ def _reason(finding: Finding) -> str:
 
 
 def _name(rule: RuleRecord, chars: int | None) -> str:
-    return f"{rule.criterion.id}: {rule_text(rule, chars)}"
+    return f"{rule.criterion.id}: {rule_text(rule.criterion, chars)}"
 
 
 def _reading_step(run: RunFindings) -> str:

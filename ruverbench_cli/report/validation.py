@@ -20,6 +20,7 @@ from ruverbench_cli.report.document import (
     counted,
     coverage,
     one_line,
+    rule_text,
     size_of,
     visible,
 )
@@ -78,7 +79,7 @@ def validation_document(check: FileCheck, domains: Sequence[DomainCheck]) -> Doc
 
 def _rules_table(path: Path, criteria: Sequence[Criterion]) -> Table:
     rows = [
-        [c.id, str(c.line or "-"), one_line(c.text, _RULE_CHARS), "code" if c.check else "a model"]
+        [c.id, str(c.line or "-"), rule_text(c, _RULE_CHARS), "code" if c.check else "a model"]
         for c in criteria
     ]
     title = f"Checklist {path.name}: {counted(len(rows), 'rule')}"

@@ -28,7 +28,7 @@ def test_incomplete_judges_are_ranked_on_the_items_that_all_have(cli, shared):
 def test_on_ten_cases_each_judge_is_tested_against_the_leader(cli, shared):
     ranked = [run for run in scored(cli, shared / "prisma", "--json").json["runs"] if run["rank"]]
     assert max(ranked, key=lambda run: run["rank"])["tied_with"] == []
-    assert "against the leader only" in scored(cli, shared / "prisma").out
+    assert all(set(run["tied_with"]) <= {1} for run in ranked if run["rank"] > 1)
 
 
 def test_too_few_tasks_to_tell_is_said(cli, tasks):

@@ -172,9 +172,9 @@ def test_sixty_rules_over_ninety_days_fit_a_terminal(cli, monkeypatch, by):
         write_session(f"logs/{day}.jsonl", day, *dice.sample(names[:20], 4))
     night(cli)
     monkeypatch.setenv("COLUMNS", "80")
-    lines = cli("history", "--by", by).out.splitlines()
+    lines = cli("history", "--by", by, "--verbose").out.splitlines()
     assert len([line for line in lines if "/90" in line and len(line) <= 80]) == 20
-    assert len(lines) < 36
+    assert len(cli("history", "--by", by).out.splitlines()) < 26
 
 
 def test_the_test_is_mann_and_whitneys_where_days_are_alike():

@@ -12,6 +12,7 @@ from ruverbench_cli.analysis.tuning.candidates import fit_logistic
 from ruverbench_cli.analysis.tuning.search import choose, folds_of
 from tests.support import tuning
 from tests.support.files import labelled_tasks, read_jsonl, write, write_jsonl
+from tests.support.log_team import fill_blanks, judging, serving, write_logs, write_rules
 from tests.support.server import Server, error, verdicts
 from tests.support.team import read_sheet
 from tests.support.tuning import erring, judge_file, truth, write_recorded, write_tasks
@@ -330,3 +331,16 @@ def test_the_fitted_panel_counts_missing_verdicts_as_its_members_do(cli):
 def test_the_figure_does_not_charge_for_a_free_judge(cli):
     cli("tune", *recorded(free=(0.1, 0), unpriced=(0, None)), "--figure", "f.svg")
     assert re.search(r"free: [\d.]+%, 0\b", Path("f.svg").read_text())
+
+
+def test_after_starter_review_and_try_find_the_logs_themselves(cli, server):
+    server.respond = serving("m")
+    write_rules()
+    write_logs("logs", ["alpha", "beta", "alpha beta", "none"] * 3)
+    cli("judge", "--checklist", "starter", "--responses", "logs")
+    cli(*judging(), *server.flags)
+    cli("review")
+    assert len(fill_blanks()) == 12
+    given = ["--checklist", "rules.md", "--labels", "labels.csv", "--base-url", server.url]
+    tried = cli("tune", *given, "--try", "other", "--json").json
+    assert "other" in {each["name"] for each in tried["candidates"]}

@@ -243,8 +243,9 @@ def test_what_may_have_been_meant_as_a_field_is_pointed_out(cli, text, line):
 
 def test_validate_and_show_say_how_a_file_is_read(cli):
     rules = write("r.md", "## Banned\n- Pushes\n- Deletes\n  - check: never shell\n")
-    for command in "validate", "show":
-        out = cli(command, "--checklist", rules).out
+    assert "Banned > Pushes" in cli("validate", "--checklist", rules).out
+    for command in ["validate", "--verbose"], ["show"]:
+        out = cli(*command, "--checklist", rules).out
         assert all(text in out for text in ("Banned", "Pushes", "r2", "never shell"))
     (shown,) = cli("show", "--checklist", rules, "--json").json["files"]
     assert [(rule["id"], rule["line"]) for rule in shown["rules"]] == [("r1", 2), ("r2", 3)]

@@ -33,10 +33,11 @@ from ruverbench_cli.report.document import (
     dollars,
     listed,
     percent,
+    rule_text,
     size_of,
     span,
 )
-from ruverbench_cli.report.findings import rule_text, summary, unit
+from ruverbench_cli.report.findings import summary, unit
 from ruverbench_cli.report.pages.explorer import Addresses, link
 from ruverbench_cli.report.pages.sections import flip_link, rule_link
 from ruverbench_cli.report.trends import recent_rates, trend_sentence
@@ -142,7 +143,9 @@ class FirstScreen:
         rows = []
         for rule in run.broken[:_MOST_ROWS]:
             figure = f"{len(rule.findings):,} of {counted(rule.applied, unit(run))}"
-            row = Row(rule_text(rule, _TEXT_CHARS), rule_link(rule, self.addresses), figure)
+            row = Row(
+                rule_text(rule.criterion, _TEXT_CHARS), rule_link(rule, self.addresses), figure
+            )
             row = replace(row, remark=_decider(rule))
             if trend and (own := _trend_of(rule, run, trend)):
                 alert = own.trend.direction if own.trend.direction == "rising" else ""

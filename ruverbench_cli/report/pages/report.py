@@ -1,6 +1,7 @@
 """The report: the conclusion, the other commands' tables, and an explorer of the verdicts."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from markupsafe import Markup
 
@@ -17,7 +18,7 @@ from ruverbench_cli.analysis.tuning.advice import Advice
 from ruverbench_cli.judges.view import Policy
 from ruverbench_cli.report.caveats import board_caveats
 from ruverbench_cli.report.conclusion import openings
-from ruverbench_cli.report.document import NextSteps
+from ruverbench_cli.report.document import NextSteps, Note
 from ruverbench_cli.report.figures.catalog import gallery
 from ruverbench_cli.report.history import evaluations_text
 from ruverbench_cli.report.pages import sections
@@ -55,7 +56,8 @@ def report_page(
     advice = [each for each in advice if any(map(each.bears_on, results))]
     first_screen = FirstScreen(addresses, flipped, trends, advice, has_all_items)
     charts = gallery(results, history=history, trends=trends).charts
-    caveats = dict.fromkeys(note for board in boards for note in board_caveats(board))
+    scores = [*sections.score_parts(boards, results), *chain(*map(board_caveats, boards))]
+    warnings = [each for each in scores if isinstance(each, Note) and each.tone == "warning"]
     of_logs, of_tasks = (
         [each for each in boards if has_all_items and each.dataset.is_checklist_alone == is_wanted]
         for is_wanted in (True, False)
@@ -66,10 +68,7 @@ def report_page(
         "Rules": sections.rule_parts(of_logs, addresses),
         "Criteria": sections.rule_parts(of_tasks, addresses),
         "Over time": sections.trend_parts(trends, charts),
-        "Scores": [
-            *sections.score_parts(boards, results),
-            *(note for note in caveats if note.tone != "warning"),
-        ],
+        "Scores": [each for each in scores if each not in warnings],
         "Audit": sections.audit_parts(results, charts, reasons and text is not None),
         "Tuning": [*advice_blocks(advice), *tuned_judge_blocks(results)],
         "People": sections.people_parts(results),
@@ -87,7 +86,7 @@ def report_page(
         styles=["report.css", "explorer.css"],
         headlines=list(map(first_screen.headline, openings(boards, comparisons.pairs))),
         evaluation=evaluations_text(results),
-        warnings=[note for note in caveats if note.tone == "warning"],
+        warnings=list(dict.fromkeys(warnings)),
         sections={
             title: found for title, each in parts.items() if (found := list(explained(each)))
         },

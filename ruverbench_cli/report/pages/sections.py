@@ -15,9 +15,9 @@ from ruverbench_cli.analysis.trends import ChecklistTrend
 from ruverbench_cli.report import comparisons as compared
 from ruverbench_cli.report.agreement import confidence_blocks, people_blocks
 from ruverbench_cli.report.audit import audit_document
-from ruverbench_cli.report.document import Block, Note, Table, counted
+from ruverbench_cli.report.document import Block, Note, Table, counted, rule_text
 from ruverbench_cli.report.figures.canvas import Chart
-from ruverbench_cli.report.findings import rule_text, subject, unit
+from ruverbench_cli.report.findings import subject, unit
 from ruverbench_cli.report.history import history_document, points_of
 from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
 from ruverbench_cli.report.scores import board_tables, spend_table
@@ -167,7 +167,7 @@ def _rules_table(run: RunFindings, rules: Sequence[RuleRecord]) -> Table:
     }
     counts = {column: own for column, own in counts.items() if column in {broken, kept} or any(own)}
     rows = [
-        [rule_text(rule, _TEXT_CHARS), *(f"{own[at]:,}" for own in counts.values())]
+        [rule_text(rule.criterion, _TEXT_CHARS), *(f"{own[at]:,}" for own in counts.values())]
         for at, rule in enumerate(rules)
     ]
     return Table(
