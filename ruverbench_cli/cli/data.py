@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -57,4 +58,7 @@ def example(
             raise UsageError(f"{path}: already exists; choose another folder")
     for path, content in sorted(files.items()):
         write_file(path, content)
-        typer.echo(path)
+    step = (
+        f"cd {shlex.quote(str(folder))} && ruverbench judge --checklist starter --responses logs/"
+    )
+    typer.echo(f"Wrote {len(files)} files. Next: {step}")

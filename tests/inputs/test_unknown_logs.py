@@ -1,6 +1,7 @@
 """What we do not know is refused, and what was not graded counts against coverage."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -192,7 +193,8 @@ def test_inspects_missing_and_invalidated_samples_are_ungraded(
     log = {"version": 2, "status": "success", "eval": {"task": "t"}, "samples": samples} | header
     write("logs/eval.json", json.dumps(log))
     _, printed = judge_folder(cli, server, code=3 if ungraded else 0)
-    assert (len(server.requests), f"({ungraded + 1} case" in printed) == (1, True)
+    assert len(server.requests) == 1
+    assert re.search(rf"Data: .*\b{ungraded + 1} (log|attempt)", printed)
 
 
 @pytest.mark.parametrize("with_ids", [True, False])

@@ -62,7 +62,7 @@ def test_a_listed_price_is_shown_with_its_match_and_none_is_guessed(
 def test_cost_counts_cached_tokens_at_their_own_price(cli, server, tasks, priced):
     judged = cli("judge", *tasks, *server.flags, "--batch-size", 3)
     assert sum(line["cost"] for line in read_jsonl()) == pytest.approx(4 * CALL_COST)
-    assert "$0.0456" in judged.out
+    assert "$0.0456" in judged.err and "$0.0456" in cli("score", "--verbose").out
 
 
 def test_a_price_set_afterwards_still_applies(cli, server, tasks, priced):

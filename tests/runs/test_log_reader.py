@@ -35,7 +35,7 @@ def test_interleaved_runs_keep_their_lines_in_order():
 
 def test_a_long_leaderboard_lines_up(cli, tasks):
     read(*(line(0, f"judge-{number}") for number in range(201)))
-    rows = cli("score", "log.jsonl", *tasks).out.split("\n\n")[1].splitlines()[1:]
+    rows = cli("score", "log.jsonl", *tasks, "--verbose").out.split("\n\n")[1].splitlines()[1:]
     assert "judge-200" in rows[-1]
     assert len(set(map(len, rows))) == 1
 
