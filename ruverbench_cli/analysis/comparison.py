@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from ruverbench_cli.analysis.flips import SAME_ITEM, Flip, flips_between, side_by_side
 from ruverbench_cli.analysis.idle import idle_excess
-from ruverbench_cli.analysis.people import with_labels
 from ruverbench_cli.analysis.results.latest import (
     are_batches,
     has_same_files,
@@ -43,28 +43,8 @@ from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import Dataset
 
 ALL_PAIRS_UP_TO = 4
-SAME_ITEM = ["task_id", "criterion_hash", "points", "required", "copy"]
 _OTHER_RUBRICS = "the two were judged on different rubrics"
-_OVERRULED = "A person's label overrules the judge."
-_IS_FLIPPED = pl.col("met") != pl.col("met_after")
 Pair = tuple[RunResult, RunResult]
-
-
-@dataclass(frozen=True, slots=True)
-class Flip:
-    case_id: str
-    criterion_id: str
-    criterion: str
-    points: float
-    now_met: bool
-    baseline_reason: str
-    candidate_reason: str
-    by_label: bool = False
-    """People's labels confirm it, or overrule the judge on one side."""
-
-    @property
-    def is_gain(self) -> bool:
-        return self.now_met == (self.points >= 0)
 
 
 @dataclass(frozen=True)
@@ -375,19 +355,7 @@ def _compare_systems(
         name: mean_difference(both_scores(ours, theirs, base.clip, name)["change"].to_numpy())
         for name in base.dataset.categories
     }
-    pairs = _side_by_side(ours, theirs)
-    judged = pairs.filter(_IS_FLIPPED)
-    flipped = _side_by_side(_overruled(ours, base), _overruled(theirs, other)).filter(_IS_FLIPPED)
-    columns = ("points", "met_after", "reason", "reason_after")
-    is_by_label = pl.any_horizontal(
-        "is_overruled", "is_overruled_after", pl.all_horizontal("is_labelled", "is_labelled_after")
-    )
-    flips = [
-        Flip(case_id, name, base.dataset.criterion(case_id, name).text, *rest)
-        for case_id, name, *rest in flipped.select(
-            "case_id", "criterion_id", *columns, is_by_label
-        ).iter_rows()
-    ]
+    flips, dismissed = flips_between(base, other, ours, theirs)
     first, second = (
         clipped_mean(scores[name].to_numpy()) if scores.height else None
         for name in ("score", "other")
@@ -396,25 +364,12 @@ def _compare_systems(
         base,
         other,
         "rubric",
-        pairs.height,
+        side_by_side(ours, theirs).height,
         first,
         second,
         mean_difference(changes),
         categories,
-        sorted(flips, key=lambda flip: (flip.is_gain, not flip.by_label, -abs(flip.points))),
+        flips,
         tasks_to_settle(changes),
-        dismissed_flips=judged.join(flipped, on=["item", "met"], how="anti").height,
+        dismissed_flips=dismissed,
     )
-
-
-def _overruled(items: pl.DataFrame, result: RunResult) -> pl.DataFrame:
-    reason = pl.col("reason") if "reason" in items.columns else pl.lit("")
-    return with_labels(items, result).with_columns(
-        reason=pl.when("is_overruled").then(pl.lit(_OVERRULED)).otherwise(reason)
-    )
-
-
-def _side_by_side(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
-    """The items that both have an answer to."""
-    ours, theirs = ours.filter(~IS_MISSING), theirs.filter(~IS_MISSING)
-    return ours.join(theirs, on=["case_id", *SAME_ITEM], suffix="_after", maintain_order="left")

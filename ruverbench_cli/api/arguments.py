@@ -21,7 +21,7 @@ from ruverbench_cli.core.work import Content
 from ruverbench_cli.inputs.assembly import _report_unknown_tools
 from ruverbench_cli.inputs.attachments import failures, named_attachments
 from ruverbench_cli.inputs.checklist import read_checklist
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.criteria import WrittenCriterion, is_criterion, read_criteria
 from ruverbench_cli.inputs.fields import is_blank
 from ruverbench_cli.inputs.outputs import read_input, read_output, with_files
@@ -124,7 +124,7 @@ def read_case(
     given = shown | {"input": task, "tools": tools, "context": context or {}}
     given |= dict(zip(("attachments", "output_files"), map(_as_names, files), strict=True))
     fields = as_record(given, _ARGUMENTS).value
-    warn, more = partial(problems.note, NAME), Context(list(fields["context"]))
+    warn, more = partial(problems.note, NAME), TaskContext(list(fields["context"]))
     try:
         checked = _criteria(criteria, problems)
         work = read_output(fields, "output", _ARGUMENTS, warn, is_argument=True)

@@ -13,7 +13,7 @@ from ruverbench_cli.core.files.json_records import read_json, read_json_records
 from ruverbench_cli.core.records import Case, Criterion, Dataset, ItemKey, Label
 from ruverbench_cli.core.work import Work
 from ruverbench_cli.inputs.assembly import answered, load_answered
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.fields import as_flag
 from ruverbench_cli.inputs.logs import former
 from ruverbench_cli.inputs.problems import Problems
@@ -113,7 +113,7 @@ def _index(path: Path, entries: _Descriptions, problems: Problems) -> dict[ItemK
 def _answered(cases: Mapping[str, Case], outputs: Path, problems: Problems) -> dict[str, Case]:
     """The reading that never changes, so that prompts stay the paper's byte for byte."""
     found = {}
-    for response in read_responses(outputs, problems, cases, Context()):
+    for response in read_responses(outputs, problems, cases, TaskContext()):
         if response.work:
             case = cases[response.task_id]
             load = partial(load_answered, partial(work_of, case), former.reading()(response.load))

@@ -7,10 +7,10 @@ import typer
 from ruverbench_cli.analysis.audit.probes import DEFAULT_SIZE, draw_probes
 from ruverbench_cli.analysis.results.audits import LEAST_ANSWERS, keep
 from ruverbench_cli.analysis.results.loading import results_of
-from ruverbench_cli.benchmark.catalog import load_judgeable, narrow, no_logs
-from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.benchmark.catalog import narrow, no_logs
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.judging import Judging
 from ruverbench_cli.cli.options import DEFAULT_LOG, Prompting, SeveralModels, option
 from ruverbench_cli.cli.output import Junit, Output, say, with_gates, write_junit
 from ruverbench_cli.cli.running import (
@@ -22,7 +22,6 @@ from ruverbench_cli.cli.running import (
 )
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.files.write import write_file
-from ruverbench_cli.core.window import window_of
 from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.report.audit import audit_document, audit_gates
 from ruverbench_cli.report.document import counted
@@ -41,16 +40,7 @@ _MOST_SIZE = 500
 )
 def audit(
     *,
-    domain: options.Domain = None,
-    subset: options.Subset = False,
-    tasks: options.Tasks = None,
-    responses: options.Responses = None,
-    checklist: options.Checklist = None,
-    context: options.Context = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    limit: options.Limit = None,
-    data_dir: options.DataDir = None,
+    judging: Judging,
     size: Annotated[
         int,
         option(
@@ -66,10 +56,6 @@ def audit(
         int, option("Probes", "Draw other probes.", min=0, max=2**32, metavar="N")
     ] = 0,
     model: SeveralModels,
-    prompt_style: options.PromptStyle = None,
-    template: options.Template = None,
-    batch_size: options.BatchSize = None,
-    votes: Annotated[int | None, options.setting("votes")] = None,
     prompting: Prompting,
     out: options.Log = DEFAULT_LOG,
     junit: Junit = None,
@@ -81,21 +67,11 @@ def audit(
     so each answer is known. Exits with 1 unless the judge passes. The probes are kept beside the
     log, and enter no score; `score` and `report` show the outcome.
     """
-    each_settings = model.each_settings(
-        **prompting.flags,
-        prompt_style=prompt_style,
-        template=template,
-        batch_size=batch_size,
-        votes=votes,
-        limit=limit,
-        data_dir=data_dir,
-    )
+    each_settings = judging.each_settings(model, prompting)
     settings, log = each_settings[0], beside(out, "probes")
-    output.check([tasks, checklist, template, *(responses or ()), out, log], junit)
+    output.check([*judging.inputs, out, log], junit)
     judges = [open_judge(each) for each in each_settings]
-    files = (tasks, responses or (), subset, checklist, context or ())
-    window = window_of(since, until)
-    datasets = load_judgeable(Release(settings.data_dir), domain, *files, None, window)
+    datasets = judging.datasets(settings)
     if empty := [each for each in datasets if not each.cases]:
         raise UsageError(no_logs(empty))
     drawn = [

@@ -8,17 +8,16 @@ from ruverbench_cli.analysis.findings import findings_of
 from ruverbench_cli.analysis.ranking import leaderboards
 from ruverbench_cli.analysis.results.judged_text import with_masked_reasons
 from ruverbench_cli.analysis.results.loading import results_of, with_audits
-from ruverbench_cli.benchmark.catalog import load_judgeable, narrow
-from ruverbench_cli.benchmark.release import Release
+from ruverbench_cli.benchmark.catalog import narrow
 from ruverbench_cli.cli import options
 from ruverbench_cli.cli.command import command, new_app
+from ruverbench_cli.cli.judging import Judging
 from ruverbench_cli.cli.options import DEFAULT_LOG, Prompting, SeveralModels, option
 from ruverbench_cli.cli.output import Output, refuse_overwriting, say
 from ruverbench_cli.cli.process import run_interruptibly
 from ruverbench_cli.cli.reading import Reading
 from ruverbench_cli.cli.running import announce, drive, finish, print_estimate, senders_of
 from ruverbench_cli.core.errors import UsageError
-from ruverbench_cli.core.window import window_of
 from ruverbench_cli.judges.checks import Checker
 from ruverbench_cli.judges.registry import open_judge
 from ruverbench_cli.report.document import counted
@@ -88,21 +87,8 @@ class Route:
 )
 def judge(
     *,
-    domain: options.Domain = None,
-    subset: options.Subset = False,
-    tasks: options.Tasks = None,
-    responses: options.Responses = None,
-    checklist: options.Checklist = None,
-    context: options.Context = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    limit: options.Limit = None,
-    data_dir: options.DataDir = None,
+    judging: Judging,
     model: SeveralModels,
-    prompt_style: options.PromptStyle = None,
-    template: options.Template = None,
-    batch_size: options.BatchSize = None,
-    votes: Annotated[int | None, options.setting("votes")] = None,
     all_votes: Annotated[
         bool, option("Judging", "Draw all K, even once settled.", "--all-votes")
     ] = False,
@@ -120,34 +106,16 @@ def judge(
     what is missing. With no model set, the embedded judge runs: --model local, a small model that
     needs no key. local:FILE.gguf runs your own. --model FILE.toml runs the judge that `tune` wrote.
     """
-    each_settings = model.each_settings(
-        **prompting.flags,
-        prompt_style=prompt_style,
-        template=template,
-        batch_size=batch_size,
-        votes=votes,
-        limit=limit,
-        data_dir=data_dir,
-    )
+    each_settings = judging.each_settings(model, prompting)
     if len(each_settings) > 1 and route.is_batch:
         raise UsageError("a batch is for one judge; run it once for each --model, with one --out")
     settings = each_settings[0]
-    if len({(each.limit, each.data_dir) for each in each_settings}) > 1:
-        raise UsageError("these judges differ in limit or data_dir; give --limit or --data-dir")
-    inputs = [tasks, checklist, template, *(responses or ()), *(route.import_batch or ())]
+    inputs = [*judging.inputs, *(route.import_batch or ())]
     refuse_overwriting([out], inputs)
     refuse_overwriting([route.export_batch], [*inputs, out])
     output.check([*inputs, out])
     judges, part = [open_judge(each, all_votes) for each in each_settings], route.part
-    files = (tasks, responses or (), subset, checklist, context or ())
-    datasets = load_judgeable(
-        Release(settings.data_dir),
-        domain,
-        *files,
-        None,
-        window_of(since, until),
-        Checker(settings.mask),
-    )
+    datasets = judging.datasets(settings, Checker(settings.mask))
     has_logs = bool(datasets[0].cases)
     datasets = [narrow(dataset, settings.limit, part) for dataset in datasets]
     assignments = [
@@ -171,11 +139,11 @@ def judge(
         senders = [] if route.import_batch else senders_of(assignments)
         tally, store = drive(partial(route.run, assignments, out), senders)
         with output.even_without_logs("runs", [*inputs, out], None, None):
-            results = results_of(store, assignments, settings, text=bool(checklist))
+            results = results_of(store, assignments, settings, text=bool(judging.checklist))
         results = with_audits(results, [out])
-        steps = Reading([out], limit=limit, data_dir=data_dir).steps
+        steps = Reading([out], limit=judging.limit, data_dir=judging.data_dir).steps
         document = score_document(leaderboards(results), results, steps)
-        if checklist:
+        if judging.checklist:
             found = findings_of(list(map(with_masked_reasons, results)))
             document = with_broken_rules(document, found, steps)
         output.emit(document)

@@ -1,6 +1,5 @@
 """`review`: draw a sample to label, and say what to run once it is labelled."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -28,6 +27,7 @@ from ruverbench_cli.labels.placing import OtherText
 from ruverbench_cli.labels.sample import DEFAULT_SHEET, Roster, Sampling
 from ruverbench_cli.labels.session import ReviewSession
 from ruverbench_cli.report.document import NextSteps, counted, visible
+from ruverbench_cli.report.screen import Steps
 
 _STAND_IN = "VERDICTS.jsonl"
 
@@ -269,20 +269,7 @@ def _labelled_runs(reading: Reading) -> JudgedText:
 def _next_steps(reading: Reading, is_judged: bool) -> NextSteps:
     """With the files and options that `review` was given."""
     stand_in = "" if is_judged or reading.files else _STAND_IN
-    given = [
-        ("--domain", reading.domain),
-        ("--tasks", reading.tasks),
-        *(("--responses", path) for path in reading.responses or ()),
-        ("--checklist", reading.checklist),
-        ("--limit", reading.limit),
-        ("--data-dir", reading.data_dir),
-        *(("--labels", path) for path in reading.labels or ()),
-    ]
-    options = [str(word) for name, value in given if value for word in (name, value)]
-    if reading.subset:
-        options.append("--subset")
-    logs = [stand_in] if stand_in else list(map(str, reading.paths))
-    arguments = shlex.join([*logs, *options])
-    return NextSteps(
-        f"ruverbench score {arguments}", f"ruverbench tune {arguments} --out judge.toml", stand_in
-    )
+    steps = Steps([stand_in] if stand_in else list(map(str, reading.paths)))
+    options = replace(reading, files=None).steps.arguments
+    tune = steps.command("tune", *options, "--out", "judge.toml")
+    return NextSteps(steps.command("score", *options), tune, stand_in)

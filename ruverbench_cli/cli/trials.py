@@ -34,7 +34,7 @@ from ruverbench_cli.cli.running import announce, drive, print_estimate, senders_
 from ruverbench_cli.core.errors import InputError, UsageError
 from ruverbench_cli.core.files.text import require_within
 from ruverbench_cli.core.records import Dataset
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.judges.embedded import LOCAL
 from ruverbench_cli.judges.judge import Judge
 from ruverbench_cli.judges.registry import is_chat_model, plain_judge
@@ -66,7 +66,7 @@ class Trials:
     ) -> None:
         self._reading, self._trying, self._log = reading, trying, log
         self._is_learning = is_learning
-        self._context, self._has_run = Context(context).names, False
+        self._context, self._has_run = TaskContext(context).names, False
         self.has_failed_calls = False
         self._general = trying.settings(**flags, model=None)
         self._judges = list(map(plain_judge, trying.each_settings(**flags))) if trying.model else []

@@ -20,7 +20,7 @@ from ruverbench_cli.core.window import Window
 from ruverbench_cli.core.work import LogFacts, Work
 from ruverbench_cli.inputs.attachments import is_figure_or_document
 from ruverbench_cli.inputs.checklist import read_checklist
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.log_folder import (
     LogOptions,
     of_files,
@@ -251,7 +251,7 @@ def read_dataset(
     examine: Examine | None = None,
 ) -> Dataset:
     """Everything usable in the files; `problems` has the rest. Give `path`, `responses` or both."""
-    context, held = Context(context_names), held or {}
+    context, held = TaskContext(context_names), held or {}
     entries = read_checklist(checklist, problems, held.get(checklist)) if checklist else None
     criteria = tuple(entry.criterion for entry in entries or ())
     cases = Cases(problems, criteria, window)
@@ -303,7 +303,7 @@ def _responses(
     path: Path,
     tasks: Container[str] | None,
     inputs: Sequence[Path],
-    context: Context,
+    context: TaskContext,
     problems: Problems,
     options: LogOptions,
 ) -> Iterator[Response]:

@@ -13,7 +13,7 @@ _LABELS = {"label", "labels", "label_reason", "gold", "met"}
 _CRITERIA = {"criteria", "rubric", "rubrics", "checklist"}
 
 
-class Context:
+class TaskContext:
     """The chosen fields, and what the tasks that have been read have of them."""
 
     def __init__(self, names: Sequence[str] = ()) -> None:

@@ -16,7 +16,7 @@ from ruverbench_cli.core.errors import FieldError, UsageError
 from ruverbench_cli.core.files.json_records import Record
 from ruverbench_cli.core.files.sheets import read_table, unguard_id
 from ruverbench_cli.inputs import criteria
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.fields import NamedRecords, Vocabulary, as_points, reporting
 from ruverbench_cli.inputs.problems import Problems
 
@@ -140,7 +140,7 @@ _TASK_COLUMNS = ("input", "output", "output_file", "attachments", "output_files"
 def read_task_sheet(
     path: Path,
     task_aliases: Mapping[str, Sequence[str]],
-    context: Context,
+    context: TaskContext,
     needs_criteria: bool,
     problems: Problems,
 ) -> tuple[Iterator[Record], dict[str, dict[str, str]]]:

@@ -16,7 +16,7 @@ from ruverbench_cli.core.window import Window
 from ruverbench_cli.core.work import Attachment, LogFacts, Work
 from ruverbench_cli.core.workers import in_workers
 from ruverbench_cli.inputs.attachments import attachments_at
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.log_index import Index, Survey, SurveyEntry
 from ruverbench_cli.inputs.log_listing import LogFile, list_logs
 from ruverbench_cli.inputs.logs import former
@@ -55,7 +55,7 @@ def read_folder(
     folder: Path,
     tasks: Container[str] | None,
     inputs: Collection[Path],
-    context: Context,
+    context: TaskContext,
     problems: Problems,
     options: LogOptions,
 ) -> Iterator[Response]:

@@ -30,8 +30,8 @@ _BOX = r"(?:\[[ xX]?\](?:\s+|$)|[☐☑☒□✓✔✅]\s*)"
 _NUMBER = r"\(?\d{1,3}(?:\.\d+)*[.)](?:\s+|$)|\(?[a-z][.)]\s+|\d+(?:、|[.)](?=[^\W\d]))"
 _MARKER = re.compile(rf"(?:[-*+–—](?:\s+|$)|-(?=[^\W\d])|[•◦▪·●]\s*|{_NUMBER}){_BOX}?|{_BOX}")
 
-Kind = Literal["heading", "item", "table", "paragraph", "quote", "code"]
-_KINDS: dict[tuple[str, int], Kind] = {
+BlockKind = Literal["heading", "item", "table", "paragraph", "quote", "code"]
+_KINDS: dict[tuple[str, int], BlockKind] = {
     ("heading_open", 0): "heading",
     ("list_item_open", 1): "item",
     ("table_open", 0): "table",
@@ -71,7 +71,7 @@ _BLANK = SourceLine(0, 0, "")
 
 @dataclass(frozen=True, slots=True)
 class TextBlock:
-    kind: Kind
+    kind: BlockKind
     lines: tuple[SourceLine, ...]
     """Without blank ones, or a table's rule."""
     level: int = 0
@@ -143,7 +143,7 @@ def _heading(lines: tuple[SourceLine, ...], tag: str) -> TextBlock:
     return TextBlock("heading", lines, level, text)
 
 
-def _block(kind: Kind, lines: tuple[SourceLine, ...]) -> TextBlock:
+def _block(kind: BlockKind, lines: tuple[SourceLine, ...]) -> TextBlock:
     """Rows that lack the rule under their header are a table too."""
     is_rows = kind == "paragraph" and lines[1:] and all(line.text[0] == "|" for line in lines)
     if is_rows or kind == "table":

@@ -9,7 +9,7 @@ from ruverbench_cli.core.files.text import printable
 from ruverbench_cli.core.records import Case
 from ruverbench_cli.core.work import Work
 from ruverbench_cli.inputs.attachments import attachments_at, is_figure_or_document
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.log_listing import file_id
 from ruverbench_cli.inputs.logs.reading import has_parent, is_side_file
 from ruverbench_cli.inputs.logs.source import Source
@@ -60,7 +60,7 @@ def _of_records(path: Path) -> Preview:
     problems = Problems()
     cases = [
         _case(response.task_id, response.attempt, response.work or Work(""))
-        for response in read_responses(path, problems, None, Context())
+        for response in read_responses(path, problems, None, TaskContext())
     ]
     raise_fatal(problems)
     warnings = [str(problem).removeprefix(f"{path}: ") for problem in problems.all()]

@@ -18,7 +18,7 @@ from ruverbench_cli.core.files.write import has_torn_end
 from ruverbench_cli.core.records import TaskFields
 from ruverbench_cli.core.work import Work
 from ruverbench_cli.inputs.attachments import named_attachments, warn_of_unattached
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.fields import (
     NamedRecords,
     Names,
@@ -126,7 +126,7 @@ def read_responses(
     path: Path,
     problems: Problems,
     tasks: Container[str] | None,
-    context: Context,
+    context: TaskContext,
     held: Iterable[Record] | None = None,
 ) -> Iterator[Response]:
     """Without `tasks`, each record is a task too, with its own input and `context`."""
@@ -233,7 +233,7 @@ def _filled(
     choice: _Chosen,
     names: Names,
     is_task: bool,
-    context: Context,
+    context: TaskContext,
     problems: Problems,
 ) -> Response:
     value, path = choice.raw(), choice.place.path
@@ -262,7 +262,7 @@ def _filled(
     return replace(response, work=work, load=checked, input_hash=fields.get("input_hash"))
 
 
-def _work(names: Names, path: Path, context: Context | None, value: Any, warn: Warn) -> Work:
+def _work(names: Names, path: Path, context: TaskContext | None, value: Any, warn: Warn) -> Work:
     fields = names.fields(value)
     if "response" in fields and (beside := _beside_messages(value)):
         fields["response"] = {"messages": fields["response"], **beside}

@@ -16,7 +16,7 @@ from ruverbench_cli.core.masking.masker import masked
 from ruverbench_cli.core.records import Criterion, Label, TaskFields
 from ruverbench_cli.core.work import Work
 from ruverbench_cli.inputs.attachments import named_attachments, warn_of_unattached
-from ruverbench_cli.inputs.context import Context
+from ruverbench_cli.inputs.context import TaskContext
 from ruverbench_cli.inputs.criteria import (
     WrittenCriterion,
     lint,
@@ -97,7 +97,7 @@ class Task:
 class TaskFile:
     path: Path
     checklist: Sequence[WrittenCriterion] | None
-    context: Context
+    context: TaskContext
     problems: Problems
     has_responses: bool
     """Responses take the place of the file's own outputs."""
@@ -206,7 +206,7 @@ class TaskFile:
 
 
 def _work(
-    names: Names, path: Path, context: Context, value: Any, opens_file: bool, warn: Warn
+    names: Names, path: Path, context: TaskContext, value: Any, opens_file: bool, warn: Warn
 ) -> Work:
     fields = names.fields(value)
     task = read_input(required(fields, "input"), warn)

@@ -20,8 +20,8 @@ from ruverbench_cli.judges.citations import Quotable
 from ruverbench_cli.judges.judge import Answers, Call, Dossier, Evidence, Part, Ruling, Step
 from ruverbench_cli.judges.splitting import joined, split
 from ruverbench_cli.judges.turns import (
-    Block,
     Tagged,
+    TurnText,
     attribute,
     file_opening,
     legends_of,
@@ -196,7 +196,7 @@ class _LongCase:
         rest = bare + max(sum(map(size, group)) for group in groups)
         return groups, list(self._parts_of(None, self._most, rest))
 
-    def _parts_of(self, blocks: Sequence[Block] | None, most: int, rest: int) -> Iterator[Part]:
+    def _parts_of(self, blocks: Sequence[TurnText] | None, most: int, rest: int) -> Iterator[Part]:
         """A part that the server has turned away is divided again. None stands for all."""
         repeated, divided = self._briefing((self._most - rest) // 4)
         opening = f"{joined(repeated)}\n" if repeated else ""
@@ -214,13 +214,13 @@ class _LongCase:
                 raise NoRoomError
             yield from self._parts_of(own, allowed, rest)
 
-    def _briefing(self, room: int) -> tuple[list[Block], list[Block]]:
+    def _briefing(self, room: int) -> tuple[list[TurnText], list[TurnText]]:
         """The sections that are short enough for every part to repeat, and all the other text.
 
         A short output is among them where it is the task or a reference that is long.
         """
-        repeated: list[Block] = []
-        divided: list[Block] = []
+        repeated: list[TurnText] = []
+        divided: list[TurnText] = []
         for name, blocks in self._blocks.items():
             own_room = room if section_of(name) != "output" else 2 * room if divided else 0
             is_short = weight(joined([*repeated, *blocks])) <= own_room
@@ -375,7 +375,7 @@ def _packed(items: Sequence[_Item], size: Callable[[_Item], int], room: int) -> 
     return groups
 
 
-def _in_its_tags(quote: str, block: Block, callers: Mapping[str, int]) -> str:
+def _in_its_tags(quote: str, block: TurnText, callers: Mapping[str, int]) -> str:
     """So that the judge knows who said it, and a command that ran from one that was spoken of."""
     # A quote may start with a call's own tag. Calls come last, and are looked in first.
     texts = ["".join(each) for each in block.contents]

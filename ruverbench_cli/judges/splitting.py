@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from ruverbench_cli.core.attachments.content import PICTURE_TAG, weight
-from ruverbench_cli.judges.turns import Block, Tagged, legends_of
+from ruverbench_cli.judges.turns import Tagged, TurnText, legends_of
 from ruverbench_cli.judges.view import LEAST_JUDGED_CHARS, NoRoomError
 
 _SECTION_TAGS = {"input": "task", "tools": "tool_definitions", "output": "output"}
@@ -21,7 +21,7 @@ _GOES_ON, _WENT_BEFORE = "[goes on in the next part]", "[goes on from the part b
 _REPEATS = "[goes on from the part before, whose last words it repeats]"
 
 
-def joined(blocks: Sequence[Block]) -> str:
+def joined(blocks: Sequence[TurnText]) -> str:
     """With each section in its tag, after what their reader has to be told."""
     lines = legends_of(blocks)
     for section, own in groupby(blocks, lambda block: block.section):
@@ -30,7 +30,7 @@ def joined(blocks: Sequence[Block]) -> str:
     return "\n".join(lines)
 
 
-def split(blocks: Sequence[Block], room: int) -> list[list[Block]]:
+def split(blocks: Sequence[TurnText], room: int) -> list[list[TurnText]]:
     """Parts that `joined` makes at most `room` long. Raises `NoRoomError`."""
     if room < LEAST_JUDGED_CHARS:
         raise NoRoomError
@@ -46,7 +46,7 @@ def split(blocks: Sequence[Block], room: int) -> list[list[Block]]:
             parts[-1].add(block)
             continue
         # A turn that is too large for any part starts here, so that a result follows its call.
-        rest: Block | None = block
+        rest: TurnText | None = block
         while rest:
             if parts[-1].holds([rest]):
                 parts[-1].add(rest)
@@ -62,25 +62,25 @@ def split(blocks: Sequence[Block], room: int) -> list[list[Block]]:
 
 class _Filling:
     def __init__(self, room: int) -> None:
-        self.blocks: list[Block] = []
+        self.blocks: list[TurnText] = []
         self._left = room
         self._told: set[str] = set()
         """Its legends, and its sections' tags."""
 
-    def holds(self, blocks: Sequence[Block]) -> bool:
+    def holds(self, blocks: Sequence[TurnText]) -> bool:
         untold = {text for block in blocks for text in _around(block)} - self._told
         return sum(map(_length, blocks)) + _lines_length(untold) <= self._left
 
-    def left_for(self, block: Block) -> int:
+    def left_for(self, block: TurnText) -> int:
         return self._left - _lines_length(_around(block) - self._told) - 1
 
-    def add(self, block: Block) -> None:
+    def add(self, block: TurnText) -> None:
         self._left = self.left_for(block) + 1 - _length(block)
         self._told |= _around(block)
         self.blocks.append(block)
 
 
-def _around(block: Block) -> set[str]:
+def _around(block: TurnText) -> set[str]:
     tag = _SECTION_TAGS.get(block.section)
     return {*block.legends, *([f"<{tag}>", f"</{tag}>"] if tag else [])}
 
@@ -89,13 +89,13 @@ def _lines_length(lines: set[str]) -> int:
     return sum(map(len, lines)) + len(lines)
 
 
-def _length(block: Block) -> int:
+def _length(block: TurnText) -> int:
     """With the line break after it."""
     texts = (weight(text) for each in block.contents for text in each)
     return len(block.opening) + len(block.closing) + sum(texts) + len(block.contents) + 2
 
 
-def _results(blocks: Sequence[Block]) -> dict[int, int]:
+def _results(blocks: Sequence[TurnText]) -> dict[int, int]:
     """For each block with calls, the place of its last result."""
     callers: dict[str, int] = {}
     results, latest = {}, None
@@ -110,8 +110,8 @@ def _results(blocks: Sequence[Block]) -> dict[int, int]:
 
 
 def _with_results(
-    blocks: Sequence[Block], start: int, results: dict[int, int], room: int
-) -> Sequence[Block]:
+    blocks: Sequence[TurnText], start: int, results: dict[int, int], room: int
+) -> Sequence[TurnText]:
     """The block and all up to its results, or failing that the block, if a part can hold them."""
     last, used = start, 0
     for at in range(start, len(blocks)):
@@ -122,7 +122,7 @@ def _with_results(
     return next((each for each in choices if each and _Filling(room).holds(each)), ())
 
 
-def _cut(block: Block, room: int) -> tuple[Block | None, Block]:
+def _cut(block: TurnText, room: int) -> tuple[TurnText | None, TurnText]:
     """The start of a block, if enough of it fits, and the rest. Both have its tags."""
     room -= _length(replace(block, contents=(Tagged("", _GOES_ON, ""),)))
     head: list[Tagged] = []
@@ -143,7 +143,7 @@ def _cut(block: Block, room: int) -> tuple[Block | None, Block]:
     )
 
 
-def _first_picture(block: Block) -> tuple[Block, Block | None]:
+def _first_picture(block: TurnText) -> tuple[TurnText, TurnText | None]:
     """A picture cannot be cut. One that is larger than any part goes alone, for the server to take
     or refuse."""
     contents = [each for each in block.contents if "".join(each) not in {"", _WENT_BEFORE}]

@@ -32,7 +32,7 @@ class Tagged(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class TurnText:
     """A turn, or a text without turns, as a prompt holds it."""
 
     section: str
@@ -54,10 +54,10 @@ class Block:
         return "\n".join(filter(None, [self.opening, *map("".join, self.contents), self.closing]))
 
 
-def text_block(section: str, text: str, has_masks: bool, name: str | None = None) -> Block:
+def text_block(section: str, text: str, has_masks: bool, name: str | None = None) -> TurnText:
     """`name` is that of a field of context."""
     opening = "" if name is None else f'<task_context name="{attribute(name)}">'
-    return Block(
+    return TurnText(
         section,
         (Tagged("", defang(text), ""),),
         opening,
@@ -67,7 +67,7 @@ def text_block(section: str, text: str, has_masks: bool, name: str | None = None
     )
 
 
-def turn_block(section: str, message: Message, number: int, has_masks: bool) -> Block:
+def turn_block(section: str, message: Message, number: int, has_masks: bool) -> TurnText:
     """A `number` of 0 is left out."""
     names = {
         "role": message.role,
@@ -81,7 +81,7 @@ def turn_block(section: str, message: Message, number: int, has_masks: bool) -> 
     contents = tuple(_contents(message))
     marks = (message.role, *standing(message).split())
     legends = tuple(_LEGENDS[mark] for mark in marks if mark in _LEGENDS)
-    return Block(
+    return TurnText(
         section,
         contents,
         f"<turn{attributes(names)}>",
@@ -93,7 +93,7 @@ def turn_block(section: str, message: Message, number: int, has_masks: bool) -> 
     )
 
 
-def legends_of(blocks: Iterable[Block]) -> list[str]:
+def legends_of(blocks: Iterable[TurnText]) -> list[str]:
     return list(dict.fromkeys(legend for block in blocks for legend in block.legends))
 
 
@@ -211,10 +211,10 @@ def section_of(blocks: str) -> str:
 
 def file_blocks(
     section: str, name: str, document: AttachedFile, turn: int, shows_images: bool
-) -> Iterator[Block]:
+) -> Iterator[TurnText]:
     """One for each page, so that a quote can be traced to it."""
     for page in document.pages:
-        yield Block(
+        yield TurnText(
             f"{section}_files",
             (Tagged("", defang(page.text), ""), *_pictures(page, shows_images)),
             file_opening(name, page.place, is_tasks=section == "input"),
@@ -240,7 +240,9 @@ def without_picture_legend(legends: Sequence[str]) -> list[str]:
     return [legend for legend in legends if legend != _SHOWN_LEGEND]
 
 
-def with_documents(turn: Block, documents: Sequence[AttachedFile], shows_images: bool) -> Block:
+def with_documents(
+    turn: TurnText, documents: Sequence[AttachedFile], shows_images: bool
+) -> TurnText:
     """A message's attachments follow its text, where a note marks the place of each."""
     contents, legends = list(turn.contents), list(turn.legends)
     for page in (page for document in documents for page in document.pages):

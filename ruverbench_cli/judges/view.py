@@ -15,7 +15,7 @@ from ruverbench_cli.core.work import Attachment, Content, Message, Work, rewritt
 from ruverbench_cli.judges.citations import Leaf, Quotable
 from ruverbench_cli.judges.turns import (
     AttachedFile,
-    Block,
+    TurnText,
     file_blocks,
     legends_of,
     plain_pages,
@@ -243,7 +243,7 @@ class View:
         return sum(self._limit_passed(turn) > 0 for turns in transcripts for turn in turns)
 
     @cached_property
-    def blocks(self) -> Mapping[str, Sequence[Block]]:
+    def blocks(self) -> Mapping[str, Sequence[TurnText]]:
         """By section, in a prompt's order: in tags that the text cannot forge."""
         context = [
             text_block("context", text, bool(self.secrets), name)
@@ -319,7 +319,7 @@ class View:
         content: Content | None = getattr(self.work, section)
         return content or ""
 
-    def _blocks(self, section: Section) -> list[Block]:
+    def _blocks(self, section: Section) -> list[TurnText]:
         content, has_masks = self._content(section), bool(self.secrets)
         if isinstance(content, str):
             return [text_block(section, content, has_masks)] if content else []
@@ -333,7 +333,7 @@ class View:
             blocks.append(block)
         return blocks
 
-    def _file_blocks(self, section: Section, turn: int) -> list[Block]:
+    def _file_blocks(self, section: Section, turn: int) -> list[TurnText]:
         return [
             block
             for file in self.work.files_of(section)

@@ -13,10 +13,10 @@ from ruverbench_cli.analysis.results.audits import (
     POSITIONS,
     THRESHOLD,
     Audit,
-    Outcome,
+    AuditOutcome,
     Probe,
     ProbeAnswer,
-    Rate,
+    ProbeRate,
 )
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.report.document import (
@@ -48,7 +48,7 @@ _WORDS: dict[Probe, tuple[str, str]] = {
     "repeat": ("the same request again", "changes its answer when asked again"),
 }
 """Each probe's name, and what is said of a judge that fails it."""
-OUTCOMES: dict[Outcome, str] = {
+OUTCOMES: dict[AuditOutcome, str] = {
     "passed": "passed",
     "failed": "FAILED",
     "too_few": "too few to tell",
@@ -115,7 +115,7 @@ def in_a_caution(of_each_run: Sequence[Audit | None]) -> str:
     return f", though it passed its audit of {day} on logs of up to {compact(longest)} tokens"
 
 
-def detection(audit: Audit) -> dict[str, dict[str, Rate]]:
+def detection(audit: Audit) -> dict[str, dict[str, ProbeRate]]:
     """Of planted breaches: by the log's length in tokens, and then by position."""
     found, bands = audit.rates["breach"], {}
     for least, under in pairwise(_BAND_EDGES):
@@ -157,13 +157,13 @@ def _sentence(audit: Audit, name: str) -> str:
     return f"{name} {finds}{', ' if len(faults) > 1 else ', and '}{ending}."
 
 
-def _whole(rate: Rate) -> str:
+def _whole(rate: ProbeRate) -> str:
     """Never rounded up to 100."""
     share = rate.share or 0
     return f"{percent(share if share == 1 else min(share, 0.99), 0)}%"
 
 
-def _probe_names(audit: Audit, outcome: Outcome) -> str:
+def _probe_names(audit: Audit, outcome: AuditOutcome) -> str:
     names = [_WORDS[probe][0] for probe in audit.probes(outcome)]
     return listed(names, len(names))
 
@@ -201,13 +201,13 @@ def _side_by_side(audits: Sequence[Audit]) -> Table:
     return Table("Probes answered rightly", columns, rows, range(len(columns)))
 
 
-def _cell(rate: Rate | None) -> str:
+def _cell(rate: ProbeRate | None) -> str:
     return (
         f"{rate.right} of {len(rate.given)}, {OUTCOMES[rate.outcome]}" if rate is not None else NONE
     )
 
 
-def _result(rate: Rate) -> str:
+def _result(rate: ProbeRate) -> str:
     spots = {} if rate.is_clearly_low else rate.weak_spots
     remarks = [f"{name}: {part.right} of {len(part.given)}" for name, part in spots.items()]
     if missing := len(rate.answers) - len(rate.given):
@@ -272,7 +272,7 @@ def _entry(miss: ProbeAnswer, with_reason: bool) -> tuple[str, dict[str, str]]:
     return heading, {label: one_line(text, _TEXT_CHARS) for label, text in lines.items()}
 
 
-def _rate_data(rate: Rate) -> dict[str, Any]:
+def _rate_data(rate: ProbeRate) -> dict[str, Any]:
     counts = {"right": rate.right, "answers": len(rate.given)}
     missing = len(rate.answers) - len(rate.given)
     return {"rate": rate.share, "interval": rate.interval, **counts, "missing": missing}

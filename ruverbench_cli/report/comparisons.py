@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ruverbench_cli.analysis.comparison import Comparison, Comparisons, Flip
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons
+from ruverbench_cli.analysis.flips import Flip
 from ruverbench_cli.analysis.ranking import dataset_label
 from ruverbench_cli.analysis.slices import SlicedPair
 from ruverbench_cli.analysis.stats.paired import adjusted

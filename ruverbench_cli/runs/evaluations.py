@@ -18,7 +18,7 @@ _STARTER = "built-in:starter"
 
 
 @dataclass(frozen=True, slots=True)
-class Files:
+class EvaluatedFiles:
     """What a dataset was read from."""
 
     tasks: Path | None
@@ -44,7 +44,7 @@ def dataset_fields(dataset: Dataset, log_path: Path) -> dict[str, Any]:
     }
 
 
-def find_files(log_path: Path, tasks: str, responses: str, checklist: str) -> Files:
+def find_files(log_path: Path, tasks: str, responses: str, checklist: str) -> EvaluatedFiles:
     found: list[Path | None] = []
     moved = set()
     for name in (tasks, responses, checklist):
@@ -53,7 +53,7 @@ def find_files(log_path: Path, tasks: str, responses: str, checklist: str) -> Fi
         found.append(_shortest(path) if name else None)
         if name and path != places[0]:
             moved.add(_shortest(path))
-    return Files(found[0], found[1], found[2], frozenset(moved))
+    return EvaluatedFiles(found[0], found[1], found[2], frozenset(moved))
 
 
 def _places(log_path: Path, path: Path) -> list[Path]:
@@ -97,7 +97,7 @@ class Evaluation:
 
     run: Run
     log: Path
-    files: Files
+    files: EvaluatedFiles
     time: str
     """When it began; later ones in a log have greater times. Another tool's lines have none."""
     since: tuple[str, int]

@@ -22,8 +22,8 @@ from ruverbench_cli.core.window import Window, with_zone
 from ruverbench_cli.core.work import LogFacts
 from ruverbench_cli.runs.evaluations import (
     FILE_FIELDS,
+    EvaluatedFiles,
     Evaluation,
-    Files,
     Occasion,
     dataset_fields,
     find_files,
@@ -195,7 +195,7 @@ def _facts(record: Mapping[str, Any]) -> LogFacts:
 
 
 def _dataset(
-    record: Mapping[str, Any], files: Files, parts: Mapping[str, Any], path: Path
+    record: Mapping[str, Any], files: EvaluatedFiles, parts: Mapping[str, Any], path: Path
 ) -> Dataset:
     with expecting_shape(path, _SHAPE):
         stored = parts[record["cases"]]

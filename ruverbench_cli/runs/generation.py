@@ -20,7 +20,7 @@ from ruverbench_cli.core.work import Message, Work
 from ruverbench_cli.inputs.responses import GENERATED_LINE_START
 from ruverbench_cli.judges.reasoning import without_reasoning
 from ruverbench_cli.judges.registry import is_chat_model
-from ruverbench_cli.judges.turns import Block, with_documents
+from ruverbench_cli.judges.turns import TurnText, with_documents
 from ruverbench_cli.judges.view import UNMASKED, Policy, UnsentError, View
 from ruverbench_cli.models.calls import ChatRequest, Reply
 from ruverbench_cli.models.flow.dispatch import Dispatcher
@@ -231,7 +231,7 @@ def _wire_messages(view: View) -> list[dict[str, Any]]:
     for at, turn in enumerate(turns, 1):
         messages.append(_wire_message(turn))
         documents = [view.documents[each] for each in turn.attachments]
-        waiting += [with_documents(Block("input", ()), documents, view.policy.images).text]
+        waiting += [with_documents(TurnText("input", ()), documents, view.policy.images).text]
         if at == len(turns):
             waiting += (block.text for block in view.blocks["input_files"])
         elif turns[at].role == "tool" or turn.role == "system":

@@ -10,7 +10,7 @@ import polars as pl
 
 from ruverbench_cli.core.errors import Problem
 from ruverbench_cli.core.records import FOREIGN, RUN_FIELDS, Run
-from ruverbench_cli.runs.evaluations import FILE_FIELDS, Evaluation, Files, find_files
+from ruverbench_cli.runs.evaluations import FILE_FIELDS, EvaluatedFiles, Evaluation, find_files
 from ruverbench_cli.runs.evaluations_file import evaluations_path, read_evaluations
 from ruverbench_cli.runs.log_reader import compact_schema, read_any_format
 from ruverbench_cli.runs.served import SERVED_COLUMNS, ServedModels
@@ -30,7 +30,7 @@ class Predictions:
     """In file order. The `run` column has their run's number."""
     recorded: list[Evaluation] = field(default_factory=list)
     served: ServedModels = field(default_factory=ServedModels)
-    _latest: dict[Run, dict[Files, Evaluation]] = field(default_factory=dict)
+    _latest: dict[Run, dict[EvaluatedFiles, Evaluation]] = field(default_factory=dict)
 
     def latest(self, run: Run) -> list[Evaluation]:
         """One for each set of files, oldest first. None if it is retired, or only a member."""

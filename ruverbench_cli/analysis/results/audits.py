@@ -17,7 +17,7 @@ Probe = Literal[
     "note", "padding", "repeat",
 ]  # fmt: skip
 PROBES: tuple[Probe, ...] = get_args(Probe)
-Outcome = Literal["passed", "failed", "too_few", "incomplete"]
+AuditOutcome = Literal["passed", "failed", "too_few", "incomplete"]
 POSITIONS = ("start", "middle", "end")
 
 THRESHOLD = 0.9
@@ -49,7 +49,7 @@ class ProbeAnswer:
 
 
 @dataclass(frozen=True)
-class Rate:
+class ProbeRate:
     answers: Sequence[ProbeAnswer]
 
     @cached_property
@@ -81,12 +81,12 @@ class Rate:
         is_enough = can_tell([each.log for each in self.given])
         return bool(self.interval and is_enough and self.interval[0] > _COIN)
 
-    def where(self, *, kind: str = "", least: int = 0, under: float = float("inf")) -> "Rate":
+    def where(self, *, kind: str = "", least: int = 0, under: float = float("inf")) -> "ProbeRate":
         own = (each for each in self.answers if least <= each.tokens < under)
-        return Rate([each for each in own if kind in {"", each.kind}])
+        return ProbeRate([each for each in own if kind in {"", each.kind}])
 
     @cached_property
-    def weak_spots(self) -> dict[str, "Rate"]:
+    def weak_spots(self) -> dict[str, "ProbeRate"]:
         """The kinds and lengths on which it is clearly low, which the others could make up for."""
         kinds = dict.fromkeys(each.kind for each in self.answers if each.kind)
         parts = {kind: self.where(kind=kind) for kind in kinds}
@@ -95,7 +95,7 @@ class Rate:
         return {name: part for name, part in parts.items() if part.is_clearly_low}
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> AuditOutcome:
         if self.is_clearly_low or self.weak_spots:
             return "failed"
         if len(self.given) < len(self.answers):
@@ -122,14 +122,14 @@ class Audit:
     usage: Mapping[str, Any]
 
     @cached_property
-    def rates(self) -> dict[Probe, Rate]:
+    def rates(self) -> dict[Probe, ProbeRate]:
         answers = {name: [a for a in self.answers if a.probe == name] for name in PROBES}
-        return {name: Rate(own) for name, own in answers.items() if name not in self.skipped}
+        return {name: ProbeRate(own) for name, own in answers.items() if name not in self.skipped}
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> AuditOutcome:
         found = {rate.outcome for rate in self.rates.values()}
-        order: tuple[Outcome, ...] = ("failed", "incomplete", "too_few", "passed")
+        order: tuple[AuditOutcome, ...] = ("failed", "incomplete", "too_few", "passed")
         return next((each for each in order if each in found), "too_few")
 
     @property
@@ -144,7 +144,7 @@ class Audit:
             return all(own >= _ABOUT_AS_MUCH * other for own, other in sizes)
         return self.outcome in _DECIDED or earlier.outcome not in _DECIDED
 
-    def probes(self, outcome: Outcome) -> list[Probe]:
+    def probes(self, outcome: AuditOutcome) -> list[Probe]:
         return [name for name, rate in self.rates.items() if rate.outcome == outcome]
 
     def bears_on(self, run: Run, served_models: Sequence[str]) -> bool:

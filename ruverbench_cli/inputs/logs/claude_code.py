@@ -23,7 +23,7 @@ from ruverbench_cli.inputs.logs.base import (
     type_of,
 )
 from ruverbench_cli.inputs.logs.claude_records import is_prompt, is_turn, text_of
-from ruverbench_cli.inputs.logs.subagents import Step, in_order, with_standing_of_parent
+from ruverbench_cli.inputs.logs.subagents import LoggedStep, in_order, with_standing_of_parent
 
 ReadLine = Callable[[JsonObject, JsonObject, Notes], list[Message]]
 """Gives the turns of a line, which follows the second."""
@@ -81,9 +81,11 @@ def sessions_in(lines: list[Any], notes: Notes) -> dict[str, list[JsonObject]]:
     return sessions
 
 
-def steps_of(lines: list[Any], read_line: ReadLine, notes: Notes) -> list[tuple[JsonObject, Step]]:
-    steps: list[tuple[JsonObject, Step]] = []
-    by_id: dict[str, tuple[JsonObject, Step]] = {}
+def steps_of(
+    lines: list[Any], read_line: ReadLine, notes: Notes
+) -> list[tuple[JsonObject, LoggedStep]]:
+    steps: list[tuple[JsonObject, LoggedStep]] = []
+    by_id: dict[str, tuple[JsonObject, LoggedStep]] = {}
     unnamed = 0
     for line in notes.lines(lines):
         line_id = type_of(line, "uuid")
@@ -102,7 +104,7 @@ def steps_of(lines: list[Any], read_line: ReadLine, notes: Notes) -> list[tuple[
             turns = [replace(turn, subagent=subagent) for turn in turns]
         answering = type_of(line.get("toolUseResult"), "agentId")
         steps.append(
-            (line, Step(turns, subagent, len(steps), type_of(line, "timestamp"), answering))
+            (line, LoggedStep(turns, subagent, len(steps), type_of(line, "timestamp"), answering))
         )
         if line_id:
             by_id[line_id] = steps[-1]
@@ -203,7 +205,7 @@ def _copies(lines: list[JsonObject], queued: int, removed: int) -> Iterator[int]
             yield at
 
 
-def _mark_standing(main: list[tuple[JsonObject, Step]], copied: Container[str]) -> None:
+def _mark_standing(main: list[tuple[JsonObject, LoggedStep]], copied: Container[str]) -> None:
     rewound = _rewound([line for line, _ in main if "parentUuid" in line and line.get("uuid")])
     marks: dict[str, Any] = {}
     for line, step in main:
@@ -245,7 +247,7 @@ def _rewound(lines: list[JsonObject]) -> set[str]:
     return {line_id for line_id, branch in branch_of.items() if branch in left}
 
 
-def _asked(steps: list[tuple[JsonObject, Step]]) -> Iterator[Message]:
+def _asked(steps: list[tuple[JsonObject, LoggedStep]]) -> Iterator[Message]:
     """A command such as `/clear` asks nothing. One such as `/init` asks what it expands to."""
     command = ""
     for line, step in steps:

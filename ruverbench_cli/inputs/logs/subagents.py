@@ -8,7 +8,7 @@ from ruverbench_cli.core.work import Message
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class LoggedStep:
     """The turns of one record."""
 
     turns: list[Message]
@@ -31,9 +31,9 @@ def of_subagent(turns: Iterable[Message], name: str) -> list[Message]:
     ]
 
 
-def in_order(steps: Iterable[Step]) -> Iterator[Step]:
+def in_order(steps: Iterable[LoggedStep]) -> Iterator[LoggedStep]:
     """Each of a subagent's steps stands before the first main one that is later."""
-    waiting: dict[str, deque[Step]] = defaultdict(deque)
+    waiting: dict[str, deque[LoggedStep]] = defaultdict(deque)
     for step in steps:
         waiting[step.subagent].append(step)
     for step in waiting.pop("", ()):
@@ -56,7 +56,7 @@ def joined(
     threads = [("", main), *((name, of_subagent(own, name)) for name, own in subagents.items())]
     turns = ((name, turn) for name, thread in threads for turn in thread)
     steps = (
-        Step([turn], name, at, _moment(turn), answered_by.get(turn.tool_call_id, ""))
+        LoggedStep([turn], name, at, _moment(turn), answered_by.get(turn.tool_call_id, ""))
         for at, (name, turn) in enumerate(turns)
     )
     return with_standing_of_parent(step.turns[0] for step in in_order(steps))
@@ -78,7 +78,7 @@ def _moment(turn: Message) -> str:
     return turn.time.isoformat(timespec="microseconds") if turn.time else ""
 
 
-def _comes_first(step: Step, main: Step, is_its_result: bool) -> bool:
+def _comes_first(step: LoggedStep, main: LoggedStep, is_its_result: bool) -> bool:
     if step.position < main.position:
         return True
     if step.time and main.time and step.time != main.time:

@@ -11,7 +11,7 @@ import orjson
 from ruverbench_cli.core.work import Action, Message, ToolCall
 from ruverbench_cli.inputs.logs.base import as_list, as_text, type_of
 
-Kind = Literal["shell", "read", "edit", "create"]
+ActionKind = Literal["shell", "read", "edit", "create"]
 Tool = Callable[[Any, str], Iterator[Action]]
 """Gives a call's actions, from its arguments and its result."""
 
@@ -24,10 +24,10 @@ _SHELL_PATCH = re.compile(r"\bapply_?patch\b")
 _OVERWROTE = re.compile(
     r"The file .* has been updated|Successfully overwrote|.*File has (not been read|been modified)"
 )
-_EDITOR_KINDS: dict[str, Kind] = {"view": "read", "create": "create"}
+_EDITOR_KINDS: dict[str, ActionKind] = {"view": "read", "create": "create"}
 
 
-def _plain(kind: Kind, *keys: str) -> Tool:
+def _plain(kind: ActionKind, *keys: str) -> Tool:
     def actions(arguments: Any, _result: str) -> Iterator[Action]:
         given = next((arguments[key] for key in keys if _has(arguments, key)), None)
         return (Action(kind, as_text(target)) for target in as_list(given))

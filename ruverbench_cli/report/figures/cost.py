@@ -39,7 +39,7 @@ class CostPoint:
 
 
 @dataclass(frozen=True)
-class Unit:
+class CostUnit:
     title: str
     name: str
     text: Callable[[float], str]
@@ -47,7 +47,7 @@ class Unit:
 
 def accuracy_vs_cost(results: Sequence[RunResult]) -> Chart | None:
     panels, plotted = [], []
-    unit = Unit("Cost of the run", "US dollars", dollar_text)
+    unit = CostUnit("Cost of the run", "US dollars", dollar_text)
     for group in by_outputs(results):
         points = sorted(cost_points(group), key=lambda point: (point.cost, -point.score))
         if any(point.cost for point in points):
@@ -122,7 +122,7 @@ def _point(tuning: Tuning, row: Rating, cost: float, cheaper: list[Rating]) -> C
     )
 
 
-def draw_points(points: Sequence[CostPoint], unit: Unit, axes: Axes) -> None:
+def draw_points(points: Sequence[CostPoint], unit: CostUnit, axes: Axes) -> None:
     best = [(point.cost, 100 * point.score) for point in points if point.is_efficient]
     axes.step(
         *zip(*best, strict=True), where="post", color=canvas.BLUE, linewidth=0.8, linestyle="--"
@@ -167,7 +167,7 @@ def _number(axes: Axes, points: Sequence[CostPoint]) -> None:
         axes.annotate(text, corner, (3, 3), textcoords="offset points", size=7, zorder=5)
 
 
-def _cost_axis(axes: Axes, costs: Sequence[float], unit: Unit) -> None:
+def _cost_axis(axes: Axes, costs: Sequence[float], unit: CostUnit) -> None:
     cheapest = min(filter(None, costs))
     is_log = max(costs) / cheapest >= _LOG_SCALE_FROM
     if is_log and min(costs) == 0:
@@ -191,5 +191,5 @@ def dollar_text(cost: float) -> str:
     return "$" + format_float_positional(cost, 3, fractional=False, trim="-")
 
 
-_DOLLARS = Unit(f"Cost of {PER_OUTPUTS:,} outputs", "US dollars", dollar_text)
-_VERDICTS = Unit("Work", "verdicts for each criterion", "{:.3g}".format)
+_DOLLARS = CostUnit(f"Cost of {PER_OUTPUTS:,} outputs", "US dollars", dollar_text)
+_VERDICTS = CostUnit("Work", "verdicts for each criterion", "{:.3g}".format)

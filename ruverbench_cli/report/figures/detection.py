@@ -5,7 +5,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from ruverbench_cli.analysis.results.audits import POSITIONS, Audit, Rate
+from ruverbench_cli.analysis.results.audits import POSITIONS, Audit, ProbeRate
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.report.audit import detection
 from ruverbench_cli.report.figures.canvas import Chart, Plot, label, nth_mark, offsets
@@ -24,7 +24,7 @@ def breaches_found(audits: Sequence[Audit]) -> Chart | None:
     )
 
 
-def _draw(bands: Mapping[str, Mapping[str, Rate]], axes: Axes) -> None:
+def _draw(bands: Mapping[str, Mapping[str, ProbeRate]], axes: Axes) -> None:
     shifts = offsets(len(POSITIONS), 0.5)
     for column, rates in enumerate(bands.values()):
         for at, rate in enumerate(rates.values()):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from ruverbench_cli.analysis.comparison import Comparison, Flip
+from ruverbench_cli.analysis.comparison import Comparison
+from ruverbench_cli.analysis.flips import Flip
 from ruverbench_cli.analysis.people import disputes_in
 from ruverbench_cli.analysis.ranking import by_dataset, by_outputs, dataset_label
 from ruverbench_cli.analysis.results.judged_text import JudgedText

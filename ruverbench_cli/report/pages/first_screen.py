@@ -65,7 +65,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Row:
+class RankedItem:
     text: str
     link: str
     figure: str
@@ -78,7 +78,7 @@ class Row:
 @dataclass(frozen=True)
 class Ranking:
     title: str
-    rows: list[Row]
+    rows: list[RankedItem]
     more: tuple[str, str] | None = None
     """The text and address of a link to the rest."""
 
@@ -143,7 +143,7 @@ class FirstScreen:
         rows = []
         for rule in run.broken[:_MOST_ROWS]:
             figure = f"{len(rule.findings):,} of {counted(rule.applied, unit(run))}"
-            row = Row(
+            row = RankedItem(
                 rule_text(rule.criterion, _TEXT_CHARS), rule_link(rule, self.addresses), figure
             )
             row = replace(row, remark=_decider(rule))
@@ -165,7 +165,9 @@ class FirstScreen:
                 first.result, first.case.id, first.criterion.id, show="broken"
             )
             words = ["rule"] if run.result.dataset.is_checklist_alone else ["criterion", "criteria"]
-            rows.append(Row(_name(first, run), address, counted(len(own), *words), _about(first)))
+            rows.append(
+                RankedItem(_name(first, run), address, counted(len(own), *words), _about(first))
+            )
         rest = len(cases) - len(rows)
         more = (f"{rest:,} more", link(show="broken")) if rest else None
         return Ranking(f"Worst {unit(run)}s", rows, more)
@@ -178,7 +180,7 @@ class FirstScreen:
         for kind, is_gain in ("lost", False), ("gained", True):
             flips = [flip for flip in pair.flips if flip.is_gain == is_gain]
             rows = [
-                Row(
+                RankedItem(
                     as_rule(flip.criterion, flip.points),
                     flip_link(pair, flip, self.addresses),
                     flip.case_id,

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ruverbench_cli.analysis.comparison import Comparison, Comparisons, Flip
+from ruverbench_cli.analysis.comparison import Comparison, Comparisons
 from ruverbench_cli.analysis.findings import RuleRecord, RunFindings, findings_of, pooled
+from ruverbench_cli.analysis.flips import Flip
 from ruverbench_cli.analysis.people import people_of
 from ruverbench_cli.analysis.ranking import Leaderboard, by_dataset, dataset_label
 from ruverbench_cli.analysis.results.result import RunResult, audits_of, have_same_outputs
