@@ -18,7 +18,7 @@ from ruverbench_cli.report.agreement import confidence_blocks, people_blocks
 from ruverbench_cli.report.audit import audit_document
 from ruverbench_cli.report.document import Block, Note, Table, counted, rule_text
 from ruverbench_cli.report.figures.canvas import Chart
-from ruverbench_cli.report.findings import subject, unit
+from ruverbench_cli.report.findings import subject
 from ruverbench_cli.report.history import history_document, points_of
 from ruverbench_cli.report.pages.explorer import Addresses, causes_of, flipped_id, link
 from ruverbench_cli.report.scores import board_tables, spend_table
@@ -171,9 +171,7 @@ def _rules_table(run: RunFindings, rules: Sequence[RuleRecord]) -> Table:
         [rule_text(rule.criterion, _TEXT_CHARS), *(f"{own[at]:,}" for own in counts.values())]
         for at, rule in enumerate(rules)
     ]
-    return Table(
-        f"{subject(run)}: {unit(run)}s, the worst {name.lower()} first", [name, *counts], rows
-    )
+    return Table(f"{subject(run)}: each {name.lower()}, the worst first", [name, *counts], rows)
 
 
 def audit_parts(
