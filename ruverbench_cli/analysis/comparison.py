@@ -9,7 +9,6 @@ import polars as pl
 from ruverbench_cli.analysis.flips import SAME_ITEM, Flip, flips_between, side_by_side
 from ruverbench_cli.analysis.idle import idle_excess
 from ruverbench_cli.analysis.results.latest import (
-    are_batches,
     has_same_files,
     is_same_suite,
     misaligned_tasks,
@@ -23,6 +22,7 @@ from ruverbench_cli.analysis.results.result import (
     have_same_outputs,
     labelled_changes,
 )
+from ruverbench_cli.analysis.series import is_series
 from ruverbench_cli.analysis.stats.agreement import agreement
 from ruverbench_cli.analysis.stats.correction import corrected_difference
 from ruverbench_cli.analysis.stats.paired import (
@@ -44,6 +44,7 @@ from ruverbench_cli.core.records import Dataset
 
 ALL_PAIRS_UP_TO = 4
 _OTHER_RUBRICS = "the two were judged on different rubrics"
+_UNCORRECTED = "the labels cannot correct the difference yet"
 Pair = tuple[RunResult, RunResult]
 
 
@@ -110,7 +111,7 @@ def compare(results: Sequence[RunResult], baseline: str | None = None) -> Compar
                 f"Systems graded by different judges or prompts ({judges}) are not compared: "
                 "a difference could come from either."
             )
-    if are_batches(results) and not pairs:
+    if is_series(results) and not pairs:
         warnings.append("These folders hold different logs; `ruverbench history` has the trend.")
     elif not pairs:
         warnings.append("No two runs have a case in common. Tasks are paired by their ids.")
@@ -300,12 +301,10 @@ def _corrected(pair: Comparison, warnings: list[str]) -> Comparison:
     first, second = (r.rubric and r.rubric.corrected for r in (pair.baseline, pair.candidate))
     if changes is None or first is None or second is None:
         warnings.append(
-            "The labels do not yet cover one sample of both systems (`ruverbench review` asks for "
-            "what is missing), so the difference is the judge's, uncorrected."
+            f"The difference is the judge's: {_UNCORRECTED}, since they do not cover one sample of "
+            "both systems. `ruverbench review` asks for what is missing."
         )
-        return replace(
-            pair, obstacle=pair.obstacle or "the labels cannot correct the difference yet"
-        )
+        return replace(pair, obstacle=pair.obstacle or _UNCORRECTED)
     against = replace(changes, human=changes.human - changes.leeway, leeway=0.0)
     return replace(
         pair,

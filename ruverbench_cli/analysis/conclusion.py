@@ -131,8 +131,9 @@ def _board_of(pair: Comparison) -> Leaderboard:
 
 
 def _conclusion(board: Leaderboard, pair_of: _PairOf) -> Conclusion:
-    if board.is_of_batches:
-        every = sorted(standings(board), key=lambda each: each.name)
+    if board.is_series:
+        judged = (as_judged(entry, entry.result) for entry in board.entries if entry.result)
+        every = sorted(filter(None, judged), key=lambda each: each.name)
         return Conclusion(board, every, every[0])
     idle = set_apart(board.results if board.metric == "rubric" else [])
     rest = replace(board, entries=[entry for entry in board.entries if entry.result not in idle])

@@ -12,8 +12,8 @@ import polars as pl
 
 from ruverbench_cli.analysis.gates import refusal
 from ruverbench_cli.analysis.people import labels_of
-from ruverbench_cli.analysis.results.latest import are_batches
 from ruverbench_cli.analysis.results.result import RunResult
+from ruverbench_cli.analysis.series import is_series, repeated_logs
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.core.records import (
     NOT_APPLICABLE,
@@ -86,14 +86,12 @@ class RunFindings:
     """One, unless it is `pooled`."""
     rules: list[RuleRecord]
     """The most broken first, and otherwise as they are written."""
+    size: int
+    """How many cases they were checked on."""
 
     @property
     def result(self) -> RunResult:
         return self.results[-1]
-
-    @property
-    def size(self) -> int:
-        return sum(len(result.dataset.cases) for result in self.results)
 
     @property
     def by_case(self) -> list[list[tuple[RuleRecord, Finding]]]:
@@ -189,7 +187,7 @@ def _of_run(result: RunResult, is_chosen: pl.Expr) -> RunFindings:
             rule.missing.append(": ".join(filter(None, cause)))
         rule.applied += outcome in {"broken", "kept"}
         rule.not_applicable += outcome == NOT_APPLICABLE
-    return RunFindings([result], _in_order(rules.values()))
+    return RunFindings([result], _in_order(rules.values()), len(dataset.cases))
 
 
 def pooled(runs: Sequence[RunFindings]) -> list[RunFindings]:
@@ -200,20 +198,28 @@ def pooled(runs: Sequence[RunFindings]) -> list[RunFindings]:
     return [
         each
         for group in groups.values()
-        for each in ([_joined(group)] if are_batches([run.result for run in group]) else group)
+        for each in ([_joined(group)] if is_series([run.result for run in group]) else group)
     ]
 
 
 def _joined(runs: Sequence[RunFindings]) -> RunFindings:
     rules: dict[object, RuleRecord] = {}
-    for own in (rule for run in runs for rule in run.rules):
+    chosen = {rule.key for run in runs for rule in run.rules}
+    repeated = repeated_logs([run.result for run in runs])
+    runs = [
+        _of_run(run.result, ~pl.col("case_id").is_in(list(ids))) if ids else run
+        for run in runs
+        for ids in [repeated[run.result]]
+    ]
+    for own in (rule for run in runs for rule in run.rules if rule.key in chosen):
         rule = rules.setdefault(own.key, RuleRecord(own.key, own.criterion, own.file))
         rule.findings += own.findings
         rule.dismissed += own.dismissed
         rule.missing += own.missing
         rule.applied += own.applied
         rule.not_applicable += own.not_applicable
-    return RunFindings([run.result for run in runs], _in_order(rules.values()))
+    size = sum(run.size for run in runs) - sum(map(len, repeated.values()))
+    return RunFindings([run.result for run in runs], _in_order(rules.values()), size)
 
 
 def _in_order(rules: Collection[RuleRecord]) -> list[RuleRecord]:

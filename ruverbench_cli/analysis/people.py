@@ -81,6 +81,24 @@ def with_labels(items: pl.DataFrame, result: RunResult) -> pl.DataFrame:
     )
 
 
+def against_people(result: RunResult) -> Counter[str]:
+    """How a model's verdicts fare against the labels, those of "not applicable" included."""
+    counts: Counter[str] = Counter()
+    labels = labels_of(result)
+    rows = result.items.filter(~pl.col("has_check"))[
+        "case_id", "criterion_id", "points", "met", "met_na"
+    ]
+    for case_id, criterion_id, points, met, is_na in rows.iter_rows() if labels else ():
+        label, said = labels.get((case_id, criterion_id)), NOT_APPLICABLE if is_na else met
+        if label is None or said is None:
+            counts["unjudged"] += label is not None
+            continue
+        failing = points < 0
+        counts.update(labels=1, same=said == label, failures=label == failing)
+        counts.update(caught=said == label == failing, alarms=said == failing != label)
+    return counts
+
+
 def people_of(results: Sequence[RunResult]) -> list[People]:
     """One for each set of outputs that several people have labelled."""
     groups = ((group, group[0].labelling) for group in by_outputs(results))

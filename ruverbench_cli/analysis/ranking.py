@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 
 from ruverbench_cli.analysis.idle import set_apart
-from ruverbench_cli.analysis.results.latest import are_batches
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs, labelled_changes
+from ruverbench_cli.analysis.series import is_series
 from ruverbench_cli.analysis.stats.agreement import Agreement, Confusion, agreement, from_counts
 from ruverbench_cli.analysis.stats.correction import corrected_difference
 from ruverbench_cli.analysis.stats.intervals import ALPHA, Floats, Interval
@@ -119,8 +119,8 @@ class Leaderboard:
         return [entry.result for entry in self.entries if entry.result]
 
     @cached_property
-    def is_of_batches(self) -> bool:
-        return self.metric == "rubric" and are_batches(self.results)
+    def is_series(self) -> bool:
+        return self.metric == "rubric" and is_series(self.results)
 
     @property
     def has_published(self) -> bool:
@@ -139,7 +139,9 @@ def by_dataset(results: Sequence[RunResult]) -> list[list[RunResult]]:
     for result in results:
         dataset = result.dataset
         paths = (str(p and p.resolve()) for p in (dataset.tasks_path, dataset.checklist_path))
-        groups[dataset_label(dataset), *paths].append(result)
+        # A limit leaves out a different share of each folder of logs.
+        name = dataset.name if dataset.is_checklist_alone else dataset_label(dataset)
+        groups[name, *paths].append(result)
     return list(groups.values())
 
 

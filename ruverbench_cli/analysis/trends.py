@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 import numpy as np
 import polars as pl
 
-from ruverbench_cli.analysis.people import with_labels
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import IS_MISSING, RunResult
 from ruverbench_cli.analysis.slices import Unit, first_day, local_time, period_name
@@ -147,7 +146,7 @@ def _of_checklist(
             own[criterion.id] = lines.setdefault(_line(criterion, result.run), len(lines))
             criteria[own[criterion.id]] = criterion
         frames.append(
-            with_labels(result.items, result).select(
+            result.items.select(
                 "met_na",
                 line=pl.col("criterion_id").replace_strict(own, return_dtype=pl.UInt32),
                 log=pl.lit(pl.Series(numbers, dtype=pl.UInt32).gather(result.items["case"])),

@@ -12,6 +12,7 @@ from ruverbench_cli.cli.reading import ByField, Reading
 from ruverbench_cli.core.errors import UsageError
 from ruverbench_cli.report.comparisons import comparison_document
 from ruverbench_cli.report.conclusion import openings
+from ruverbench_cli.report.screen import Steps
 
 app = new_app()
 
@@ -72,5 +73,6 @@ def compare(
     gates = regression_gates(found, fail_on_regression, max_drop, of_judges) if is_gated else []
     opening = openings(leaderboards(results), found.pairs)
     sliced = slice_changes(found.pairs, field) if field else []
-    document = comparison_document(found, opening, reading.steps, show, sliced)
+    steps = Steps([*reading.steps.arguments, *(["--baseline", baseline] if baseline else [])])
+    document = comparison_document(found, opening, steps, show, sliced)
     output.emit_gated(document, gates, out, junit)

@@ -20,6 +20,7 @@ from ruverbench_cli.report.document import Document, Note
 from ruverbench_cli.report.exports import FORMATS, SUFFIXES, as_junit
 from ruverbench_cli.report.terminal import open_console, print_document, print_note
 
+_MOST_GATES = 6
 _STARTED = time.monotonic()
 _HOLDS_WORK = re.compile(rb"(?=.*criterion.id).*\b(met|label)\b", re.IGNORECASE)
 
@@ -132,9 +133,19 @@ def with_gates(document: Document, gates: Sequence[GateResult]) -> Document:
     return replace(
         document,
         blocks=[*document.blocks, *notes],
-        screen=document.screen and [*document.screen, *notes],
+        screen=document.screen and [*document.screen, *_in_brief(gates)],
         data=document.data | {"gates": gates},
     )
+
+
+def _in_brief(gates: Sequence[GateResult]) -> list[Note]:
+    if len(gates) <= _MOST_GATES:
+        return list(map(gate_note, gates))
+    failed = [gate for gate in gates if not gate.passed]
+    if not failed:
+        return [Note(f"PASS: all {len(gates):,} gates.", "good")]
+    total = Note(f"FAIL: {len(failed):,} of {len(gates):,} gates.", "bad")
+    return [*map(gate_note, failed[:_MOST_GATES]), total]
 
 
 def gate_note(gate: GateResult) -> Note:

@@ -30,7 +30,7 @@ def report(
     *,
     reading: Reading,
     baseline: Annotated[
-        str | None, option("Data", "Compare every run with this one.", metavar="NAME")
+        str | None, option("Data", "Compare every run with this run or evaluation.", metavar="NAME")
     ] = None,
     out: Annotated[
         Path | None, option("Output", "The page (default: report.html).", metavar="FILE")
@@ -51,7 +51,7 @@ def report(
     """
     if out and out.suffix.lower() not in {".html", ".htm"}:
         raise UsageError(f"{out}: end the name in .html, so that a browser opens it")
-    results = reading.results(text=True, mask=not no_mask)
+    results = reading.results(text=True, mask=not no_mask, baseline=baseline)
     release = Release(reading.settings.data_dir)
     text = None if no_outputs else judged_text(results, reading.paths, release)
     page = report_page(

@@ -32,17 +32,20 @@ from ruverbench_cli.runs.plan import Assignment, store_for
 from ruverbench_cli.runs.tally import Tally
 
 MISSING_VERDICTS = 3
+_MOST_NAMED = 3
+_MANY_RULES = 30
 _Outcome = TypeVar("_Outcome")
 
 
 def announce(settings: Settings, assignments: Sequence[Assignment], out: Path) -> None:
     announce_judges(settings, assignments, out)
-    for dataset in {
-        id(assignment.dataset): assignment.dataset for assignment in assignments
-    }.values():
+    first, *rest = {id(each.dataset): each.dataset for each in assignments}.values()
+    for dataset in [first, *rest] if len(rest) < _MOST_NAMED else [first]:
         name = ", ".join(filter(None, [dataset_label(dataset), dataset.system]))
         name += f", {dataset.window}" if dataset.window else ""
         say(f"Data: {name} ({size_of(dataset)})")
+    if len(rest) >= _MOST_NAMED:
+        say(f"Data: {len(rest):,} more, with {sum(len(each.cases) for each in rest):,} outputs")
 
 
 def announce_judges(settings: Settings, assignments: Sequence[Assignment], out: Path) -> None:
@@ -90,6 +93,15 @@ def print_estimate(
             "One call will ask which model this endpoint serves. If it is another than gave the "
             "stored verdicts, they are all paid for again.",
             "warning",
+        )
+    asked = (each.dataset for each in assignments if each.dataset.is_checklist_alone)
+    rules = max(
+        (sum(not c.check for c in d.cases[0].criteria) for d in asked if d.cases), default=0
+    )
+    if with_savings and rules > _MANY_RULES:
+        say(
+            f"A model is asked about {rules:,} rules on each log. `validate --checklist FILE -v` "
+            "lists them; put any that only describe the project in <!-- comments -->."
         )
     documents = {}
     for name, estimate in estimate_costs(assignments, store, batch=batch).items():

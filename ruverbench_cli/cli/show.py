@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,13 @@ from ruverbench_cli.report.document import Document
 from ruverbench_cli.report.validation import checklist_data, preview_data, preview_text
 
 app = new_app()
+
+
+def _turns(text: str) -> range:
+    match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
+        raise typer.BadParameter("give a turn from 1, such as 12, or several, such as 12-20")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
 def _only(read: Preview, case_id: str | None) -> Preview:
@@ -44,7 +52,8 @@ def show(
     ] = False,
     json: Annotated[bool, options.option("Output", "Print JSON.", "--json")] = False,
     turn: Annotated[
-        int | None, options.option("Output", "Only this turn, as cited.", min=1, metavar="N")
+        range | None,
+        options.option("Output", "Only this turn, or some, as 12-20.", parser=_turns, metavar="N"),
     ] = None,
     case_id: Annotated[
         str | None, options.option("Output", "Only this of a file's logs.", "--id", metavar="ID")

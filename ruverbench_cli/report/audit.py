@@ -100,13 +100,19 @@ def audit_gates(audits: Sequence[Audit]) -> list[GateResult]:
     ]
 
 
+def failure_of(audits: Sequence[Audit | None]) -> str:
+    """What to say of a judge if any of these failed."""
+    failed = next((each for each in audits if each and each.outcome == "failed"), None)
+    if failed is None:
+        return ""
+    return f"FAILED its audit of {failed.time[:10]} on {_probe_names(failed, 'failed')}"
+
+
 def in_a_caution(of_each_run: Sequence[Audit | None]) -> str:
     """The worst of them. It follows "no labels check the judge"."""
     audits = list(filter(None, of_each_run))
-    if failed := next((each for each in audits if each.outcome == "failed"), None):
-        return (
-            f", and it FAILED its audit of {failed.time[:10]} on {_probe_names(failed, 'failed')}"
-        )
+    if failure := failure_of(audits):
+        return f", and it {failure}"
     if other := next((each for each in audits if each.outcome != "passed"), None):
         return f", and its audit of {other.time[:10]} was no pass: {OUTCOMES[other.outcome]}"
     if len(audits) < len(of_each_run):

@@ -1,5 +1,6 @@
 """What a reader must know before trusting a score: about its verdicts, its judge and its labels."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -17,13 +18,16 @@ from ruverbench_cli.benchmark.catalog import SAMPLE
 from ruverbench_cli.core.records import EDITED
 from ruverbench_cli.report.document import Note, Table, counted, listed, percent, task_word
 
+_FIGURE = re.compile(r"[\d,]+|s\b")
+"""With the plurals that figures bring."""
+_MOST_ALIKE = 2
 _WEAK_JUDGES = {"lexical", "local", "local:google/flan-t5-base"}
 
 
 def board_caveats(board: Leaderboard) -> Iterator[Note]:
     """For a document that opens with the board's conclusion, and so has said the gravest."""
     results = board.results
-    if not board.is_of_batches:
+    if not board.is_series:
         yield from _ranking_caveats(board)
     yield from _excluded_categories(results)
     yield from caveats_of(results)
@@ -84,8 +88,16 @@ def _once(
     for result in results:
         for note in notes_of(result):
             subjects.setdefault(note, []).append(result.name)
-    for note, each in subjects.items():
-        yield replace(note, text=f"{listed(each)}: {note.text}")
+    kinds: dict[str, list[Note]] = {}
+    for note in subjects:
+        kinds.setdefault(_FIGURE.sub("", note.text), []).append(note)
+    for first, *rest in kinds.values():
+        if len(rest) < _MOST_ALIKE:
+            yield from (replace(n, text=f"{listed(subjects[n])}: {n.text}") for n in (first, *rest))
+        else:
+            others = listed([name for note in rest for name in subjects[note]])
+            text = f"{listed(subjects[first])}: {first.text} The like holds for {others}."
+            yield replace(first, text=text)
 
 
 def missing_table(board: Leaderboard) -> Table | None:
@@ -179,7 +191,7 @@ def _notes(result: RunResult) -> Iterator[Note]:
     if result.items["has_check"].any() and (
         count := sum(bool(result.dataset.criterion(*key).check) for key in answers)
     ):
-        yield Note(f"only `findings` uses the {counted(count, 'label')} on what a check decides.")
+        yield Note(f"no score uses the {counted(count, 'label')} on what a check decides.")
     if result.run.votes > 1 and (voted := result.items.filter(~pl.col("has_check")).height):
         split = result.split_votes
         yield Note(f"the votes split on {split:,} of {voted:,} criteria ({split / voted:.0%}).")

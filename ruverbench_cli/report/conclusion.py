@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
 from ruverbench_cli.analysis.comparison import Comparison
@@ -11,10 +11,12 @@ from ruverbench_cli.analysis.idle import idle_tasks, idleness
 from ruverbench_cli.analysis.ranking import Entry, Leaderboard, Standing, dataset_label
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, has_served_model_changed
+from ruverbench_cli.analysis.series import distinct_logs, is_series
+from ruverbench_cli.analysis.stats.agreement import Agreement, Confusion
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.benchmark.catalog import SAMPLE
-from ruverbench_cli.report.audit import in_a_caution
+from ruverbench_cli.report.audit import failure_of, in_a_caution
 from ruverbench_cli.report.caveats import is_undrawn, label_warnings, weak_judges
 from ruverbench_cli.report.document import NONE, Note, Table, counted, listed, percent
 
@@ -23,7 +25,7 @@ MEASURES = {
     "rubric": "rubric score",
     "corrected": "corrected rubric score",
 }
-_WEAK_ACCURACY = 0.7
+WEAK_ACCURACY = 0.7
 Topic = Literal["", "missing", "doubt", "served", "labels"]
 """Of a weakness that a document may have a fuller warning about."""
 
@@ -127,8 +129,8 @@ def _basis(found: Conclusion) -> Iterator[str]:
 
 def _claim(found: Conclusion) -> str:
     first, second = found.first, found.second
-    if found.board.is_of_batches:
-        return _batches(found)
+    if found.board.is_series:
+        return _series(found)
     if second is None:
         return _alone(first)
     measure = MEASURES[first.measure]
@@ -146,14 +148,14 @@ def _claim(found: Conclusion) -> str:
     return _race(found, first, second) + _also_tied(found, second)
 
 
-def _batches(found: Conclusion) -> str:
-    logs = counted(sum(len(result.dataset.tasks) for result in found.results), "different log")
+def _series(found: Conclusion) -> str:
+    logs = counted(distinct_logs(found.results), "different log")
     text = f"the {len(found.contenders):,} folders hold {logs}, so they are not ranked."
     if not (scored := [each for each in found.contenders if each.bounds or each.score is not None]):
         return text
     low, high = min(scored, key=lambda s: s.reach[0]), max(scored, key=lambda s: s.reach[1])
     return (
-        f"{text} Their scores run from {percent(low.reach[0], 1)} ({low.name}) to "
+        f"{text} As judged, they score from {percent(low.reach[0], 1)} ({low.name}) to "
         f"{percent(high.reach[1], 1)} ({high.name})."
     )
 
@@ -186,7 +188,9 @@ def _race(found: Conclusion, first: Standing, second: Standing) -> str:
     field = f"{len(found.contenders)} {'judges' if first.measure == 'agreement' else 'systems'}"
     if found.is_level:
         among = f" at the top of {field}" if len(found.contenders) > 2 else ""
-        gap = f" (the difference has a {_interval(lead.interval)})" if lead else ""
+        gap = (
+            f" (the difference has a {_interval(lead.interval)})" if lead and lead.cases > 1 else ""
+        )
         return f"{leader} and {rival} are level{among}, with {scores}{gap}."
     if len(found.contenders) > 2:
         rank = second.entry.rank if found.board.has_published else 2
@@ -261,46 +265,79 @@ def _of_verdicts(found: Conclusion) -> Iterator[tuple[str, Topic]]:
 
 
 def _of_judging(found: Conclusion) -> Iterator[tuple[str, Topic]]:
-    results = found.results
-    if found.first.measure == "agreement" or found.is_between_unlabelled_judges:
+    results = [result for result in found.results if result.judged_by_model]
+    if found.first.measure == "agreement":
+        leader = found.first.entry.result
+        if failure := leader and failure_of([leader.audit]):
+            yield f"{found.first.name} {failure}", ""
         return
-    if not any(result.judged_by_model for result in results):
+    if not results or found.is_between_unlabelled_judges:
         return
-    if found.first.measure == "corrected":
-        if waiting := [r for r in results if not (r.rubric and r.rubric.corrected)]:
-            yield f"the labels do not yet correct {_names(waiting)}", ""
-        if is_undrawn(results):
-            yield "the correction holds only if the labelled tasks were drawn at random", "labels"
-        if count := sum(result.labelling.open for result in results if result.labelling):
-            yield f"{counted(count, 'label is', 'labels are')} undecided or disputed", "labels"
-        return
-    for result in results:
-        if fixed := result.rubric and result.rubric.corrected:
-            yield f"the labels correct the score of {result.name} to {percent(fixed.score, 1)}", ""
-    yield from ((text, "") for text in doubts_of_judge(results))
-    if any(result.has_label_file or result.agreement for result in results) and not found.obstacle:
-        is_explained = any(next(label_warnings(result), "") for result in results)
-        yield "the labels do not yet correct the judge's errors", "labels" if is_explained else ""
+    if found.board.is_series:
+        yield from ((text, "") for text in doubts_of_judge(results))
+    elif found.first.measure == "corrected":
+        yield from _of_correction(found.results)
+        yield from ((text, "") for text in _measured_faults(results))
+    else:
+        for result in results:
+            if fixed := result.rubric and result.rubric.corrected:
+                score = percent(fixed.score, 1)
+                yield f"the labels correct the score of {result.name} to {score}", ""
+        yield from ((text, "") for text in doubts_of_judge(results))
+        if any(result.agreement for result in results) and not found.obstacle:
+            is_explained = any(next(label_warnings(result), "") for result in results)
+            text = "the labels do not yet correct the judge's errors"
+            yield text, "labels" if is_explained else ""
+
+
+def _of_correction(results: Sequence[RunResult]) -> Iterator[tuple[str, Topic]]:
+    if waiting := [r for r in results if not (r.rubric and r.rubric.corrected)]:
+        yield f"the labels do not yet correct {_names(waiting)}", ""
+    if is_undrawn(results):
+        yield "the correction holds only if the labelled tasks were drawn at random", "labels"
+    if count := sum(result.labelling.open for result in results if result.labelling):
+        yield f"{counted(count, 'label is', 'labels are')} undecided or disputed", "labels"
 
 
 def doubts_of_judge(results: Sequence[RunResult]) -> Iterator[str]:
     """Why its verdicts on these outputs may be wrong."""
     if not (results := [result for result in results if result.judged_by_model]):
         return
-    agreements = [result.agreement for result in results if result.agreement]
-    accuracies = [each.macro_bal_acc for each in agreements]
-    lowest = min((each for each in accuracies if each is not None), default=None)
-    # Labels that are all of one kind give no balanced accuracy, and can still contradict the judge.
-    plain = [each.accuracy for each in agreements if each.macro_bal_acc is None]
-    least = min((each for each in plain if each is not None), default=None)
-    if lowest is not None and lowest < _WEAK_ACCURACY:
-        yield f"the judge is weak, with a balanced accuracy of {percent(lowest, 1)}"
-    elif least is not None and least < _WEAK_ACCURACY:
-        yield f"the judge is weak, agreeing with as few as {percent(least, 0)}% of a run's labels"
-    elif weak := weak_judges(results):
+    if (weak := weak_judges(results)) and not _weakness(results):
         yield f"{listed(weak)} is a weak judge (--model names another)"
-    if not any(result.has_label_file or result.agreement for result in results):
+    if any(result.agreement for result in results):
+        yield from _measured_faults(results)
+    else:
         yield f"no labels check the judge{in_a_caution([result.audit for result in results])}"
+
+
+def _measured_faults(results: Sequence[RunResult]) -> Iterator[str]:
+    if weakness := _weakness(results):
+        yield f"the judge is weak, {weakness}"
+    if failure := failure_of([result.audit for result in results]):
+        yield f"the judge {failure}"
+
+
+def _weakness(results: Sequence[RunResult]) -> str:
+    """On the system where it is worst. The few labels of each folder in a series are added up."""
+    found = [result.agreement for result in results if result.agreement]
+    scores = [(each.macro_bal_acc, each.accuracy) for each in found]
+    if found and is_series(results):
+        scores = [_added_up(found)]
+    lowest = min((balanced for balanced, _ in scores if balanced is not None), default=1.0)
+    if lowest < WEAK_ACCURACY:
+        return f"with a balanced accuracy of {percent(lowest, 1)}"
+    # Labels that are all of one kind give no balanced accuracy, and can still contradict the judge.
+    plain = [share for balanced, share in scores if balanced is None and share is not None]
+    if (least := min(plain, default=1.0)) < WEAK_ACCURACY:
+        return f"agreeing with as few as {percent(least, 0)}% of a run's labels"
+    return ""
+
+
+def _added_up(found: Sequence[Agreement]) -> tuple[float | None, float | None]:
+    whole = Confusion(*map(sum, zip(*(astuple(each.confusion) for each in found), strict=True)))
+    balanced = float((whole.hits / whole.sizes).mean()) if whole.has_both_classes else None
+    return balanced, whole.accuracy
 
 
 def _names(results: Sequence[RunResult]) -> str:

@@ -129,7 +129,11 @@ def change_cells(change: Difference | None) -> list[str]:
     low, high = (points(end, 1) for end in change.interval)
     p_value = "<0.001" if change.p_adjusted < 0.001 else f"{change.p_adjusted:.3f}"
     star = "*" if change.is_significant else ""
-    return [points(change.estimate), f"{low} to {high}", p_value + star]
+    return [
+        points(change.estimate),
+        f"{low} to {high}" if change.cases > 1 else NONE,
+        p_value + star,
+    ]
 
 
 def change_record(change: Difference | None, prefix: str = "change") -> dict[str, float | None]:

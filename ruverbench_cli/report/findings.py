@@ -46,7 +46,7 @@ def findings_document(runs: Sequence[RunFindings], steps: Steps, logs: int | Non
     }
     results, runs = [run.result for run in runs], pooled(runs)
     notes = list(verdict_warnings(results))
-    if caution := caution_of(doubts_of_judge(results)):
+    if caution := caution_of(text for run in runs for text in doubts_of_judge(run.results)):
         notes.append(Note(caution, "caution"))
     step = next(filter(None, map(_reading_step, runs)), steps.to("for a page", "report"))
     whole = [*(block for run in runs for block in _blocks(run, None)), *notes]
@@ -60,7 +60,12 @@ def findings_document(runs: Sequence[RunFindings], steps: Steps, logs: int | Non
 
 def with_broken_rules(scores: Document, runs: Sequence[RunFindings], steps: Steps) -> Document:
     """The screen leads with them, and keeps what `scores` says in words."""
-    step = f"To fail a job when one is broken: {steps.command('findings', '--fail')}"
+    # The log may hold another checklist's findings.
+    path = runs[0].result.dataset.checklist_path if runs else None
+    gate = steps.command(
+        "findings", *(["--checklist", name_of_rubric(path)] if path else []), "--fail"
+    )
+    step = f"To fail a job when one is broken: {gate}"
     if any(rule.findings or rule.missing or rule.never_applied for r in runs for rule in r.rules):
         step = steps.to("for each rule with its logs and turns", "findings")
     broken = examples(pooled(runs), _EXAMPLES - 1, with_missing=False)
@@ -241,8 +246,9 @@ def _entry(
     for citation in shown:
         name, quote = one_line(cited_place(citation)), one_line(citation["quote"], chars)
         lines[name] = f"{lines[name]} | {quote}" if name in lines else quote
-    # What a check cites is reason enough.
-    if not (is_brief and shown and finding.decided_by == "check"):
+    is_ban = finding.decided_by == "check" and finding.criterion.check.lower().startswith("never")
+    # What the check of a ban cites is reason enough.
+    if not (is_brief and shown and is_ban):
         said = {"check": "check", "model": f"judge {finding.result.judge}", "label": "label"}
         lines[said[finding.decided_by]] = one_line(_reason(finding), chars) or "no reason given"
     return _where(run, finding), lines

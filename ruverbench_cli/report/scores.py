@@ -67,7 +67,7 @@ def _one_table(found: Conclusion, most: int) -> Table | None:
         return judges_table(board, bool(found.common_labels), most)
     result, *others = found.results
     is_lone = not (others or result.agreement)
-    if (board.is_of_batches or is_lone) and board.dataset.checklist_path:
+    if (board.is_series or is_lone) and board.dataset.checklist_path:
         return broken_table(pooled(findings_of(found.results))[0], most)
     parts = next(_part_tables(board), None) if is_lone and result.is_complete else None
     return top(parts or _systems_table(found), most)
@@ -82,8 +82,8 @@ def _next_step(found: Conclusion, steps: Steps) -> str:
             return steps.to("for the best judge for the money", "tune")
         return steps.to("for what the judge got wrong", "errors")
     if found.is_between_unlabelled_judges:
-        return steps.to("to label a sample", "review", "--serve")
-    if len(results) > 1 and not found.board.is_of_batches:
+        return steps.without("--run", "--clip").to("to label a sample", "review", "--serve")
+    if len(results) > 1 and not found.board.is_series:
         return steps.to("for what flipped", "compare")
     return steps.to("for what was broken, and where", "findings")
 
@@ -95,7 +95,7 @@ def _systems_table(found: Conclusion) -> Table:
     if any(rubric.corrected or result.agreement for result, rubric in scored):
         table = _labelled_table(board, scored)
     is_ranking = len(scored) > 1 and board.metric == "rubric"
-    is_ranking &= not (found.is_between_unlabelled_judges or board.is_of_batches)
+    is_ranking &= not (found.is_between_unlabelled_judges or board.is_series)
     entries = [entry for entry in board.entries if entry.result and entry.result.rubric]
     return with_ranks(table, entries) if is_ranking else table
 
@@ -132,7 +132,7 @@ def rubric_blocks(board: Leaderboard, width: float) -> Iterator[Block]:
     entries = [entry for entry in board.entries if entry.result and entry.result.rubric]
     if not (scored := _scored(board)):
         return
-    is_ranking = board.metric == "rubric" and len(scored) > 1 and not board.is_of_batches
+    is_ranking = board.metric == "rubric" and len(scored) > 1 and not board.is_series
     if corrected := _corrected_table(board, scored):
         yield with_ranks(corrected, entries) if is_ranking and board.is_corrected else corrected
         yield from correction_notes([result for result, _ in scored], width)

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TypeVar
 
 from ruverbench_cli.report.document import Block, Note, Table
@@ -35,6 +36,11 @@ class Steps:
 
     def command(self, name: str, *options: str) -> str:
         return shlex.join(["ruverbench", name, *self.arguments, *options])
+
+    def without(self, *options: str) -> "Steps":
+        """Each of them takes a value."""
+        pairs = pairwise(["", *self.arguments])
+        return Steps([word for before, word in pairs if {before, word}.isdisjoint(options)])
 
     def to(self, purpose: str, name: str, *options: str) -> str:
         command = self.command(name, *options)

@@ -9,11 +9,13 @@ from typing import Any
 import orjson
 
 from ruverbench_cli.analysis.results.result import IS_MISSING, RunResult, replaced_verdicts
-from ruverbench_cli.analysis.tuning.advice import Advice
+from ruverbench_cli.analysis.tuning.advice import Advice, labels_key, output_key
 from ruverbench_cli.analysis.tuning.candidates import CHANCE
 from ruverbench_cli.analysis.tuning.result import Lesson, Rating, Tuning, Weak, weak_criteria
 from ruverbench_cli.analysis.tuning.search import MIN_OF_EACH_CLASS, MIN_TASKS
 from ruverbench_cli.core.records import NOT_APPLICABLE, TUNED
+from ruverbench_cli.report.audit import failure_of
+from ruverbench_cli.report.conclusion import WEAK_ACCURACY, caution_of
 from ruverbench_cli.report.document import (
     NONE,
     PER_OUTPUTS,
@@ -37,24 +39,27 @@ _CRITERIA_SHOWN = 5
 _WHY_KEPT = {
     "nothing_better": "nothing else is both as good and cheaper, or more than a point better",
     "cannot_tell": "these labels are too few to show that anything beats it",
-    "too_few_labels": f"the labels are too few to tune on ({MIN_TASKS} tasks are needed, with "
-    f"{MIN_OF_EACH_CLASS} labels of yes and {MIN_OF_EACH_CLASS} of no)",
+    "too_few_labels": f"the labels are too few to tune on (it takes {MIN_OF_EACH_CLASS} labels of "
+    f"yes and {MIN_OF_EACH_CLASS} of no, on {MIN_TASKS} tasks or more)",
 }
 
 
 def tuning_document(tuning: Tuning, step: str) -> Document:
     weak = weak_criteria(tuning.material)
-    lead, table = Note(headline(tuning), "lead"), _table(tuning)
+    lead, table = [Note(headline(tuning), "lead")], _table(tuning)
+    if caution := _caution(tuning):
+        lead.append(Note(caution, "caution"))
+        step = "Next, try a stronger model: give `tune` the option --try MODEL"
     notes = [
         *_saving(tuning),
         *_caveats(tuning),
         *(_lesson_notes(tuning.lesson) if tuning.lesson else ()),
     ]
-    blocks: list[Block] = [lead, table, *notes, *_rewording(weak)]
+    blocks: list[Block] = [*lead, table, *notes, *_rewording(weak)]
     if count := sum(each.kind == "no_judge_right" for each in weak):
         criteria = counted(count, "criterion", "criteria")
         notes.append(Note(f"Every judge is mostly wrong on {criteria}, which may need rewording."))
-    shown = screen([lead, table.without("Escalated", "Coverage"), *notes], step)
+    shown = screen([*lead, table.without("Escalated", "Coverage"), *notes], step)
     data = {
         "chosen": _data(tuning.chosen),
         "plain": _data(tuning.plain) | {"is_baseline": tuning.today is not None},
@@ -90,6 +95,17 @@ def headline(tuning: Tuning) -> str:
     )
 
 
+def _caution(tuning: Tuning) -> str:
+    """The best of those that were tried can still be a bad judge."""
+    faults = []
+    if (score := tuning.chosen.score) is not None and score < WEAK_ACCURACY:
+        faults.append(f"under {WEAK_ACCURACY:.0%}, it is too weak to rely on")
+    for member in tuning.members(tuning.choice.chosen.candidate):
+        if failure := failure_of([result.audit for result in member.results]):
+            faults.append(f"{member.name} {failure}")
+    return caution_of(faults)
+
+
 def _saving(tuning: Tuning) -> Iterator[Note]:
     before, after = tuning.plain.cost.dollars, tuning.chosen.cost.dollars
     if before and after is not None and after < before:
@@ -102,10 +118,10 @@ def advice_of(tuning: Tuning, judge_file: str) -> Advice:
     notes = list(_caveats(tuning))
     return Advice(
         time=datetime.now(UTC).isoformat(timespec="seconds"),
-        datasets=sorted({r.dataset.name for j in tuning.material.judges for r in j.results}),
-        judges=sorted({r.judge for judge in tuning.material.judges for r in judge.results}),
+        outputs=sorted({output_key(item.dataset, item.case) for item in tuning.material.items}),
+        labels=sorted({labels_key(r.dataset) for j in tuning.material.judges for r in j.results}),
         judge_file=judge_file,
-        sentence=headline(tuning),
+        sentence=f"{headline(tuning)} {_caution(tuning)}".strip(),
         saving=" ".join(each.text for each in _saving(tuning)),
         notes=[each.text for each in notes if each.tone != "warning"],
         warnings=[each.text for each in notes if each.tone == "warning"],
@@ -283,8 +299,10 @@ def _record(row: Rating, tuning: Tuning) -> dict[str, Any]:
     return own | {"low": low, "high": high, "chosen": row.candidate == tuning.chosen.candidate}
 
 
-def advice_blocks(advice: Sequence[Advice]) -> Iterator[Note]:
+def advice_blocks(advice: Sequence[Advice], results: Sequence[RunResult]) -> Iterator[Note]:
     for each in advice:
+        if each.is_stale(results):
+            yield Note("The labels have changed since this advice; run `tune` again.", "warning")
         yield Note(f"{each.sentence} {each.saving}".strip(), "lead")
         yield Note(f"`tune` found this on {each.time[:10]}, and wrote {each.judge_file}.")
         yield from (Note(text) for text in each.notes)

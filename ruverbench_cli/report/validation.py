@@ -144,14 +144,14 @@ _TEXTS = {"task": "task", "tools": "tool_definitions", "output": "output"}
 
 
 def preview_data(
-    preview: Preview, policy: Policy, with_text: bool, turn: int | None
+    preview: Preview, policy: Policy, with_text: bool, turn: range | None
 ) -> dict[str, Any]:
-    """With a `turn`, it has that turn of each case that is so long, and no other text."""
+    """With a `turn`, it has those turns of each case that is so long, and no other text."""
     views = [View(case, policy) for case in preview.cases]
     if turn:
         most = max((len(view.blocks["output"]) for view in views), default=0)
-        if not (views := [view for view in views if len(view.blocks["output"]) >= turn]):
-            raise InputError(f"{preview.path}: has no turn {turn:,}; its last is {most:,}")
+        if not (views := [view for view in views if len(view.blocks["output"]) >= turn.start]):
+            raise InputError(f"{preview.path}: has no turn {turn.start:,}; its last is {most:,}")
     unseen = (f"a judge gives no verdict: {cause}" for view in views for cause in view.unseen())
     return {
         "path": preview.path,
@@ -167,13 +167,14 @@ def preview_text(data: dict[str, Any]) -> str:
     return visible("\n".join(_lines(data)))
 
 
-def _case_data(view: View, with_text: bool, cited: int | None) -> dict[str, Any]:
+def _case_data(view: View, with_text: bool, cited: range | None) -> dict[str, Any]:
     output, shown = view.work.output or "", view.tagged()
     every_turn = () if isinstance(output, str) else output
     turns, facts = [turn for turn in every_turn if not turn.inherited], view.work.facts
     calls = [call for turn in turns for call in turn.tool_calls]
     texts = {name: shown.texts[part] for name, part in zip(_TEXTS, SECTIONS, strict=True)}
-    chosen = {"turn": view.blocks["output"][cited - 1].text} if cited else texts
+    blocks = view.blocks["output"][cited.start - 1 : cited.stop - 1] if cited else ()
+    chosen = {"turn": "\n".join(block.text for block in blocks)} if cited else texts
     return {
         "id": view.case.task_id,
         "attempt": view.case.attempt or "1",

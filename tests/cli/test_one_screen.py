@@ -6,10 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.judges.test_checks import TOKEN
 from tests.support.command_reference import help_text, reference
 from tests.support.files import labelled_tasks, write, write_jsonl
+from tests.support.log_team import fill_blanks, judging, serving, write_logs, write_rules
 from tests.support.nights import bans, write_session
 from tests.support.report import graded
+from tests.support.team import has_word, write_responses, write_tasks
 from tests.support.tuning import erring, write_recorded
 
 SCREEN_ROWS, SCREEN_COLUMNS = 32, 100
@@ -162,3 +165,97 @@ def test_help_has_the_most_used_options_first():
 
 def test_the_reference_has_a_shared_option_once():
     assert reference().count("| `--max-cost USD` |") == 1
+
+
+def nights(cli, *flags, count=3):
+    cli("judge", "--checklist", "rules.md", *(f"--responses=d{n}" for n in range(count)), *flags)
+
+
+@pytest.mark.parametrize("copy", ["d1/s00.jsonl", "d1/old/s00.jsonl"])
+@pytest.mark.parametrize("later", [(), ("rm",)], ids=["copied", "grown"])
+def test_a_log_in_two_folders_counts_once(cli, copy, later):
+    write("rules.md", bans("rm"))
+    for day in range(3):
+        write_session(f"d{day}/s{day}0.jsonl", day, "ls")
+    write_session(copy, 0, "ls", *later)
+    nights(cli)
+    said = cli("score").out
+    assert "3 different logs" in said and "ahead" not in said
+    assert f"in {'1 of ' * len(later)}3 logs" in cli("findings").out
+
+
+def test_thirty_nights_fit_a_screen(cli):
+    write("rules.md", bans("rm"))
+    for day in range(30):
+        for n in range(1 + day % 3):
+            write_session(f"d{day}/s{day}x{n}.jsonl", day, "rm", *[f"echo {TOKEN}"] * (day % 5))
+    nights(cli, count=30)
+    for command in ["score"], ["score", "--limit", 2], ["findings", "--fail"]:
+        outcome = cli(*command, code=int("--fail" in command))
+        assert rows(outcome) <= SCREEN_ROWS, outcome.out
+    assert "30 of 30 gates" in outcome.out
+
+
+@pytest.mark.parametrize("labelled", ["d0", "d2"])
+def test_a_judge_of_nights_is_weak_by_all_their_labels(cli, server, labelled):
+    server.respond = serving("j", is_lenient=True)
+    write_rules()
+    for day in range(3):
+        write_logs(f"d{day}", ["alpha", "beta"], start=2 * day)
+    nights(cli, *server.flags)
+    cli("review", "--checklist", "rules.md", "--responses", labelled)
+    fill_blanks()
+    assert "the judge is weak" in cli("score", *LABELS).out
+
+
+def test_a_weak_judge_is_named_beside_a_corrected_score_and_by_tune(cli, server):
+    server.respond = serving("j", is_lenient=True)
+    write_rules()
+    write_logs("logs", ["alpha", "beta"] * 10)
+    cli(*judging(), *server.flags)
+    cli("review")
+    fill_blanks()
+    scored = cli("score", *LABELS).out
+    assert "corrected rubric score" in scored and "the judge is weak" in scored
+    tuned = cli("tune", *LABELS).out.splitlines()
+    assert "too weak" in tuned[1] and "--try" in tuned[-1]
+    cli("audit", *judging()[1:], *server.flags, code=1)
+    for command in "score", "findings", "tune":
+        assert cli(command, *LABELS).out.count("FAILED its audit") == 1
+
+
+def test_labels_on_checks_alone_do_not_vouch_for_the_judge(cli, server):
+    write("rules.md", bans("rm") + "- Is polite\n")
+    write_session("logs/a.jsonl", 0, "rm")
+    cli(*judging(), *server.flags)
+    write("labels.csv", "case_id,criterion_id,label\na,r1,yes\n")
+    assert "no labels check the judge" in cli("findings", *LABELS).out
+
+
+def test_next_steps_keep_to_the_same_data(cli, server):
+    write("rules.md", bans("rm"))
+    write("other.md", bans("dd"))
+    write_session("logs/a.jsonl", 0, "rm")
+    cli(*judging())
+    cli(*next_command(cli("judge", "--checklist", "other.md", "--responses", "logs")))
+
+    server.respond = has_word
+    for name, text in ("v1", "alpha"), ("v2", "alpha beta"):
+        given = ["--tasks", write_tasks(), "--responses", write_responses("m.jsonl", [text] * 8)]
+        cli("judge", *given, *server.flags, "--name", name, "--out", "evals.jsonl")
+    cli(*next_command(cli("compare", "evals.jsonl", "--baseline", "v1")))
+    assert "8 gained" in Path("report.html").read_text()
+
+    cli("judge", *given, "--model", "lexical", "--out", "evals.jsonl")
+    step = next_command(cli("score", "evals.jsonl", "--run", "lexical", "--run", "scripted"))
+    cli(*step[:-1])
+    assert step[-1] == "--serve" and Path("labels.csv").exists()
+
+
+def test_show_prints_the_turns_that_followed(cli):
+    log = write_session("a.jsonl", 0, "first", "second", "third")
+    shown = cli("show", log, "--turn", "4-6").out
+    assert re.findall(r' n="(\d+)"', shown) == ["4", "5", "6"] and "first" not in shown
+    assert 'n="8"' in cli("show", log, "--turn", "8-99").out
+    for wrong in "0", "6-4", "x", "9":
+        cli("show", log, "--turn", wrong, code=2)

@@ -77,6 +77,28 @@ def test_nightly_folders_give_a_trend(cli, page):
     expect(ranking(page, 0).locator(".badge")).to_have_text("rising")
     expect(page.locator("#result")).not_to_contain_text("in common")
     expect(page.locator("#comparison, #result .warning")).to_have_count(0)
+    ranking(page, 0).locator("a").click()
+    expect(page.locator("#rows li")).to_have_count(21)
+
+
+def test_labels_on_the_last_nights_make_no_trend(cli, page):
+    write("rules.md", bans("rm"))
+    for n in range(48):
+        write_session(f"logs/s{n}.jsonl", n / 4, "rm" if n % 8 == 0 else "ls")
+    cli(*judging())
+    rows = (f"s{n},r1,no" for n in range(32, 48))
+    cli("report", "--labels", write("labels.csv", "\n".join(["case_id,criterion_id,label", *rows])))
+    open_report(page)
+    expect(ranking(page, 0).locator(".figure")).to_have_text("20 of 48 logs")
+    expect(page.locator(".ground").last).to_contain_text("no rule is clearly")
+
+
+def test_going_back_to_the_first_screen_clears_the_filters(page, ten_logs):
+    open_report(page)
+    ranking(page, 0).last.locator("a").click()
+    expect(page.locator("#rows li")).to_have_count(1)
+    page.go_back()
+    expect(page.locator("#rows li")).to_have_count(8)
 
 
 def test_labels_overrule_the_judge_on_logs(cli, page, server):
@@ -132,6 +154,14 @@ def test_judges_open_with_their_cost_and_what_tune_picked(cli, page):
     expect(advice).to_contain_text("$54.00 (90%)")
     expect(advice).to_be_in_viewport()
 
-    cli("report", *files, "--tasks", write_jsonl("other.jsonl", tasks))
+    tasks[0]["criteria"][0]["label"] ^= True
+    write_jsonl("tasks.jsonl", tasks)
+    cli("report", *given)
+    open_report(page)
+    expect(page.locator(".ground")).to_have_count(0)
+    expect(page.locator("#tuning .warning").first).to_contain_text("labels have changed")
+
+    write_jsonl("tasks.jsonl", [task | {"output": "another suite"} for task in tasks])
+    cli("report", *given)
     open_report(page)
     expect(page.locator(".ground, #tuning")).to_have_count(0)

@@ -273,7 +273,7 @@ def test_the_last_screen_has_the_agreement_and_leads_to_what_was_left(cli, page,
     put(url, 0, note="a close call")
     put(f"{url}&annotator=bo", 1, note="not mine")
     visit(page, f"{url}&annotator=")
-    page.click("#results")
+    page.keyboard.press("f")
     expect(page.locator("#result p").first).to_contain_text("2 of 5 labels")
     expect(page.locator("#ending")).to_contain_text("3 failures. It caught 1, and raised 1 false")
     expect(page.locator("#rows li")).to_have_count(3)

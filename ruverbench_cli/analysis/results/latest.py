@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,16 +48,6 @@ def same_tasks(first: Dataset, second: Dataset) -> Iterator[str]:
         theirs = second.tasks.get(task_id)
         if theirs and (is_one_list or _have_one_input(ours, theirs[0])):
             yield task_id
-
-
-def are_batches(results: Sequence[RunResult]) -> bool:
-    """Folders of different logs on one checklist, such as one a night. They are no rivals."""
-    datasets = [result.dataset for result in results]
-    return (
-        len(datasets) > 1
-        and all(each.is_checklist_alone and has_same_files(each, datasets[0]) for each in datasets)
-        and not any(next(same_tasks(*pair), None) for pair in combinations(datasets, 2))
-    )
 
 
 def _have_one_input(first: Case, second: Case) -> bool:

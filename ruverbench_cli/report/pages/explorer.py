@@ -67,7 +67,7 @@ class Addresses:
 
     def link(self, result: RunResult, **filters: str) -> str:
         """To the explorer, showing this run alone. `static/address.js` reads it."""
-        return link(only=self.source[result].id, judge=self.judge[result], **filters)
+        return link(**{"only": self.source[result].id, "judge": self.judge[result]} | filters)
 
     def item(self, result: RunResult, case_id: str, criterion_id: str, **filters: str) -> str:
         """Opens one item, at the first turn that this run cites."""
@@ -75,10 +75,11 @@ class Addresses:
         item = {"of": self.source[result].id, "case": case_id, "criterion": criterion_id}
         return self.link(result, **filters, **item, key=key)
 
-    def rule(self, result: RunResult, case_id: str, criterion_id: str) -> str:
-        """As `item`, in a list of the cases that broke its rule."""
+    def rule(self, result: RunResult, case_id: str, criterion_id: str, is_alone: bool) -> str:
+        """As `item`, in a list of the cases that broke its rule: this run's alone, or any."""
         key = _key(result.dataset.criterion(case_id, criterion_id))
-        return self.item(result, case_id, criterion_id, rule=key, show="broken")
+        only = {} if is_alone else {"only": ""}
+        return self.item(result, case_id, criterion_id, rule=key, show="broken", **only)
 
 
 def _key(criterion: Criterion) -> str:

@@ -3,12 +3,14 @@
 For logs, that is which rules broke; for systems, which is better; for judges, which to use.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ruverbench_cli.analysis.comparison import Comparison
 from ruverbench_cli.analysis.conclusion import Conclusion
 from ruverbench_cli.analysis.findings import Finding, RuleRecord, RunFindings, findings_of, pooled
+from ruverbench_cli.analysis.people import against_people
 from ruverbench_cli.analysis.ranking import Standing, dataset_label, standings
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
@@ -112,7 +114,7 @@ class FirstScreen:
         advice = [
             f"On {each.time[:10]}, tuning advised: {each.sentence} {each.saving}".strip()
             for each in self.advice
-            if any(map(each.bears_on, found.results))
+            if any(map(each.bears_on, found.results)) and not each.is_stale(found.results)
         ]
         # Where judges are ranked, the advice is the answer.
         if found.first.measure == "agreement":
@@ -128,13 +130,15 @@ class FirstScreen:
             by = f"Below, as judged by {judge_label(run.result.run)}." * (len(found.results) > 1)
             remarks = [*page.remarks, *filter(None, [by])]
             return replace(page, remarks=remarks, rankings=rankings)
-        text = summary(run)
+        text, over_time = summary(run), trend_sentence(trend) if trend else ""
+        if any(result.labelling for result in results):
+            over_time = f"As judged, without your labels, {over_time}"
         return Headline(
-            f"{listed([result.dataset.system or '' for result in results])} on {page.dataset}",
+            f"{listed([result.name for result in results])} on {page.dataset}",
             f"{counted(run.size, 'log')}, {counted(len(run.rules), 'rule')}",
             f"{text[0].upper()}{text[1:]}.",
             caution_of([*opening.unsaid(IN_CAVEATS), *doubts_of_judge(results)]),
-            [" ".join(_who_said_so(run)), *([trend_sentence(trend)] if trend else [])],
+            [" ".join(_who_said_so(run)), *([over_time] if trend else [])],
             remarks=[opening.sentence, *advice],
             rankings=rankings,
         )
@@ -144,7 +148,7 @@ class FirstScreen:
         for rule in run.broken[:_MOST_ROWS]:
             figure = f"{len(rule.findings):,} of {counted(rule.applied, unit(run))}"
             row = RankedItem(
-                rule_text(rule.criterion, _TEXT_CHARS), rule_link(rule, self.addresses), figure
+                rule_text(rule.criterion, _TEXT_CHARS), rule_link(rule, run, self.addresses), figure
             )
             row = replace(row, remark=_decider(rule))
             if trend and (own := _trend_of(rule, run, trend)):
@@ -199,7 +203,7 @@ class FirstScreen:
 def _one_system(found: Conclusion) -> list[RunResult]:
     """The runs whose findings are the news: none where systems compete, or judges alone do."""
     results, dataset = found.results, found.board.dataset
-    if found.board.is_of_batches:
+    if found.board.is_series:
         return sorted(results, key=lambda result: result.name)
     if not results or not have_same_outputs(*results):
         return []
@@ -217,14 +221,13 @@ def _who_said_so(run: RunFindings) -> Iterator[str]:
         judged = counted(len(run.rules) - checked, "rule")
         rest = f", and code decided {checked:,} by exact checks" if checked else ""
         yield f"{judge_label(run.result.run)} judged {judged}{rest}."
-    measured = [r.agreement for r in run.results if r.agreement]
-    if labels := round(sum(each.confusion.judged for each in measured)):
-        agreed = round(sum(each.confusion.tp + each.confusion.tn for each in measured))
-        yield f"It agrees with {agreed:,} of your {counted(labels, 'label')}."
+    counts = sum(map(against_people, run.results), Counter())
+    if labels := counts["labels"]:
+        yield f"It agrees with {counts['same']:,} of your {counted(labels, 'label')}."
     added = sum(each.decided_by == "label" for rule in run.rules for each in rule.findings)
     dismissed = sum(len(rule.dismissed) for rule in run.rules)
     if added or dismissed:
-        yield f"Labels overrule it: they add {counted(added, 'finding')} and dismiss {dismissed:,}."
+        yield f"Your labels add {counted(added, 'finding')} and dismiss {dismissed:,}."
 
 
 def _decider(rule: RuleRecord) -> str:
@@ -241,7 +244,7 @@ def _trend_of(rule: RuleRecord, run: RunFindings, trend: ChecklistTrend) -> Rule
 
 
 def _name(finding: Finding, run: RunFindings) -> str:
-    folder = f"{finding.result.dataset.system}/" if len(run.results) > 1 else ""
+    folder = f"{finding.result.name}: " if len(run.results) > 1 else ""
     return folder + finding.case.id
 
 

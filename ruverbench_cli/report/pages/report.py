@@ -11,8 +11,9 @@ from ruverbench_cli.analysis.ranking import (
     leaderboards,
 )
 from ruverbench_cli.analysis.results.judged_text import JudgedText
-from ruverbench_cli.analysis.results.latest import are_batches, in_baseline_order
+from ruverbench_cli.analysis.results.latest import in_baseline_order
 from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
+from ruverbench_cli.analysis.series import is_series
 from ruverbench_cli.analysis.trends import rule_trends
 from ruverbench_cli.analysis.tuning.advice import Advice
 from ruverbench_cli.judges.view import Policy
@@ -50,9 +51,8 @@ def report_page(
     boards, addresses = leaderboards(results), Addresses(results)
     comparisons = _comparisons(results, baseline)
     flipped = sections.system_pairs(comparisons.pairs) if has_all_items else []
-    # The last word on a log counts, so the labels overrule in the trends too.
-    labelled = [result for result in results if history and result.labelling]
-    trends = [each for each in rule_trends([*history, *labelled]) if len(each.periods) > 1]
+    # As judged: with labels on only some nights, a trend would show where labelling began.
+    trends = [each for each in rule_trends(history) if len(each.periods) > 1]
     advice = [each for each in advice if any(map(each.bears_on, results))]
     first_screen = FirstScreen(addresses, flipped, trends, advice, has_all_items)
     charts = gallery(results, history=history, trends=trends).charts
@@ -70,7 +70,7 @@ def report_page(
         "Over time": sections.trend_parts(trends, charts),
         "Scores": [each for each in scores if each not in warnings],
         "Audit": sections.audit_parts(results, charts, reasons and text is not None),
-        "Tuning": [*advice_blocks(advice), *tuned_judge_blocks(results)],
+        "Tuning": [*advice_blocks(advice, results), *tuned_judge_blocks(results)],
         "People": sections.people_parts(results),
         "History": sections.history_parts(history, charts),
         "Strategies": sections.strategy_parts(results, charts),
@@ -100,11 +100,11 @@ def report_page(
 
 
 def _comparisons(results: Sequence[RunResult], baseline: str | None) -> Comparisons:
-    """Three or more judges of one system are left to the ties, and batches of logs to the trend."""
+    """Three or more judges of one system are left to the ties, and a series to its trend."""
     groups = [
         group
         for group in by_dataset(results)
-        if baseline or not (are_batches(group) or (len(group) > 2 and have_same_outputs(*group)))
+        if baseline or not (is_series(group) or (len(group) > 2 and have_same_outputs(*group)))
     ]
     runs = [result for group in groups for result in group]
     if baseline or len(runs) > 1:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ruverbench_cli.analysis.people import against_people
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.records import NOT_APPLICABLE, Criterion
@@ -129,18 +130,7 @@ def ending(
 def _agreements(results: Iterable[RunResult]) -> Iterator[tuple[str, str]]:
     counts: dict[str, Counter[str]] = {}
     for result in results:
-        dataset, own = result.dataset, counts.setdefault(judge_label(result.run), Counter())
-        answers = result.labelling.answers if result.labelling else {}
-        items = ((case, criterion) for case in dataset.cases for criterion in case.criteria)
-        verdicts = result.items["met", "met_na"].rows()
-        for (case, criterion), (met, is_na) in zip(items, verdicts, strict=True):
-            label, said = answers.get((case.id, criterion.id)), NOT_APPLICABLE if is_na else met
-            if label is None or said is None:
-                own["unjudged"] += label is not None
-                continue
-            failing = criterion.points < 0
-            own.update(labels=1, same=said == label, failures=label == failing)
-            own.update(caught=said == label == failing, alarms=said == failing != label)
+        counts.setdefault(judge_label(result.run), Counter()).update(against_people(result))
     for judge, own in counts.items():
         share = f" ({own['same'] / own['labels']:.0%})" if own["labels"] else ""
         detail = (

@@ -128,10 +128,10 @@ def flip_link(pair: Comparison, flip: Flip, addresses: Addresses) -> str:
     return addresses.item(pair.candidate, flip.case_id, flipped_id(pair, flip), **filters)
 
 
-def rule_link(rule: RuleRecord, addresses: Addresses) -> str:
+def rule_link(rule: RuleRecord, run: RunFindings, addresses: Addresses) -> str:
     """To the latest breach that cites a turn."""
     first = min(rule.findings, key=lambda each: not each.citations)
-    return addresses.rule(first.result, first.case.id, first.criterion.id)
+    return addresses.rule(first.result, first.case.id, first.criterion.id, len(run.results) == 1)
 
 
 def rule_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[PagePart]:
@@ -145,7 +145,7 @@ def rule_parts(boards: Sequence[Leaderboard], addresses: Addresses) -> Iterator[
     runs = pooled(findings_of(results)) if results else []
     for run in runs[:_MOST_RUNS]:
         rules = run.rules[:_MOST_ROWS]
-        links = [rule_link(rule, addresses) if rule.findings else "" for rule in rules]
+        links = [rule_link(rule, run, addresses) if rule.findings else "" for rule in rules]
         yield LinkedTable(_rules_table(run, rules), links)
     if len(runs) > _MOST_RUNS or any(len(run.rules) > _MOST_ROWS for run in runs):
         yield Note("`ruverbench findings --verbose` has the rest.")

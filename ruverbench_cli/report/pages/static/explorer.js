@@ -171,6 +171,14 @@ async function followAddress() {
   else reader.bringIntoView();
 }
 
+/** For an address that names no filter, as when the browser goes back to the first screen. */
+async function startAfresh() {
+  for (const id of FILTERS) byId(id).value = id === "pair" ? (pairs[0]?.id ?? "") : "";
+  kind = areLogs && !endsReview && rows.some((row) => isOfKind(row, "broken")) ? "broken" : FIRST_KIND;
+  panes.classList.remove("reading");
+  if (await list()) await open(matching[0] ?? null);
+}
+
 function showExplorer() {
   panes.classList.remove("reading");
   byId("explorer").scrollIntoView();
@@ -264,6 +272,7 @@ function listenToControls() {
 function listenToLinks() {
   addEventListener("hashchange", () => {
     if (isExplorerAddress(location.hash)) followAddress();
+    else if (!location.hash) startAfresh();
     else if (location.hash === "#explorer") {
       showExplorer();
       remember();
@@ -284,9 +293,5 @@ if (isExplorerAddress(location.hash)) {
   history.scrollRestoration = "manual";
   await followAddress();
   history.scrollRestoration = "auto";
-} else {
-  if (areLogs && !endsReview && rows.some((row) => isOfKind(row, "broken"))) kind = "broken";
-  await list();
-  await open(matching[0] ?? null);
-}
+} else await startAfresh();
 byId("explorer").setAttribute("aria-busy", false);

@@ -368,6 +368,7 @@ onKeys({
   h: onCurrent(() => turnBy(-1)),
   b: onCurrent(goToBlank),
   g: openList,
+  f: once(() => act(() => state.has_results && byId("results").click())),
   "?": openHelp,
 });
 
