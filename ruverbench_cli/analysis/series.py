@@ -29,8 +29,9 @@ def _is_one_session(first: Case, second: Case) -> bool:
     """A copy, perhaps of before it had gone on."""
     if not first.facts.started or first.facts.started != second.facts.started:
         return False
-    has_grown = first.input_hash == second.input_hash and first.facts.ended != second.facts.ended
-    return has_grown or first.output_hash == second.output_hash
+    if first.output_hash == second.output_hash:
+        return True
+    return bool(first.rewound_to(second) or second.rewound_to(first))
 
 
 def repeated_logs(series: Sequence[RunResult]) -> dict[RunResult, set[str]]:

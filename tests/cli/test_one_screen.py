@@ -8,7 +8,7 @@ import pytest
 
 from tests.judges.test_checks import TOKEN
 from tests.support.command_reference import help_text, reference
-from tests.support.files import labelled_tasks, write, write_jsonl
+from tests.support.files import labelled_tasks, read_jsonl, write, write_jsonl
 from tests.support.log_team import fill_blanks, judging, serving, write_logs, write_rules
 from tests.support.nights import bans, write_session
 from tests.support.report import graded
@@ -178,10 +178,21 @@ def test_a_log_in_two_folders_counts_once(cli, copy, later):
     for day in range(3):
         write_session(f"d{day}/s{day}0.jsonl", day, "ls")
     write_session(copy, 0, "ls", *later)
+    if later:
+        write_jsonl("d0/s00.jsonl", read_jsonl(copy)[:3])
     nights(cli)
     said = cli("score").out
     assert "3 different logs" in said and "ahead" not in said
     assert f"in {'1 of ' * len(later)}3 logs" in cli("findings").out
+
+
+def test_two_agents_that_began_the_same_tasks_at_once_are_rivals(cli):
+    write("rules.md", bans("rm"))
+    for n in range(8):
+        write_session(f"d0/t{n}.jsonl", n, "rm")
+        write_session(f"d1/t{n}.jsonl", n, "ls", "pwd")
+    nights(cli, count=2)
+    assert "d1 is ahead of d0" in cli("score").out
 
 
 def test_thirty_nights_fit_a_screen(cli):
