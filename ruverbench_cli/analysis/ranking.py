@@ -11,10 +11,15 @@ from typing import Literal
 import numpy as np
 
 from ruverbench_cli.analysis.idle import set_apart
-from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs, labelled_changes
+from ruverbench_cli.analysis.results.result import (
+    Rubric,
+    RunResult,
+    have_same_outputs,
+    labelled_changes,
+)
 from ruverbench_cli.analysis.series import is_series
 from ruverbench_cli.analysis.stats.agreement import Agreement, Confusion, agreement, from_counts
-from ruverbench_cli.analysis.stats.correction import corrected_difference
+from ruverbench_cli.analysis.stats.correction import Corrected, corrected_difference
 from ruverbench_cli.analysis.stats.intervals import ALPHA, Floats, Interval
 from ruverbench_cli.analysis.stats.paired import can_tell, holm, sign_flip, weighted
 from ruverbench_cli.benchmark.catalog import load_domain
@@ -341,11 +346,15 @@ def of_judge(entry: Entry) -> Standing:
 def of_system(entry: Entry, result: RunResult) -> Standing | None:
     if not (rubric := result.rubric) or not (fixed := rubric.corrected):
         return as_judged(entry, result)
-    # The correction knows nothing of an incomplete task, which could score anything.
+    bounds = corrected_bounds(rubric, fixed)
+    return Standing(entry, "corrected", fixed.score, fixed.interval, bounds)
+
+
+def corrected_bounds(rubric: Rubric, fixed: Corrected) -> Interval | None:
+    """The correction knows nothing of an incomplete task, which could score anything."""
     unknown = rubric.incomplete_tasks / (rubric.tasks + rubric.incomplete_tasks or 1)
     least = fixed.score * (1 - unknown)
-    bounds = _if_apart(least, least + unknown)
-    return Standing(entry, "corrected", fixed.score, fixed.interval, bounds)
+    return _if_apart(least, least + unknown)
 
 
 def as_judged(entry: Entry, result: RunResult) -> Standing | None:

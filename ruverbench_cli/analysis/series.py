@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from ruverbench_cli.analysis.results.latest import has_same_files, same_tasks
-from ruverbench_cli.analysis.results.result import RunResult, have_same_outputs
+from ruverbench_cli.analysis.results.result import RunResult
 from ruverbench_cli.core.records import Case, Dataset
 
 
@@ -13,13 +13,13 @@ def is_series(results: Sequence[RunResult]) -> bool:
     return (
         len(datasets) > 1
         and all(each.is_checklist_alone and has_same_files(each, datasets[0]) for each in datasets)
-        and not any(have_same_outputs(*pair) for pair in combinations(results, 2))
+        and len({each.outputs_key for each in datasets}) == len(datasets)
         and not any(_are_rivals(*pair) for pair in combinations(datasets, 2))
     )
 
 
 def _are_rivals(first: Dataset, second: Dataset) -> bool:
-    """They have each had their own go at most of the smaller one's tasks."""
+    """Whether over half of the smaller one's tasks have a different log in the other."""
     pairs = ((first.tasks[name][0], second.tasks[name][0]) for name in same_tasks(first, second))
     rivalled = sum(not _is_one_session(*pair) for pair in pairs)
     return 2 * rivalled > min(len(first.tasks), len(second.tasks))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ruverbench_cli.analysis.conclusion import Conclusion
 from ruverbench_cli.analysis.findings import findings_of, pooled
 from ruverbench_cli.analysis.people import people_of
-from ruverbench_cli.analysis.ranking import Entry, Leaderboard, dataset_label, of_system
+from ruverbench_cli.analysis.ranking import Leaderboard, corrected_bounds, dataset_label
 from ruverbench_cli.analysis.results.result import Rubric, RunResult
 from ruverbench_cli.analysis.stats.correction import DEFAULT_WIDTH
 from ruverbench_cli.report.agreement import (
@@ -101,16 +101,21 @@ def _systems_table(found: Conclusion) -> Table:
 
 
 def _labelled_table(board: Leaderboard, scored: _Scored) -> Table:
-    rows = []
-    for result, rubric in scored:
-        fixed, agreed = rubric.corrected, result.agreement
-        corrected = [NONE, NONE]
-        if (standing := of_system(Entry(result.name, None, None, None, result), result)) and fixed:
-            corrected = shown_score(fixed.score, fixed.interval, standing.bounds)
-        accuracy = percent(agreed.macro_bal_acc if agreed else None, 1)
-        rows.append([result.name, *corrected, score_cells(rubric)[0], accuracy])
+    rows = [
+        [
+            *(result.name, *_corrected_cells(result), score_cells(rubric)[0]),
+            percent(result.agreement.macro_bal_acc if result.agreement else None, 1),
+        ]
+        for result, rubric in scored
+    ]
     title = f"{dataset_label(board.dataset)}: rubric score, and the judge's accuracy (%)"
     return Table(title, ["Run", "Corrected", "95% interval", "As judged", "Bal. acc."], rows)
+
+
+def _corrected_cells(result: RunResult) -> list[str]:
+    if not (result.rubric and (fixed := result.rubric.corrected)):
+        return [NONE, NONE]
+    return shown_score(fixed.score, fixed.interval, corrected_bounds(result.rubric, fixed))
 
 
 def board_tables(board: Leaderboard, width: float = DEFAULT_WIDTH) -> Iterator[Block]:
@@ -202,7 +207,7 @@ def _as_judged_table(board: Leaderboard, scored: _Scored) -> Table:
 def _corrected_table(board: Leaderboard, scored: _Scored) -> Table | None:
     rows = [
         [
-            *(result.name, percent(fixed.score), span(fixed.interval)),
+            *(result.name, *_corrected_cells(result)),
             *(percent(fixed.labels_only_score), span(fixed.labels_only_interval)),
             str(fixed.labelled_tasks),
         ]
@@ -217,16 +222,9 @@ def _corrected_table(board: Leaderboard, scored: _Scored) -> Table | None:
 def spend_table(results: Sequence[RunResult]) -> Table:
     rows = [
         [
-            *(
-                result.name,
-                f"{spend.calls:,}" if spend.calls else NONE,
-                compact(spend.prompt_tokens),
-            ),
-            *(
-                percent(spend.cached_share, 1),
-                compact(spend.completion_tokens),
-                dollars(spend.cost),
-            ),
+            *(result.name, f"{spend.calls:,}" if spend.calls else NONE),
+            *(compact(spend.prompt_tokens), percent(spend.cached_share, 1)),
+            *(compact(spend.completion_tokens), dollars(spend.cost)),
         ]
         for result in results
         if (spend := result.spend).calls or spend.tokens
