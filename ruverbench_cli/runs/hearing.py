@@ -3,28 +3,120 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ruverbench_cli.core import identities
+from ruverbench_cli.core.errors import RuverbenchError, ServedModelError
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import ANSWERED, VERDICT_FIELDS, Case, Criterion, Verdict
-from ruverbench_cli.judges.judge import Answers, Call, Dossier, RequestKey, Ruling
+from ruverbench_cli.core.records import (
+    ANSWERED,
+    RUN_FIELDS,
+    VERDICT_FIELDS,
+    Case,
+    Criterion,
+    Dataset,
+    Verdict,
+)
+from ruverbench_cli.judges.judge import (
+    Answers,
+    Call,
+    Dossier,
+    Judge,
+    ModelJudge,
+    RequestKey,
+    Ruling,
+)
 from ruverbench_cli.judges.view import Excerpt, View
 from ruverbench_cli.models.calls import Reply, Usage
 from ruverbench_cli.models.context import ContextLimit
 from ruverbench_cli.runs.answering import store_answer
+from ruverbench_cli.runs.evaluations import dataset_fields
 from ruverbench_cli.runs.lines import REUSED_FIELDS, Line, Row, members_fields, total_bill
+from ruverbench_cli.runs.store import Store
+from ruverbench_cli.runs.tally import Tally
 
-if TYPE_CHECKING:
-    from ruverbench_cli.runs.plan import Plan
-
+_STRAYS_IN_A_ROW = 3
+_run_of = itemgetter(*RUN_FIELDS)
+_grader_of = itemgetter(*(name for name in RUN_FIELDS if name not in {"dataset", "system"}))
 _INHERITED = (*REUSED_FIELDS, "sample", "call_size", "members", "held_out")
 _verdict_of = itemgetter(*VERDICT_FIELDS)
 
 
+class Docket:
+    """What the hearings of one judge on one dataset share: where their lines go, and as whose."""
+
+    def __init__(
+        self, judge: Judge, dataset: Dataset, store: Store, tally: Tally, evaluation: str
+    ) -> None:
+        self.judge, self.dataset, self.store, self.tally = judge, dataset, store, tally
+        self.runs = {each.key: store.served.run(each, dataset) for each in judge.family}
+        self.notebook = replace(store.notebook, pins={k: run.pin for k, run in self.runs.items()})
+        self._strays: Counter[str] = Counter()
+        self.stop_cause: RuverbenchError | None = None
+        """Why calls were left unmade."""
+        shared = dataset_fields(dataset, store.path) if store.path else {}
+        self._fields: dict[str, dict[str, Any]] = {
+            key: {
+                **{name: getattr(run, name) for name in RUN_FIELDS},
+                **shared,
+                "evaluation": evaluation,
+                "part_of": "" if key == judge.key else judge.prompt_hash,
+            }
+            for key, run in self.runs.items()
+        }
+        self._judges = {_run_of(fields): key for key, fields in self._fields.items()}
+        self._graders = {_grader_of(fields): key for key, fields in self._fields.items()}
+
+    @property
+    def has_met_another_model(self) -> bool:
+        return isinstance(self.stop_cause, ServedModelError)
+
+    def owns(self, row: Row) -> bool:
+        return _run_of(row) in self._judges
+
+    def judge_of(self, row: Row) -> str:
+        """For a line that it owns, the key of the judge whose run that is."""
+        return self._judges[_run_of(row)]
+
+    def grader_of(self, row: Row) -> str | None:
+        """The same for its judges' runs on other data, or under other names."""
+        return self._graders.get(_grader_of(row))
+
+    def is_answer_of(self, judge: ModelJudge, blank: Line, reply: Reply) -> bool:
+        """Another model's is asked for again. After a few in a row, no more calls are made."""
+        served = vars(blank) | {"served_model": reply.served_model}
+        if reply.status != "ok":
+            return True
+        if self.store.served.pin_of(served) == blank.pin:
+            self._strays[judge.key] = 0
+            return True
+        self.tally.strays += 1
+        self._strays[judge.key] += 1
+        if self._strays[judge.key] >= _STRAYS_IN_A_ROW and not self.has_met_another_model:
+            self.store.learn_served(judge, None)
+            self.stop_cause = ServedModelError(
+                f"Stopped: {judge.model.name} is now served as {reply.served_model or 'unnamed'}. "
+                "That is another model than gave the stored verdicts, so it has a run of its own, "
+                "in which everything is judged again."
+            )
+        return False
+
+    def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
+        return Line(
+            case_id=case.id,
+            criterion_id=criterion.id,
+            output_hash=case.output_hash or "",
+            criterion_hash=criterion_hash(criterion),
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            **self._fields[judge.key],
+            **fields,
+        )
+
+
 class Hearing:
-    def __init__(self, plan: "Plan", case: Case) -> None:
+    def __init__(self, plan: Docket, case: Case) -> None:
         self.plan, self.case = plan, case
         self.answers, self.open = Answers(notebook=plan.notebook), set(case.criteria)
         self._rows: dict[tuple[str, str], list[Row]] = {}

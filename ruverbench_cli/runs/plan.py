@@ -4,33 +4,23 @@ Live runs, batch jobs, dry runs and `Grader` differ only in how they carry those
 """
 
 import logging
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
-from ruverbench_cli.core.errors import RuverbenchError, ServedModelError
 from ruverbench_cli.core.identities import criterion_hash
-from ruverbench_cli.core.records import RUN_FIELDS, Case, Criterion, Dataset, Run, Verdict
-from ruverbench_cli.judges.judge import CheckJudge, Judge, ModelJudge
+from ruverbench_cli.core.records import Case, Dataset, Run, Verdict
+from ruverbench_cli.judges.judge import CheckJudge, Judge
 from ruverbench_cli.judges.registry import is_default, under_protocol
-from ruverbench_cli.models.calls import Reply
-from ruverbench_cli.runs.evaluations import Occasion, dataset_fields
-from ruverbench_cli.runs.hearing import Hearing
-from ruverbench_cli.runs.lines import Line, Row
+from ruverbench_cli.runs.evaluations import Occasion
+from ruverbench_cli.runs.hearing import Docket, Hearing
 from ruverbench_cli.runs.store import Store
 from ruverbench_cli.runs.tally import Tally
 
 log = logging.getLogger(__name__)
 
-_STRAYS_IN_A_ROW = 3
-_run_of = itemgetter(*RUN_FIELDS)
-_grader_of = itemgetter(*(name for name in RUN_FIELDS if name not in {"dataset", "system"}))
 _FITS_ANY_CONTEXT = 10_000
 """In characters. Ollama's default, of 4,096 tokens, is the smallest in common use."""
 
@@ -103,8 +93,8 @@ def _unsettled(assignment: Assignment, store: Store) -> list[Case]:
     ]
 
 
-class Plan:
-    """A hearing for each case, and what those share: where their lines go, and as whose."""
+class Plan(Docket):
+    """A hearing for each case."""
 
     def __init__(
         self,
@@ -115,26 +105,8 @@ class Plan:
         cases: Sequence[Case] | None = None,
     ) -> None:
         """`cases` may leave out those that are known to be done."""
-        judge, dataset = assignment.judge, assignment.dataset
-        self.judge, self.dataset, self.store, self.tally = judge, dataset, store, tally
+        super().__init__(assignment.judge, assignment.dataset, store, tally, evaluation)
         self.is_earlier = assignment.is_earlier
-        self.runs = {each.key: store.served.run(each, dataset) for each in judge.family}
-        self.notebook = replace(store.notebook, pins={k: run.pin for k, run in self.runs.items()})
-        self._strays: Counter[str] = Counter()
-        self.stop_cause: RuverbenchError | None = None
-        """Why calls were left unmade."""
-        shared = dataset_fields(dataset, store.path) if store.path else {}
-        self._fields: dict[str, dict[str, Any]] = {
-            key: {
-                **{name: getattr(run, name) for name in RUN_FIELDS},
-                **shared,
-                "evaluation": evaluation,
-                "part_of": "" if key == judge.key else judge.prompt_hash,
-            }
-            for key, run in self.runs.items()
-        }
-        self._judges = {_run_of(fields): key for key, fields in self._fields.items()}
-        self._graders = {_grader_of(fields): key for key, fields in self._fields.items()}
         cases = self.dataset.cases if cases is None else cases
         self._hearings = {case.id: Hearing(self, case) for case in cases if case.output_hash}
         self._refresh()
@@ -147,51 +119,6 @@ class Plan:
     def hearings(self) -> list[Hearing]:
         """Of the cases that still lack a verdict."""
         return [hearing for hearing in self._hearings.values() if hearing.open]
-
-    @property
-    def has_met_another_model(self) -> bool:
-        return isinstance(self.stop_cause, ServedModelError)
-
-    def owns(self, row: Row) -> bool:
-        return _run_of(row) in self._judges
-
-    def judge_of(self, row: Row) -> str:
-        """For a line that it owns, the key of the judge whose run that is."""
-        return self._judges[_run_of(row)]
-
-    def grader_of(self, row: Row) -> str | None:
-        """The same for its judges' runs on other data, or under other names."""
-        return self._graders.get(_grader_of(row))
-
-    def is_answer_of(self, judge: ModelJudge, blank: Line, reply: Reply) -> bool:
-        """Another model's is asked for again. After a few in a row, no more calls are made."""
-        served = vars(blank) | {"served_model": reply.served_model}
-        if reply.status != "ok":
-            return True
-        if self.store.served.pin_of(served) == blank.pin:
-            self._strays[judge.key] = 0
-            return True
-        self.tally.strays += 1
-        self._strays[judge.key] += 1
-        if self._strays[judge.key] >= _STRAYS_IN_A_ROW and not self.has_met_another_model:
-            self.store.learn_served(judge, None)
-            self.stop_cause = ServedModelError(
-                f"Stopped: {judge.model.name} is now served as {reply.served_model or 'unnamed'}. "
-                "That is another model than gave the stored verdicts, so it has a run of its own, "
-                "in which everything is judged again."
-            )
-        return False
-
-    def line(self, judge: Judge, case: Case, criterion: Criterion, **fields: Any) -> Line:
-        return Line(
-            case_id=case.id,
-            criterion_id=criterion.id,
-            output_hash=case.output_hash or "",
-            criterion_hash=criterion_hash(criterion),
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-            **self._fields[judge.key],
-            **fields,
-        )
 
     def hearing(self, case: Case) -> Hearing:
         if case.id not in self._hearings:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, fromstring
 
 from openpyxl.cell.read_only import ReadOnlyCell
@@ -19,10 +19,8 @@ from openpyxl.worksheet._reader import FORMULA_TAG
 from openpyxl.worksheet.worksheet import Worksheet
 
 from ruverbench_cli.core.attachments.content import MAX_PAGES, Page, over_limit
+from ruverbench_cli.core.attachments.office_parts import Package
 from ruverbench_cli.core.files.workbooks import RichTextParser, cell_text, prepare
-
-if TYPE_CHECKING:
-    from ruverbench_cli.core.attachments.office import Package
 
 _TRUE = {"1", "true"}
 _PLAIN = re.compile(r'(General|\[Red]|[_*].|,[#0]|[-+E0#?.;()@\\" ])*')
@@ -46,7 +44,7 @@ class _FormulaParser(RichTextParser):
         return cell
 
 
-def sheet_pages(file: BinaryIO, package: "Package", main: str) -> Iterator[Page]:
+def sheet_pages(file: BinaryIO, package: Package, main: str) -> Iterator[Page]:
     reader = ExcelReader(file, read_only=True, keep_links=False)
     strings = prepare(reader)
     over_limit(len(reader.parser.sheets), MAX_PAGES, "sheets")

@@ -4,13 +4,14 @@ from contextlib import closing
 from copy import deepcopy
 from io import BytesIO
 from posixpath import basename
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from docx2python.docx_reader import DocxReader
 from docx2python.iterators import iter_at_depth
 from lxml import etree
 
 from ruverbench_cli.core.attachments.content import Page
+from ruverbench_cli.core.attachments.office_parts import Package
 from ruverbench_cli.core.files.office_text import (
     attribute,
     in_symbol_font,
@@ -20,15 +21,12 @@ from ruverbench_cli.core.files.office_text import (
     text_of,
 )
 
-if TYPE_CHECKING:
-    from ruverbench_cli.core.attachments.office import Package
-
 _AROUND = ("header", "footer", "footnotes", "endnotes")
 _UNREAD = ("Fallback", "tabs", "commentRangeStart", "commentRangeEnd")
 """A second copy of a text box, tab stops, and marks that cost the library a pass each."""
 
 
-def word_page(file: BinaryIO, package: "Package", main: str) -> Page:
+def word_page(file: BinaryIO, package: Package, main: str) -> Page:
     around = [link for link in package.links(main).values() if link.kind in _AROUND]
     parser = etree.XMLParser(resolve_entities="internal", remove_comments=True, remove_pis=True)
     # The reader's own `with` swallows every exception.

@@ -75,7 +75,9 @@ class Addresses:
         item = {"of": self.source[result].id, "case": case_id, "criterion": criterion_id}
         return self.link(result, **filters, **item, key=key)
 
-    def rule(self, result: RunResult, case_id: str, criterion_id: str, is_alone: bool) -> str:
+    def rule(
+        self, result: RunResult, case_id: str, criterion_id: str, is_alone: bool = True
+    ) -> str:
         """As `item`, in a list of the cases that broke its rule: this run's alone, or any."""
         key = _key(result.dataset.criterion(case_id, criterion_id))
         only = {} if is_alone else {"only": ""}
