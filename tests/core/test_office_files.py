@@ -15,7 +15,7 @@ from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from ruverbench_cli.core.attachments import office
+from ruverbench_cli.core.attachments import office, office_parts
 from ruverbench_cli.core.attachments.content import UnreadableError, file_attachment
 from ruverbench_cli.core.attachments.reading import read_pages
 from ruverbench_cli.core.errors import UsageError
@@ -312,7 +312,7 @@ def test_an_external_entity_is_refused(path, write, member):
         (office, "_MAX_XML", "bytes of XML"),
         (office, "_MAX_MEMBERS", "members of a zip"),
         (office, "MAX_PAGES", "slides"),
-        (office, "MAX_TEXT_CHARS", "characters of text"),
+        (office_parts, "MAX_TEXT_CHARS", "characters of text"),
     ],
 )
 def test_limits(path, monkeypatch, module, limit, unit):
