@@ -16,7 +16,7 @@ from ruverbench_cli.cli.trials import Trials, Trying
 from ruverbench_cli.core.config import is_judge_file
 from ruverbench_cli.core.errors import RuverbenchError, UsageError
 from ruverbench_cli.core.files.write import spare_name, write_file
-from ruverbench_cli.judges.tuned import is_unedited, judge_file_text
+from ruverbench_cli.judges.judge_file import is_unedited, judge_file_text
 from ruverbench_cli.report.figures.canvas import FIGURE_MARK, FORMATS
 from ruverbench_cli.report.figures.cost import tuning_chart
 from ruverbench_cli.report.tuning import advice_of, headline, tuning_document

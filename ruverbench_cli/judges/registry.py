@@ -14,9 +14,10 @@ from ruverbench_cli.judges.chat import ChatJudge
 from ruverbench_cli.judges.combining import Votes
 from ruverbench_cli.judges.embedded import LEXICAL, LOCAL, Assessor, EmbeddedJudge
 from ruverbench_cli.judges.judge import CheckJudge, Judge
+from ruverbench_cli.judges.judge_file import read_judge_file
 from ruverbench_cli.judges.lexical import WordOverlap
 from ruverbench_cli.judges.parts import PartsJudge
-from ruverbench_cli.judges.tuned import TunedJudge, read_judge_file
+from ruverbench_cli.judges.tuned import TunedJudge
 
 _ENGINE_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "tqdm")
 

@@ -23,16 +23,15 @@ from ruverbench_cli.judges import combining
 from ruverbench_cli.judges.combining import MISSING
 from ruverbench_cli.judges.embedded import LOCAL
 from ruverbench_cli.judges.judge import Judge, default_temperature
-from ruverbench_cli.judges.registry import is_chat_model, plain_judge, under_protocol
-from ruverbench_cli.judges.tuned import (
+from ruverbench_cli.judges.judge_file import (
     HeldOutTable,
     JudgeFile,
     MemberTable,
     StageTable,
-    TunedJudge,
-    member_settings,
     read_judge_file,
 )
+from ruverbench_cli.judges.registry import is_chat_model, plain_judge, under_protocol
+from ruverbench_cli.judges.tuned import TunedJudge, member_settings
 
 
 @dataclass(frozen=True)
