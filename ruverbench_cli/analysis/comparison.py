@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from ruverbench_cli.analysis.flips import SAME_ITEM, Flip, flips_between, side_by_side
+from ruverbench_cli.analysis.flips import SAME_ITEM, Flip, flips_between
 from ruverbench_cli.analysis.idle import idle_excess
 from ruverbench_cli.analysis.results.latest import (
     has_same_files,
@@ -111,7 +111,7 @@ def compare(results: Sequence[RunResult], baseline: str | None = None) -> Compar
                 f"Systems graded by different judges or prompts ({judges}) are not compared: "
                 "a difference could come from either."
             )
-    if is_series(results) and not pairs:
+    if not pairs and is_series(results):
         warnings.append("These folders hold different logs; `ruverbench history` has the trend.")
     elif not pairs:
         warnings.append("No two runs have a case in common. Tasks are paired by their ids.")
@@ -354,7 +354,7 @@ def _compare_systems(
         name: mean_difference(both_scores(ours, theirs, base.clip, name)["change"].to_numpy())
         for name in base.dataset.categories
     }
-    flips, dismissed = flips_between(base, other, ours, theirs)
+    flips, dismissed, compared = flips_between(base, other, ours, theirs)
     first, second = (
         clipped_mean(scores[name].to_numpy()) if scores.height else None
         for name in ("score", "other")
@@ -363,7 +363,7 @@ def _compare_systems(
         base,
         other,
         "rubric",
-        side_by_side(ours, theirs).height,
+        compared,
         first,
         second,
         mean_difference(changes),

@@ -1,6 +1,7 @@
 """The criteria that one system meets and another does not. A label overrules the judge."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -28,13 +29,26 @@ class Flip:
     def is_gain(self) -> bool:
         return self.now_met == (self.points >= 0)
 
+    @property
+    def kind(self) -> str:
+        return "gained" if self.is_gain else "lost"
+
+
+class Flips(NamedTuple):
+    flips: list[Flip]
+    """The losses first."""
+    dismissed: int
+    """Those of the judge that labels overrule."""
+    compared: int
+    """The items that the judge answered for both."""
+
 
 def flips_between(
     base: RunResult, other: RunResult, ours: pl.DataFrame, theirs: pl.DataFrame
-) -> tuple[list[Flip], int]:
-    """Among their aligned items, the losses first; and how many of the judge's labels dismiss."""
-    judged = side_by_side(ours, theirs).filter(_IS_FLIPPED)
-    flipped = side_by_side(_overruled(ours, base), _overruled(theirs, other)).filter(_IS_FLIPPED)
+) -> Flips:
+    """Among their aligned items."""
+    judged = _side_by_side(ours, theirs)
+    flipped = _side_by_side(_overruled(ours, base), _overruled(theirs, other)).filter(_IS_FLIPPED)
     columns = ("points", "met_after", "reason", "reason_after")
     is_by_label = pl.any_horizontal(
         "is_overruled", "is_overruled_after", pl.all_horizontal("is_labelled", "is_labelled_after")
@@ -46,7 +60,8 @@ def flips_between(
         ).iter_rows()
     ]
     flips.sort(key=lambda flip: (flip.is_gain, not flip.by_label, -abs(flip.points)))
-    return flips, judged.join(flipped, on=["item", "met"], how="anti").height
+    dismissed = judged.filter(_IS_FLIPPED).join(flipped, on=["item", "met"], how="anti")
+    return Flips(flips, dismissed.height, judged.height)
 
 
 def _overruled(items: pl.DataFrame, result: RunResult) -> pl.DataFrame:
@@ -56,7 +71,7 @@ def _overruled(items: pl.DataFrame, result: RunResult) -> pl.DataFrame:
     )
 
 
-def side_by_side(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+def _side_by_side(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
     """The items that both have an answer to."""
     ours, theirs = ours.filter(~IS_MISSING), theirs.filter(~IS_MISSING)
     return ours.join(theirs, on=["case_id", *SAME_ITEM], suffix="_after", maintain_order="left")

@@ -142,7 +142,9 @@ def judge(
             results = results_of(store, assignments, settings, text=bool(judging.checklist))
         results = with_audits(results, [out])
         steps = Reading([out], limit=judging.limit, data_dir=judging.data_dir).steps
-        document = score_document(leaderboards(results), results, steps)
+        document = score_document(
+            leaderboards(results), results, None if judging.checklist else steps
+        )
         if judging.checklist:
             found = findings_of(list(map(with_masked_reasons, results)))
             document = with_broken_rules(document, found, steps)

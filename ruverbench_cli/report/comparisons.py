@@ -197,7 +197,7 @@ def _split(pair: Comparison) -> dict[str, float] | None:
 
 
 def flips_title(pair: Comparison, *kinds: str) -> str:
-    counts = Counter("gained" if flip.is_gain else "lost" for flip in pair.flips)
+    counts = Counter(flip.kind for flip in pair.flips)
     baseline, candidate = titles(pair)
     sums = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds or ("lost", "gained"))
     return f"From {baseline} to {candidate}: {sums}"
@@ -207,7 +207,7 @@ def flips_table(pair: Comparison, chars: int = 60) -> Table:
     rows = [
         [
             one_line(as_rule(flip.criterion, flip.points), chars),
-            change_of(flip),
+            _change(flip),
             flip.case_id,
             f"{abs(flip.points):g}",
         ]
@@ -220,15 +220,15 @@ def flips_table(pair: Comparison, chars: int = 60) -> Table:
     )
 
 
-def change_of(flip: Flip) -> str:
-    return ("gained" if flip.is_gain else "lost") + (", by your labels" if flip.by_label else "")
+def _change(flip: Flip) -> str:
+    return flip.kind + (", by your labels" if flip.by_label else "")
 
 
 def _flip_blocks(pair: Comparison, flips_shown: int | None) -> Iterator[Block]:
     baseline, candidate = titles(pair)
     entries = [
         (
-            f"{change_of(flip)}  {flip.case_id} / {flip.criterion_id}  "
+            f"{_change(flip)}  {flip.case_id} / {flip.criterion_id}  "
             f"({flip.points:+g} points, now {'met' if flip.now_met else 'not met'})",
             {
                 "criterion": one_line(flip.criterion, _REASON_CHARS),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ruverbench_cli.analysis.comparison import Comparison
@@ -12,7 +12,7 @@ from ruverbench_cli.analysis.ranking import Entry, Leaderboard, Standing, datase
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import RunResult, has_served_model_changed
 from ruverbench_cli.analysis.series import distinct_logs, is_series
-from ruverbench_cli.analysis.stats.agreement import Agreement, Confusion
+from ruverbench_cli.analysis.stats.agreement import added_up, from_counts
 from ruverbench_cli.analysis.stats.intervals import Interval
 from ruverbench_cli.analysis.stats.paired import Difference
 from ruverbench_cli.benchmark.catalog import SAMPLE
@@ -321,9 +321,9 @@ def _measured_faults(results: Sequence[RunResult]) -> Iterator[str]:
 def _weakness(results: Sequence[RunResult]) -> str:
     """On the system where it is worst. The few labels of each folder in a series are added up."""
     found = [result.agreement for result in results if result.agreement]
-    scores = [(each.macro_bal_acc, each.accuracy) for each in found]
     if found and is_series(results):
-        scores = [_added_up(found)]
+        found = [from_counts({"all": added_up([each.confusion for each in found])})]
+    scores = [(each.macro_bal_acc, each.accuracy) for each in found]
     lowest = min((balanced for balanced, _ in scores if balanced is not None), default=1.0)
     if lowest < WEAK_ACCURACY:
         return f"with a balanced accuracy of {percent(lowest, 1)}"
@@ -332,12 +332,6 @@ def _weakness(results: Sequence[RunResult]) -> str:
     if (least := min(plain, default=1.0)) < WEAK_ACCURACY:
         return f"agreeing with as few as {percent(least, 0)}% of a run's labels"
     return ""
-
-
-def _added_up(found: Sequence[Agreement]) -> tuple[float | None, float | None]:
-    whole = Confusion(*map(sum, zip(*(astuple(each.confusion) for each in found), strict=True)))
-    balanced = float((whole.hits / whole.sizes).mean()) if whole.has_both_classes else None
-    return balanced, whole.accuracy
 
 
 def _names(results: Sequence[RunResult]) -> str:

@@ -24,7 +24,7 @@ from ruverbench_cli.report.document import (
     one_line,
     rule_text,
 )
-from ruverbench_cli.report.screen import Steps, screen, top
+from ruverbench_cli.report.screen import Steps, notes_in, screen, top
 
 _CHARS = 160
 _EXAMPLES = 4
@@ -71,8 +71,7 @@ def with_broken_rules(scores: Document, runs: Sequence[RunFindings], steps: Step
     broken = examples(pooled(runs), _EXAMPLES - 1, with_missing=False)
     notes = [
         replace(each, tone="plain") if each.tone == "lead" else each
-        for each in scores.blocks
-        if isinstance(each, Note)
+        for each in notes_in(scores.blocks)
     ]
     return replace(
         scores,
@@ -225,14 +224,14 @@ def _causes(rule: RuleRecord) -> str:
     return one_line(Counter(rule.missing).most_common(1)[0][0], _CHARS)
 
 
-def file_of(finding: Finding) -> str:
+def _file(finding: Finding) -> str:
     dataset = finding.result.dataset
     return finding.case.file or str(dataset.responses_path or dataset.tasks_path or "")
 
 
 def _where(run: RunFindings, finding: Finding) -> str:
     case = finding.case
-    parts = [file_of(finding), "" if case.file in run.own_files else f"id {case.id}"]
+    parts = [_file(finding), "" if case.file in run.own_files else f"id {case.id}"]
     if started := case.facts.started:
         parts.append(f"{started:%Y-%m-%d %H:%M %Z}".strip())
     return ", ".join(filter(None, parts))
@@ -273,7 +272,7 @@ def _reading_step(run: RunFindings) -> str:
         return ""
     finding, turn = first
     choice = [] if finding.case.file in run.own_files else ["--id", finding.case.id]
-    return Steps([file_of(finding), *choice]).to("to read a turn", "show", "--turn", str(turn))
+    return Steps([_file(finding), *choice]).to("to read a turn", "show", "--turn", str(turn))
 
 
 def _rule_data(result: RunResult, rule: RuleRecord) -> dict[str, Any]:
@@ -308,7 +307,7 @@ def _data(rule: RuleRecord, finding: Finding) -> dict[str, Any]:
         "required": criterion.required,
         "rule_line": criterion.line or None,
         "case_id": case.id,
-        "file": file_of(finding) or None,
+        "file": _file(finding) or None,
         "time": case.facts.started.isoformat() if case.facts.started else None,
         "decided_by": finding.decided_by,
         "overruled": finding.overruled,

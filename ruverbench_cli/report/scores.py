@@ -40,10 +40,13 @@ _Scored = Sequence[tuple[RunResult, Rubric]]
 def score_document(
     boards: Sequence[Leaderboard],
     order: Sequence[RunResult],
-    steps: Steps,
+    steps: Steps | None,
     width: float = DEFAULT_WIDTH,
 ) -> Document:
-    """`order` is that of the runs in the JSON; `width`, the one wanted of a corrected interval."""
+    """`order` is that of the runs in the JSON; `width`, the one wanted of a corrected interval.
+
+    Without `steps` it has no screen, for a caller that draws its own.
+    """
     opening = openings(boards)
     blocks: list[Block] = []
     for board in boards:
@@ -54,8 +57,10 @@ def score_document(
     blocks += confidence_blocks(order)
     blocks += dict.fromkeys(note for board in boards for note in board_caveats(board))
     found, lead = [each.conclusion for each in opening], opening_notes(opening)
-    tables = filter(None, (_one_table(each, max(3, ROWS // len(found))) for each in found))
-    shown = screen([*lead, *tables, *notes_in(blocks)], _next_step(found[0], steps))
+    shown = None
+    if steps:
+        tables = filter(None, (_one_table(each, max(3, ROWS // len(found))) for each in found))
+        shown = screen([*lead, *tables, *notes_in(blocks)], _next_step(found[0], steps))
     data = score_data(boards, order, width) | {"conclusions": [each.text for each in opening]}
     return Document([*lead, *blocks], data, score_records(boards), shown)
 

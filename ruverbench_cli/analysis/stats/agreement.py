@@ -5,7 +5,7 @@ nullable. `met` may be a fraction: the chance of "met", as when votes are averag
 `confidence` also reads `probability`: how well it ranks the labels, and how far it can be believed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -171,6 +171,10 @@ def agreement(items: pl.DataFrame, order: Sequence[str] = ()) -> Agreement | Non
     return from_counts(counts, effects, effect(left_out, judged.min(axis=1)[category] > 0))
 
 
+def added_up(parts: Collection[Confusion]) -> Confusion:
+    return Confusion(*(sum(getattr(each, name) for each in parts) for name in Confusion.__slots__))
+
+
 def from_counts(
     counts: Mapping[str, Confusion],
     effects: Mapping[str, _Effects] | None = None,
@@ -184,9 +188,7 @@ def from_counts(
     scored = [confusion for confusion in counts.values() if confusion.has_both_classes]
     hits, sizes = np.array([c.hits for c in scored]), np.array([c.sizes for c in scored])
     scorable = [c for c in counts.values() if (c.sizes + c.unjudged).all()]
-    pooled = Confusion(
-        *(sum(getattr(c, name) for c in counts.values()) for name in Confusion.__slots__)
-    )
+    pooled = added_up(counts.values())
     return Agreement(
         macro_bal_acc=float((hits / sizes).mean()) if scored else None,
         interval=mean_of_recalls(hits.ravel(), sizes.ravel(), overall_effect) if scored else None,

@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 
 from ruverbench_cli.analysis.comparison import Comparison
 from ruverbench_cli.analysis.flips import Flip
-from ruverbench_cli.analysis.people import disputes_in
+from ruverbench_cli.analysis.people import disputes_in, labels_of
 from ruverbench_cli.analysis.ranking import by_dataset, by_outputs, dataset_label
 from ruverbench_cli.analysis.results.judged_text import JudgedText
 from ruverbench_cli.analysis.results.naming import judge_label
 from ruverbench_cli.analysis.results.result import IS_MISSING, TAUGHT, RunResult
 from ruverbench_cli.core.identities import criterion_hash, digest
-from ruverbench_cli.core.records import NOT_APPLICABLE, Answer, Case, Criterion, Dataset, ItemKey
+from ruverbench_cli.core.records import NOT_APPLICABLE, Case, Criterion, Dataset, ItemKey
 from ruverbench_cli.core.work import LogFacts
 from ruverbench_cli.labels.rows import as_word
 from ruverbench_cli.report.comparisons import titles
@@ -165,8 +165,7 @@ def _rows(
     criteria = [(case, criterion) for case in first.dataset.cases for criterion in case.criteria]
     disputes = disputes_in(first.labelling, first.dataset) if first.labelling else []
     disputed = {(dispute.case_id, dispute.criterion_id) for dispute in disputes}
-    answers: dict[ItemKey, Answer | None] = {k: v.met for k, v in first.dataset.gold.items()}
-    answers |= first.labelling.answers if first.labelling else {}
+    answers = labels_of(first)
     verdicts = zip(
         *(_verdicts(each, numbers[each], reasons, bool(text)) for each in group), strict=True
     )

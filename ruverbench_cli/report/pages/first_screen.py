@@ -181,8 +181,8 @@ class FirstScreen:
         pair = next((p for p in self.pairs if {p.baseline, p.candidate} == rivals), None)
         if pair is None:
             return
-        for kind, is_gain in ("lost", False), ("gained", True):
-            flips = [flip for flip in pair.flips if flip.is_gain == is_gain]
+        for kind in "lost", "gained":
+            flips = [flip for flip in pair.flips if flip.kind == kind]
             rows = [
                 RankedItem(
                     as_rule(flip.criterion, flip.points),

@@ -114,7 +114,7 @@ def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[PagePart]:
     table, name = compared.flips_table(pair, _TEXT_CHARS), addresses.pair(pair)
     links = [flip_link(pair, flip, addresses) for flip in pair.flips[:_MOST_ROWS]]
     yield LinkedTable(replace(table, rows=table.rows[:_MOST_ROWS]), links)
-    changes = Counter("gained" if flip.is_gain else "lost" for flip in pair.flips)
+    changes = Counter(flip.kind for flip in pair.flips)
     yield Links(
         [
             (f"Read the {count:,} {change} side by side", link(show=change, pair=name))
@@ -124,7 +124,7 @@ def _flip_parts(pair: Comparison, addresses: Addresses) -> Iterator[PagePart]:
 
 
 def flip_link(pair: Comparison, flip: Flip, addresses: Addresses) -> str:
-    filters = {"show": "gained" if flip.is_gain else "lost", "pair": addresses.pair(pair)}
+    filters = {"show": flip.kind, "pair": addresses.pair(pair)}
     return addresses.item(pair.candidate, flip.case_id, flipped_id(pair, flip), **filters)
 
 
